@@ -1,0 +1,2 @@
+export { allocate, free, initPool, liveBytes, peakBytes } from "./runtime/pool";
+export { abandonTile, runSteps, serveTiles, stopWorkers } from "./runtime/runner";

@@ -1,0 +1,71 @@
+// Compiles assembly/ once for each SIMD level, and inlines the results in a TypeScript module.
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { deflateRawSync } from "node:zlib";
+import { readAssemblySources, tagged } from "./assembly-sources.js";
+
+const CACHE = ".cache/wasm";
+
+/** Function names for `node --cpu-prof` and `--print-wasm-code`. They cost download size, so they are opt-in. */
+const keepNames = process.env.LANEWISE_WASM_NAMES === "1";
+
+/** Linters cannot parse a decorator on a function, so the source says `@inline` in the doc comment instead. */
+function readWithDecorators(name, directory) {
+  const path = resolve(directory, name);
+  if (!existsSync(path)) return null;
+  return readFileSync(path, "utf8").replace(new RegExp(tagged("inline"), "g"), "$&@inline ");
+}
+
+async function compile(target) {
+  const { main } = await import("assemblyscript/asc");
+  let binary;
+  const { error } = await main(["--target", target, "--outFile", "kernels.wasm", ...(keepNames ? ["--debug"] : [])], {
+    stderr: process.stderr,
+    readFile: readWithDecorators,
+    writeFile: (_name, contents) => {
+      binary = contents;
+    },
+  });
+  if (error) throw new Error(`AssemblyScript failed for ${target}: ${error.message}`);
+  return binary;
+}
+
+/** The binaries by name. Compiling is the slow part of a build, so they are cached by the hash of their inputs. */
+export async function compileKernels() {
+  const settings = ["asconfig.json", "node_modules/assemblyscript/package.json"].map((path) =>
+    readFileSync(path, "utf8"),
+  );
+  const inputs = JSON.stringify([readAssemblySources(), settings, keepNames]);
+  const hash = createHash("sha256").update(inputs).digest("hex").slice(0, 16);
+  mkdirSync(CACHE, { recursive: true });
+
+  const binaries = {};
+  for (const target of ["simd", "relaxed-simd"]) {
+    const path = `${CACHE}/${hash}-${target}.wasm`;
+    if (!existsSync(path)) {
+      writeFileSync(`${path}.${process.pid}`, await compile(target));
+      renameSync(`${path}.${process.pid}`, path);
+    }
+    binaries[target] = readFileSync(path);
+  }
+  return binaries;
+}
+
+/** Where the limits of the memory import begin: their first byte says whether the memory is shared. */
+function sharedFlagOffset(binary) {
+  const memoryImport = Buffer.from("\x03env\x06memory\x02", "latin1");
+  const found = binary.indexOf(memoryImport);
+  if (found < 0) throw new Error("the kernels import no env.memory");
+  return found + memoryImport.length;
+}
+
+/** Deflated before base64, since gzip does badly on the base64 of raw wasm. */
+export function binariesModule(binaries) {
+  const entries = Object.entries(binaries).map(([name, binary]) => {
+    const deflated = deflateRawSync(binary, { level: 9 }).toString("base64");
+    return `  "${name}": { sharedFlagAt: ${sharedFlagOffset(binary)}, deflated: "${deflated}" },\n`;
+  });
+  const type = `Record<"simd" | "relaxed-simd", { sharedFlagAt: number; deflated: string }>`;
+  return `export const BINARIES: ${type} = {\n${entries.join("")}};\n`;
+}

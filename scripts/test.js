@@ -1,0 +1,15 @@
+// Runs one folder of test/ under node:test, which takes no glob before Node 21.
+// Further arguments keep only the files whose path contains one of them.
+import { spawnSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+
+const [suite, ...filters] = process.argv.slice(2);
+const files = readdirSync(join("test", suite), { recursive: true })
+  .filter((file) => file.endsWith(".test.js") && !file.includes("node_modules"))
+  .filter((file) => filters.length === 0 || filters.some((filter) => file.includes(filter)))
+  .map((file) => join("test", suite, file));
+if (files.length === 0) throw new Error(`no test file matches in test/${suite}`);
+
+const options = ["--expose-gc", "--test", "--test-reporter=spec"];
+process.exitCode = spawnSync(process.execPath, [...options, ...files.sort()], { stdio: "inherit" }).status ?? 1;

@@ -1,0 +1,128 @@
+// The one path that every op takes: check, run or trace, then record for autograd.
+
+import type { Backend } from "./backend.js";
+import { describe, fail } from "./errors.js";
+import { framed } from "./frame.js";
+import { record } from "./history.js";
+import { mode, untraced, withoutGradients } from "./mode.js";
+import type { Inputs, Node, Op } from "./op.js";
+import { checkLimits } from "./shape.js";
+import { allocate, type Spec, Value, viewOf } from "./value.js";
+
+/** Applies an op that has one result. */
+export function apply<In extends Inputs, Attrs>(op: Op<In, Attrs>, inputs: NoInfer<In>, attrs: NoInfer<Attrs>): Value {
+  return applyAll(op, inputs, attrs)[0];
+}
+
+export function applyAll<In extends Inputs, Attrs>(
+  op: Op<In, Attrs>,
+  inputs: NoInfer<In>,
+  attrs: NoInfer<Attrs>,
+): readonly Value[] {
+  const backend = commonBackend(op.name, inputs);
+  if (!mode.observer) return applyOn(backend, op, inputs, attrs);
+  return mode.observer({ op, inputs, attrs, place: mode.place }, () => applyOn(backend, op, inputs, attrs));
+}
+
+/**
+ * Has a kernel write to values that exist, which may be among its inputs. Autograd does not see it, and the op's
+ * `infer` must describe these outputs.
+ */
+export function applyInto<In extends Inputs, Attrs>(
+  op: Op<In, Attrs>,
+  inputs: NoInfer<In>,
+  attrs: NoInfer<Attrs>,
+  outputs: readonly Value[],
+): void {
+  const backend = commonBackend(op.name, [...inputs, ...outputs]);
+  op.infer(inputs, attrs);
+  if (!op.host && !backend.supports(op, inputs, attrs)) unsupported(op, inputs);
+  if (outputs.some((output) => output.storage.constant)) fail("ARGUMENT", `${op.name}: cannot write to a constant`);
+  const node = { op, inputs, attrs, outputs, place: mode.place };
+  const perform = (): readonly Value[] => dispatch(backend, node);
+  if (mode.observer) mode.observer(node, perform);
+  else perform();
+  for (const output of outputs) output.storage.version++;
+}
+
+/** Checks that `candidate` is a tensor, for functions that look at an argument before they apply an op to it. */
+export function checkValue(who: string, candidate: unknown): Value {
+  return candidate instanceof Value
+    ? candidate
+    : fail("ARGUMENT", `${who}: expected a tensor, not ${describe(candidate)}`);
+}
+
+function commonBackend(who: string, values: Inputs): Backend {
+  const { backend } = checkValue(who, values[0]);
+  for (let i = 0; i < values.length; i++) {
+    if (values[i] === undefined) continue;
+    const { storage } = checkValue(who, values[i]);
+    if (storage.backend !== backend) fail("DEVICE", `${who}: the tensors are on different devices; move one with to()`);
+    if (storage.refs === 0) fail("DISPOSED", `${who}: a tensor was used after it was freed`);
+  }
+  if (backend.disposed) fail("DISPOSED", `${who}: the tensor's device was disposed`);
+  return backend;
+}
+
+function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): readonly Value[] {
+  const specs = listOf(op.infer(inputs, attrs));
+  for (const spec of specs) checkLimits(op.name, spec.shape);
+  const tracked = mode.recordsGradients && inputs.some(requiresGradient);
+  if (tracked && !op.gradient && op.expand) return expansionOf(op, inputs, attrs);
+
+  let outputs: readonly Value[];
+  if (op.view) outputs = [makeView(op, inputs[0] as Value, attrs)];
+  else if (mode.tracer?.foldsConstants && inputs.every(isConstant)) {
+    outputs = untraced(() => compute(backend, op, inputs, attrs, specs));
+    for (const output of outputs) output.storage.constant = true;
+  } else outputs = compute(backend, op, inputs, attrs, specs);
+
+  if (tracked && op.gradient) record({ op, inputs, attrs, outputs, place: mode.place });
+  return outputs;
+}
+
+function compute(backend: Backend, op: Op, inputs: Inputs, attrs: unknown, specs: readonly Spec[]): readonly Value[] {
+  if (backend.supports(op, inputs, attrs) || op.host) {
+    const outputs = specs.map((spec) => allocate(backend, spec));
+    return dispatch(backend, { op, inputs, attrs, outputs, place: mode.place });
+  }
+  if (!op.expand) unsupported(op, inputs);
+  // Fresh windows, since an expansion may return one of its inputs and each result gets a history of its own.
+  return withoutGradients(() => expansionOf(op, inputs, attrs)).map((result) => viewOf(result));
+}
+
+function dispatch(backend: Backend, node: Node): readonly Value[] {
+  if (mode.tracer) mode.tracer.record(node);
+  else backend.run(node);
+  return node.outputs;
+}
+
+function makeView(op: Op, input: Value, attrs: unknown): Value {
+  const view = viewOf(input, op.view?.(input, attrs));
+  if (mode.recordsGradients) {
+    view.base = (input.base ?? input).retain();
+    view.relink = view.base.relink;
+  }
+  return view;
+}
+
+function expansionOf(op: Op, inputs: Inputs, attrs: unknown): readonly Value[] {
+  return framed(() => listOf(op.expand?.(inputs, attrs) ?? []));
+}
+
+function unsupported(op: Op, inputs: Inputs): never {
+  const dtypes = inputs.flatMap((input) => input?.dtype ?? []);
+  return fail("DTYPE", `${op.name}: not supported for ${dtypes.join(", ")}`);
+}
+
+function requiresGradient(value: Value | undefined): boolean {
+  return value?.history !== undefined;
+}
+
+function isConstant(value: Value | undefined): boolean {
+  return value === undefined || value.storage.constant;
+}
+
+function listOf<Item>(items: Item | readonly Item[]): readonly Item[] {
+  return Array.isArray(items) ? items : [items as Item];
+}

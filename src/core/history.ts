@@ -1,0 +1,97 @@
+// What autograd remembers of the forward pass. src/autograd walks it.
+
+import { Counted } from "./counted.js";
+import { isFloat } from "./dtype.js";
+import { untraced } from "./mode.js";
+import { type Node, OUTPUT } from "./op.js";
+import { Slot } from "./slot.js";
+import type { Storage } from "./storage.js";
+import type { Edge, Value } from "./value.js";
+
+/** Where the gradient of a value with no inputs, such as a parameter, gathers. */
+export class Leaf extends Counted {
+  readonly grad = new Slot<Value | undefined>(undefined);
+
+  /** `like` gives the gradient its dtype, shape and strides. The leaf holds no count on it. */
+  constructor(readonly like: Value) {
+    super();
+  }
+
+  protected free(): void {
+    untraced(() => this.grad.set(undefined));
+  }
+}
+
+/** A storage that a gradient will read, and the version that it must still have. */
+interface Saved {
+  readonly storage: Storage;
+  readonly version: number;
+}
+
+let recordings = 0;
+
+/** One recorded op. It holds counts on the saved storages and on its inputs' histories, never on values. */
+export class Recording extends Counted {
+  /** Later recordings depend only on earlier ones, so this orders the backward pass. */
+  readonly sequence = recordings++;
+  /** By input index, then the outputs. Undefined once the backward pass has released them. */
+  saved: (Saved | undefined)[] | undefined = [];
+
+  constructor(
+    readonly node: Node,
+    readonly edges: readonly (Edge | undefined)[],
+  ) {
+    super();
+    const { op, inputs, outputs } = node;
+    const saved: (Saved | undefined)[] = [];
+    const save = (place: number, value: Value | undefined): void => {
+      if (value) saved[place] ??= { storage: value.storage.retain(), version: value.storage.version };
+    };
+    edges.forEach((edge, input) => {
+      if (!edge) return;
+      edge.to.retain();
+      for (const index of op.saves === "all" ? [...inputs.keys(), OUTPUT] : (op.saves?.[input] ?? [])) {
+        if (index !== OUTPUT) save(index, inputs[index]);
+        else for (const [i, output] of outputs.entries()) save(inputs.length + i, output);
+      }
+    });
+    this.saved = saved;
+  }
+
+  /** An op that saved nothing can be differentiated again. */
+  releaseSaved(): void {
+    if (!this.saved?.length) return;
+    for (const saved of this.saved) saved?.storage.release();
+    this.saved = undefined;
+  }
+
+  protected free(): void {
+    this.releaseSaved();
+    for (const edge of this.edges) edge?.to.release();
+  }
+}
+
+/** Makes `node` the history of its float outputs. */
+export function record(node: Node): void {
+  const recording = new Recording(
+    node,
+    node.inputs.map((input) => input?.history),
+  );
+  node.outputs.forEach((value, output) => {
+    if (isFloat(value.dtype)) value.history = { to: recording, output };
+  });
+  recording.release();
+}
+
+export function leafOf(value: Value): Leaf | undefined {
+  const to = value.history?.to;
+  return to instanceof Leaf ? to : undefined;
+}
+
+export function makeLeaf(value: Value): void {
+  const leaf = new Leaf(value);
+  value.base?.release();
+  value.base = undefined;
+  value.history = { to: leaf, output: 0 };
+  leaf.release();
+}

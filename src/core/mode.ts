@@ -1,0 +1,49 @@
+// The state that changes what `apply` does.
+
+import type { Node } from "./op.js";
+import type { Slot } from "./slot.js";
+import type { Value } from "./value.js";
+
+/** Takes nodes in place of the device. */
+export interface Tracer {
+  /** Whether an op on constants runs at once and gives constants. Only for code that writes to nothing in place. */
+  readonly foldsConstants: boolean;
+  record(node: Node): void;
+  /** The host wants the elements of `value`, which is no constant. Makes them real, or throws. */
+  reveal(who: string, value: Value): void;
+  /** Called before a slot is read or written. */
+  touch?(slot: Slot<unknown>, access: "read" | "write"): void;
+}
+
+/** Sees each op, views included, with its results. `perform` runs or traces it, and may apply further ops. */
+export type Observer = (node: Omit<Node, "outputs">, perform: () => readonly Value[]) => readonly Value[];
+
+interface Mode {
+  recordsGradients: boolean;
+  tracer: Tracer | undefined;
+  observer: Observer | undefined;
+  /** Becomes `Node.place`. */
+  place: string | undefined;
+}
+
+export const mode: Mode = { recordsGradients: true, tracer: undefined, observer: undefined, place: undefined };
+
+/** Runs `body` with one part of the mode changed. */
+export function withMode<Key extends keyof Mode, Result>(key: Key, setting: Mode[Key], body: () => Result): Result {
+  const before = mode[key];
+  mode[key] = setting;
+  try {
+    return body();
+  } finally {
+    mode[key] = before;
+  }
+}
+
+export function withoutGradients<Result>(body: () => Result): Result {
+  return withMode("recordsGradients", false, body);
+}
+
+/** Runs `body` for real even during a capture: for state that is set up once, and not again at each replay. */
+export function untraced<Result>(body: () => Result): Result {
+  return withMode("tracer", undefined, body);
+}
