@@ -1,0 +1,80 @@
+// A model in a file, with the files of its external data.
+
+import { describe, fail, locate } from "../../core/errors.js";
+import { type Progress, type Source, type SourceFile, withSource } from "../../io/source.js";
+import { skimModel } from "./decode.js";
+import type { GraphProto, ModelProto, Span, TensorProto } from "./proto.js";
+import { byteLengthOf, checkByteLength, describeTensor, isExternal } from "./tensor-data.js";
+import { allTensors } from "./walk.js";
+
+export interface ModelFileOptions {
+  /** The files of external data, by the names that the model gives them. By default they are found beside it. */
+  externalData?: Readonly<Record<string, Source>>;
+  /** Called as bytes arrive, for each file in turn. */
+  onProgress?: (progress: Progress) => void;
+  /** Stops the loading, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export const MODEL_FILE_OPTIONS = ["externalData", "onProgress", "signal"] as const;
+
+export type Model = ModelProto & { graph: GraphProto };
+
+/** Calls `use` with the model, whose large tensors stay in their files: see `storedPlaceOf`. */
+export function withModelFile<Result>(
+  who: string,
+  source: Source,
+  { externalData, onProgress, signal }: ModelFileOptions,
+  use: (model: Model, file: SourceFile) => Promise<Result>,
+): Promise<Result> {
+  return withSource(who, source, { siblings: externalData, onProgress, signal }, async (file) => {
+    const model = await skimModel(file, file.label);
+    if (!model.graph) fail("FORMAT", `${file.label} has no graph, so it is not an ONNX model`);
+    if (model.opsetImport.length === 0) fail("FORMAT", `${file.label} names no operator set; it may be truncated`);
+    return use(model as Model, file);
+  });
+}
+
+/** Where the raw elements of a tensor lie, or undefined if it holds them itself. The range is checked. */
+export async function storedPlaceOf(
+  tensor: TensorProto,
+  modelFile: SourceFile,
+): Promise<(Span & { file: SourceFile }) | undefined> {
+  const place = isExternal(tensor)
+    ? await externalPlaceOf(tensor, modelFile)
+    : tensor.span && { ...tensor.span, file: modelFile };
+  if (!place) return undefined;
+  checkByteLength(tensor, place.length);
+  place.file.checkRange(place.offset, place.length, describeTensor(tensor));
+  return place;
+}
+
+async function externalPlaceOf(tensor: TensorProto, modelFile: SourceFile): Promise<Span & { file: SourceFile }> {
+  const who = `${modelFile.label}: ${describeTensor(tensor)}`;
+  const entry = (key: string): string | undefined => tensor.externalData.find((each) => each.key === key)?.value;
+  const count = (key: string): number | undefined => {
+    const text = entry(key);
+    if (text !== undefined && !/^\d+$/.test(text)) fail("FORMAT", `${who} has the external ${key} ${describe(text)}`);
+    return text === undefined ? undefined : Number(text);
+  };
+  const location = entry("location") ?? fail("FORMAT", `${who} has external data but no location`);
+  const span = { offset: count("offset") ?? 0, length: count("length") ?? byteLengthOf(tensor) };
+  try {
+    return { ...span, file: await modelFile.sibling(location) };
+  } catch (error) {
+    throw locate(error, describeTensor(tensor));
+  }
+}
+
+/** The whole model in memory, with every tensor holding its own elements. For tools that rewrite a model. */
+export function readModel(who: string, source: Source, options: ModelFileOptions = {}): Promise<Model> {
+  return withModelFile(who, source, options, async (model, file) => {
+    for (const tensor of allTensors(model)) {
+      const place = await storedPlaceOf(tensor, file);
+      if (!place) continue;
+      const rawData = await place.file.read(place.offset, place.length);
+      Object.assign(tensor, { rawData, span: undefined, dataLocation: 0, externalData: [] });
+    }
+    return model;
+  });
+}
