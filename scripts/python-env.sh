@@ -1,6 +1,8 @@
 #!/bin/sh
 # Makes .cache/venv, the Python environment of the reference scripts, or brings it up to date.
+# With an argument such as -tflite, it makes .cache/venv-tflite from requirements-tflite.txt.
 set -eu
 cd "$(dirname "$0")/.."
-[ -x .cache/venv/bin/python ] || python3 -m venv .cache/venv
-.cache/venv/bin/python -m pip install --quiet --no-compile --requirement test/reference/requirements.txt
+python=".cache/venv${1-}/bin/python"
+[ -x "$python" ] || python3 -m venv ".cache/venv${1-}"
+"$python" -m pip install --quiet --no-compile --requirement "test/reference/requirements${1-}.txt"

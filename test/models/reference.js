@@ -3,9 +3,9 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { decodeArray, mapValues } from "./arrays.js";
 
-const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-const ARRAYS = { float32: Float32Array, int32: Int32Array, int64: BigInt64Array, uint8: Uint8Array, bool: Uint8Array };
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 /** The interpreter that has test/reference/requirements.txt installed. */
 export const PYTHON = process.env.LANEWISE_PYTHON ?? join(ROOT, ".cache/venv/bin/python");
@@ -23,21 +23,13 @@ export function modelFolder(script, name) {
   return folder;
 }
 
-/** Applies `change` to each value of a record. */
-export function mapValues(record, change) {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
-}
-
 /**
  * A cached model with its cases: `{ folder, path, cases }`. Each case is `{ inputs, outputs }`, records of
  * `{ dtype, shape, data }`, and the outputs are native onnxruntime's.
  */
 export function referenceModel(script, name) {
   const folder = modelFolder(script, name);
-  const readArray = ({ dtype, shape, file }) => {
-    const bytes = new Uint8Array(readFileSync(join(folder, file)));
-    return { dtype, shape, data: new ARRAYS[dtype](bytes.buffer) };
-  };
+  const readArray = (entry) => decodeArray(entry, readFileSync(join(folder, entry.file)));
   const manifest = JSON.parse(readFileSync(join(folder, "manifest.json"), "utf8"));
   const cases = mapValues(manifest.cases, (each) => mapValues(each, (arrays) => mapValues(arrays, readArray)));
   return { folder, path: join(folder, "model.onnx"), cases };

@@ -4,8 +4,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { scope, tensor } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
+import { mapValues } from "./arrays.js";
 import { relativeError } from "./distance.js";
-import { mapValues, referenceModel } from "./reference.js";
+import { referenceModel } from "./reference.js";
 
 /** Runs a loaded model from host arrays to host arrays: records of `{ dtype, shape, data }`. */
 export function runOnArrays(model, inputs, device) {

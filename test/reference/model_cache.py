@@ -64,12 +64,15 @@ def save_cases(folder: Path, cases: dict[str, Arrays]) -> None:
     """Runs model.onnx in onnxruntime on each case's inputs, and stores both the inputs and the outputs."""
     session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
+    save_manifest(folder, cases, lambda inputs: dict(zip(names, session.run(names, inputs), strict=True)))
+
+
+def save_manifest(folder: Path, cases: dict[str, Arrays], run: Callable[[Arrays], Arrays]) -> None:
     manifest = {}
     for case, inputs in cases.items():
-        outputs = dict(zip(names, session.run(names, inputs), strict=True))
         manifest[case] = {
             "inputs": save_arrays(folder, f"{case}.input", inputs),
-            "outputs": save_arrays(folder, f"{case}.output", outputs),
+            "outputs": save_arrays(folder, f"{case}.output", run(inputs)),
         }
     files = sorted(path.name for path in folder.glob("model.onnx?*"))
     (folder / "manifest.json").write_text(json.dumps({"externalData": files, "cases": manifest}, indent=1))

@@ -1,0 +1,80 @@
+import * as lanewise from "../../dist/index.js";
+import { mapValues } from "../../test/models/arrays.js";
+import { locate } from "../runner/files.js";
+
+const { scope, tensor } = lanewise;
+
+const OPERATIONS = {
+  add: (a, b) => a.add(b),
+  exp: (x) => x.exp(),
+  sum: (x) => x.sum(),
+  columnSum: (x) => x.sum(0),
+  transpose: (x) => scope(() => x.transpose(0, 1).contiguous()),
+  softmax: (x) => x.softmax(-1),
+  matmul: (a, b) => a.matmul(b),
+};
+
+function disposeAll(owned) {
+  for (const each of owned) each.dispose();
+}
+
+async function loadModel({ folder }) {
+  const { loadOnnx } = await import("../../dist/onnx/index.js");
+  const model = await loadOnnx(locate(`${folder}/model.onnx`));
+  const run = (inputs) =>
+    scope(() => {
+      const feeds = mapValues(inputs, ({ dtype, shape, data }) => tensor(data, { dtype, shape }));
+      return mapValues(model.runSync(feeds), (output) => output.dataSync());
+    });
+  return { run, dispose: () => model.dispose() };
+}
+
+function operation({ name, layout = "" }, operands) {
+  const stored = ({ data, shape }, i) =>
+    layout[i] === "T" ? tensor(data, { shape }).transpose(0, 1) : tensor(data, { shape });
+  const inputs = scope(() => operands.map(stored));
+  const compute = () => OPERATIONS[name](...inputs);
+  return {
+    run: () => compute().dispose(),
+    read: () => scope(() => compute().dataSync()),
+    dispose: () => disposeAll(inputs),
+  };
+}
+
+async function trainer(network, batches, compiled) {
+  const nn = await import("../../dist/nn/index.js");
+  const { Adam, SGD } = await import("../../dist/optim/index.js");
+  const stage = (from, to) => [new nn.Conv2d(from, to, 5), new nn.ReLU(), new nn.MaxPool2d(2)];
+  const head = (from, hidden) => [
+    new nn.Flatten(),
+    new nn.Linear(from, hidden),
+    new nn.ReLU(),
+    new nn.Linear(hidden, 10),
+  ];
+  const net = new nn.Sequential(
+    ...(network === "cnn" ? [...stage(1, 20), ...stage(20, 50), ...head(800, 500)] : head(784, 256)),
+  );
+  const optimizer =
+    network === "cnn" ? new Adam(net.parameters(), { lr: 1e-3 }) : new SGD(net.parameters(), { lr: 0.1 });
+  const eager = (images, labels) => {
+    optimizer.zeroGrad();
+    const loss = nn.crossEntropy(net.forward(images), labels);
+    loss.backward();
+    optimizer.step();
+    return loss;
+  };
+  const update = compiled ? lanewise.compile(eager) : eager;
+  const tensors = batches.map(({ images, labels }) => [
+    tensor(images, { shape: [labels.length, 1, 28, 28] }),
+    tensor(labels, { dtype: "int64" }),
+  ]);
+  return {
+    step: (index) => scope(() => update(...tensors[index]).item()),
+    dispose: () => disposeAll([...(compiled ? [update] : []), optimizer, net, ...tensors.flat()]),
+  };
+}
+
+export async function start({ name, threads }) {
+  await lanewise.init({ threads });
+  return { loadModel, operation, trainer: (network, batches) => trainer(network, batches, name !== "lanewise-eager") };
+}

@@ -1,0 +1,56 @@
+// A runtime is `{ name, supports(engine), open(engine), close() }`. Opening gives a host, `{ call(method, argument),
+// close() }`, which is a new process or a new page with runner/index.js in it.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { PYTHON, ROOT } from "../../test/models/reference.js";
+import { processHost } from "./process.js";
+
+const NATIVE_ENGINES = ["onnxruntime-native", "pytorch"];
+const BROWSER_ENGINES = ["lanewise", "lanewise-eager", "onnxruntime-web", "litert", "fma-limit"];
+
+function nodeRuntime(executable) {
+  return {
+    name: `Node ${execFileSync(executable, ["--print", "process.versions.node"], { encoding: "utf8" }).trim()}`,
+    supports: (engine) => engine !== "litert",
+    open: (engine) =>
+      NATIVE_ENGINES.includes(engine)
+        ? processHost(PYTHON, join(ROOT, "test/reference/native_timings.py"))
+        : processHost(executable, join(ROOT, "bench/hosts/node-child.js")),
+    close() {},
+  };
+}
+
+async function chromiumRuntime() {
+  const { build } = await import("esbuild");
+  const { ISOLATION, launchChromium, serve } = await import("../../test/browser/support.js");
+  await build({
+    entryPoints: [join(ROOT, "bench/runner/index.js")],
+    outdir: join(ROOT, "bench/generated"),
+    external: ["onnxruntime-web", "@tensorflow/*", "@jax-js/*"],
+    bundle: true,
+    splitting: true,
+    format: "esm",
+  });
+  const browser = await launchChromium();
+  const server = await serve(ROOT, ISOLATION);
+  return {
+    name: `Chromium ${browser.version().split(".")[0]}`,
+    supports: (engine) => BROWSER_ENGINES.includes(engine),
+    async open() {
+      // Each page has a context of its own, and so its own process and no cached code.
+      const page = await browser.newPage();
+      await page.goto(`${server.url}/bench/hosts/page.html`);
+      const call = (...request) => page.evaluate(([method, argument]) => globalThis.runner[method](argument), request);
+      return { call, close: () => page.close() };
+    },
+    async close() {
+      server.close();
+      await browser.close();
+    },
+  };
+}
+
+/** `name` is "chromium" or the path of a Node executable. */
+export function openRuntime(name) {
+  return name === "chromium" ? chromiumRuntime() : nodeRuntime(name);
+}

@@ -1,0 +1,78 @@
+// The method: each engine in its own process, its answer checked, warmed up, then timed in turn for several rounds.
+import { setTimeout as sleep } from "node:timers/promises";
+import { workloadFor } from "./prepare.js";
+import { median } from "./runner/statistics.js";
+
+const ROUNDS = 5;
+const FRESH_PROCESSES = 3;
+/** Long enough for the last engine's threads to stop spinning. */
+const PAUSE_BETWEEN_TURNS = 25;
+
+/** Measures workloads on one runtime at one thread count, keeping each engine's process from one to the next. */
+export class Session {
+  #hosts = new Map();
+
+  constructor(runtime, threads) {
+    this.runtime = runtime;
+    this.threads = threads;
+  }
+
+  /** Spends about `milliseconds`. Returns `{ values, errors }`, by engine: a median, or why there is none. */
+  async measure(workload, milliseconds) {
+    const samples = new Map(workload.engines.map((engine) => [engine, []]));
+    const errors = {};
+    const inTurn = async (action) => {
+      for (const [engine, taken] of samples) {
+        try {
+          await action(engine, taken);
+        } catch (error) {
+          errors[engine] = error.message.split("\n")[0];
+          samples.delete(engine);
+          await this.#discard(engine);
+        }
+      }
+    };
+    await (workload.method ? this.#firstTimes(workload, inTurn) : this.#steadyTimes(workload, inTurn, milliseconds));
+    return { values: Object.fromEntries([...samples].map(([engine, taken]) => [engine, median(taken)])), errors };
+  }
+
+  async close() {
+    for (const engine of this.#hosts.keys()) await this.#discard(engine);
+  }
+
+  async #steadyTimes(workload, inTurn, milliseconds) {
+    const warmUpRounds = 2;
+    const time = milliseconds / (workload.engines.length * (ROUNDS + warmUpRounds));
+    await inTurn((engine) => this.#call(engine, "prepare", workloadFor(engine, workload)));
+    await inTurn((engine) => this.#call(engine, "sample", { time: warmUpRounds * time, iterations: warmUpRounds }));
+    for (let round = 0; round < ROUNDS; round++) {
+      await inTurn(async (engine, taken) => {
+        if (this.threads > 1) await sleep(PAUSE_BETWEEN_TURNS);
+        taken.push(median(await this.#call(engine, "sample", { time, iterations: 1 })));
+      });
+    }
+    await inTurn((engine) => this.#call(engine, "release"));
+  }
+
+  async #firstTimes(workload, inTurn) {
+    for (let round = 0; round < (workload.ownProcess ? FRESH_PROCESSES : 1); round++) {
+      await inTurn(async (engine, taken) => {
+        if (workload.ownProcess) await this.close();
+        taken.push(await this.#call(engine, workload.method, workload));
+      });
+    }
+  }
+
+  async #call(engine, method, argument) {
+    if (!this.#hosts.has(engine)) {
+      this.#hosts.set(engine, await this.runtime.open(engine));
+      await this.#call(engine, "choose", { name: engine, threads: this.threads });
+    }
+    return this.#hosts.get(engine).call(method, argument);
+  }
+
+  async #discard(engine) {
+    await this.#hosts.get(engine)?.close();
+    this.#hosts.delete(engine);
+  }
+}

@@ -1,0 +1,35 @@
+// Makes what a run needs and the checkout lacks: the peers, the models and the multiply-add loop.
+import { execFileSync, execSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { modelFolder, ROOT } from "../test/models/reference.js";
+
+const run = (command, ...args) => execFileSync(command, args, { cwd: ROOT, stdio: "inherit" });
+const isMissing = (path) => !existsSync(join(ROOT, path));
+
+/** LiteRT cannot read ONNX, so it runs another build of the same architecture. */
+export function workloadFor(engine, workload) {
+  return engine === "litert" ? { ...workload, name: `tflite-${workload.name}`, caseName: "noise" } : workload;
+}
+
+function buildFmaLoop(target) {
+  const output = `.cache/bench/fma-${target}.wasm`;
+  const options = ["--config", "bench/engines/asconfig.json", "--enable", `simd,${target}`, "--outFile", output];
+  if (isMissing(output)) run(process.execPath, "node_modules/assemblyscript/bin/asc.js", ...options);
+}
+
+function buildTflite({ name }) {
+  if (!isMissing(`.cache/models/${name}`)) return;
+  run("scripts/python-env.sh", "-tflite");
+  run(".cache/venv-tflite/bin/python", "test/reference/tflite_models.py", name);
+}
+
+export function prepare(workloads) {
+  if (isMissing("bench/node_modules"))
+    execSync("npm ci --ignore-scripts", { cwd: join(ROOT, "bench"), stdio: "inherit" });
+  for (const target of ["simd", "relaxed-simd"]) buildFmaLoop(target);
+  for (const workload of workloads) {
+    if (workload.script) modelFolder(workload.script, workload.name);
+    if (workload.engines.includes("litert")) buildTflite(workloadFor("litert", workload));
+  }
+}

@@ -1,0 +1,83 @@
+// What runs inside an engine's own process or page. A host (see ../hosts) calls these functions by name.
+import { Bench } from "tinybench";
+import { mapValues } from "../../test/models/arrays.js";
+import { median } from "./statistics.js";
+import { checkOutputs, createTask, readModelCase } from "./tasks.js";
+
+const ENGINES = {
+  lanewise: () => import("../engines/lanewise.js"),
+  "lanewise-eager": () => import("../engines/lanewise.js"),
+  "onnxruntime-web": () => import("../engines/onnxruntime-web.js"),
+  litert: () => import("../engines/litert.js"),
+  "tfjs-wasm": () => import("../engines/tfjs-wasm.js"),
+  "jax-js": () => import("../engines/jax-js.js"),
+  "fma-limit": () => import("../engines/fma-limit.js"),
+};
+
+let settings;
+let engine;
+let task;
+
+async function startedEngine() {
+  engine ??= await (await ENGINES[settings.name]()).start(settings);
+  return engine;
+}
+
+async function elapsed(action) {
+  const start = performance.now();
+  await action();
+  return performance.now() - start;
+}
+
+/** Takes `{ name, threads }`. The engine is imported only when it is first needed, so that a cold start can be timed. */
+export function choose(chosen) {
+  settings = chosen;
+}
+
+export async function prepare(workload) {
+  task = await createTask(await startedEngine(), workload);
+  await task.check();
+}
+
+/** Times the prepared task for `time` milliseconds and at least `iterations` runs, and returns each run's time. */
+export async function sample({ time, iterations }) {
+  const bench = new Bench({ time, iterations, warmup: false, retainSamples: true, throws: true });
+  const [{ result }] = await bench.add("task", task.run, { async: engine.isAsync ?? false }).run();
+  return result.latency.samples.map((milliseconds) => milliseconds * (task.scale ?? 1));
+}
+
+export async function release() {
+  await task.dispose();
+}
+
+/** Milliseconds from importing the engine to its first result. */
+export async function coldStart(workload) {
+  const { inputs, outputs, ...files } = await readModelCase(workload);
+  let actual;
+  const time = await elapsed(async () => {
+    actual = await (await (await startedEngine()).loadModel(files)).run(inputs);
+  });
+  checkOutputs(workload, actual, outputs);
+  return time;
+}
+
+/** The most megabytes that this process has held, once it has loaded and run a model. */
+export async function peakMemory(workload) {
+  await coldStart(workload);
+  return (process.resourceUsage().maxRSS * 1024) / 1e6;
+}
+
+/** How many milliseconds longer the first run at a sequence length takes than the second. */
+export async function newLengthCost(workload) {
+  const { inputs, outputs, ...files } = await readModelCase(workload);
+  const model = await (await startedEngine()).loadModel(files);
+  checkOutputs(workload, await model.run(inputs), outputs);
+  const costs = [];
+  for (let length = 8; length < 40; length++) {
+    const feeds = mapValues(inputs, ({ dtype, data }) => ({ dtype, shape: [1, length], data: data.slice(0, length) }));
+    const run = () => model.run(feeds);
+    costs.push((await elapsed(run)) - (await elapsed(run)));
+  }
+  await model.dispose();
+  return median(costs);
+}

@@ -1,0 +1,98 @@
+// Turns a workload into a task, `{ run, check, dispose, scale? }`, on one engine. `check` throws on a wrong answer,
+// and `scale` converts the time of `run` into the time that is reported.
+import { decodeArray } from "../../test/models/arrays.js";
+import { cosineSimilarity, relativeError } from "../../test/models/distance.js";
+import { readBytes } from "./files.js";
+import { operandsFor, operationError } from "./operations.js";
+
+const TOLERANCE = 1e-3;
+const QUANTIZED_COSINE = 0.99;
+const BATCH_SIZE = 64;
+const STEPS_TO_LEARN = 30;
+/** Chance is ln 10, or 2.3. */
+const LEARNT_LOSS = 1.7;
+
+function demand(condition, problem) {
+  if (!condition) throw new Error(`wrong answer: ${problem}`);
+}
+
+/** The files and one case of a cached model. */
+export async function readModelCase({ name, caseName }) {
+  const folder = `.cache/models/${name}`;
+  const { externalData, cases } = JSON.parse(new TextDecoder().decode(await readBytes(`${folder}/manifest.json`)));
+  const readAll = async (entries) => {
+    const arrays = {};
+    for (const [key, entry] of Object.entries(entries))
+      arrays[key] = decodeArray(entry, await readBytes(`${folder}/${entry.file}`));
+    return arrays;
+  };
+  const { inputs, outputs } = cases[caseName];
+  return { folder, externalData, inputs: await readAll(inputs), outputs: await readAll(outputs) };
+}
+
+export function checkOutputs({ quantized }, actual, expected) {
+  for (const [name, { data }] of Object.entries(expected)) {
+    if (quantized) {
+      const cosine = cosineSimilarity(actual[name], data);
+      demand(cosine >= QUANTIZED_COSINE, `${name} has a cosine of ${cosine} to the reference`);
+    } else {
+      const error = relativeError(actual[name], data);
+      demand(error <= TOLERANCE, `${name} is off by ${error} of its largest value`);
+    }
+  }
+}
+
+async function modelTask(engine, workload) {
+  const { inputs, outputs, ...files } = await readModelCase(workload);
+  const model = await engine.loadModel(files);
+  const run = () => model.run(inputs);
+  return { run, check: async () => checkOutputs(workload, await run(), outputs), dispose: () => model.dispose() };
+}
+
+function operationTask(engine, workload) {
+  const { repeats = 1 } = workload;
+  const operands = operandsFor(workload);
+  const { run, read, dispose } = engine.operation(workload, operands);
+  const repeated = () => {
+    for (let i = 0; i < repeats; i++) run();
+  };
+  const check = async () => {
+    const error = operationError(workload, operands, await read());
+    demand(error <= TOLERANCE, `the result is off by ${error} of its largest value`);
+  };
+  return { run: repeats === 1 ? run : repeated, scale: 1 / repeats, check, dispose };
+}
+
+async function readIdxElements(file, rank) {
+  const zipped = new Blob([await readBytes(`examples/data/fashion-mnist/${file}`)]);
+  const bytes = await new Response(zipped.stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+  return new Uint8Array(bytes, 4 + 4 * rank);
+}
+
+async function trainingBatches() {
+  const pixels = await readIdxElements("train-images-idx3-ubyte.gz", 3);
+  const labels = await readIdxElements("train-labels-idx1-ubyte.gz", 1);
+  const part = (array, index, size) => array.subarray(index * size, (index + 1) * size);
+  return Array.from({ length: Math.floor(labels.length / BATCH_SIZE) }, (_, index) => ({
+    images: Float32Array.from(part(pixels, index, BATCH_SIZE * 28 * 28), (pixel) => pixel / 255),
+    labels: Int32Array.from(part(labels, index, BATCH_SIZE)),
+  }));
+}
+
+async function trainingTask(engine, { network }) {
+  const batches = await trainingBatches();
+  const { step, dispose } = await engine.trainer(network, batches);
+  let steps = 0;
+  const run = () => step(steps++ % batches.length);
+  const check = () => {
+    const loss = Array.from({ length: STEPS_TO_LEARN }, run).at(-1);
+    demand(loss < LEARNT_LOSS, `the loss is still ${loss} after ${STEPS_TO_LEARN} steps`);
+  };
+  return { run, check, dispose };
+}
+
+const TASKS = { model: modelTask, operation: operationTask, training: trainingTask };
+
+export function createTask(engine, workload) {
+  return engine.ownTask?.(workload) ?? TASKS[workload.kind](engine, workload);
+}

@@ -1,0 +1,86 @@
+// Every row of the benchmark, as plain data that can be sent to another process or to a page.
+
+const ONNX_ENGINES = ["lanewise", "onnxruntime-web", "onnxruntime-native"];
+const TENSOR_ENGINES = ["lanewise", "tfjs-wasm", "jax-js"];
+const SWEEP_SIZES = [64, 67, 97, 128, 211, 256, 509, 512, 1021, 1024, 1531, 2048];
+
+/** A model from test/reference/SCRIPT.py, timed from host arrays to host arrays. */
+function model(group, title, script, name, caseName, ...moreEngines) {
+  const engines = [...ONNX_ENGINES, ...moreEngines];
+  return { id: name, group, title, kind: "model", engines, script, name, caseName, quantized: name.endsWith("-int8") };
+}
+
+/** One operation of runner/operations.js, on tensors that are already on the device. */
+function operation(id, title, name, shapes, options) {
+  return { id, group: "ops", title, kind: "operation", engines: TENSOR_ENGINES, name, shapes, ...options };
+}
+
+/** `layout` has an N for an operand stored by rows and a T for one stored by columns, as in BLAS. */
+function product(size, layout) {
+  const square = [size, size];
+  const options = {
+    group: "sweep",
+    engines: ["lanewise", "fma-limit"],
+    size,
+    layout,
+    flops: 2 * size ** 3,
+    weight: 0.2,
+  };
+  return operation(`matmul-${size}-${layout}`, `${size}³ ${layout}`, "matmul", [square, square], options);
+}
+
+function training(network, title, ...peers) {
+  return {
+    id: `train-${network}`,
+    group: "training",
+    title,
+    kind: "training",
+    engines: ["lanewise", "lanewise-eager", "pytorch", ...peers],
+    network,
+  };
+}
+
+/** A cost that shows only once for each process or shape, so `method` of the runner measures it in its own way. */
+function firstTime(id, title, method, base, options) {
+  return { ...base, id, group: "startup", title, method, engines: ["lanewise", "onnxruntime-web"], ...options };
+}
+
+const SQUARE = [1024, 1024];
+const resnet50 = model("float", "ResNet-50", "vision_models", "resnet50", "photo", "litert");
+const mobilenet = model("float", "MobileNetV2", "vision_models", "mobilenetv2", "photo", "litert");
+const minilm = model("float", "MiniLM-L6, 128 tokens", "text_models", "minilm", "tokens128");
+
+export const WORKLOADS = [
+  { ...model("float", "GEMM 1024³", "gemm_model", "gemm1024", "random", "litert", "fma-limit"), flops: 2 * 1024 ** 3 },
+  model("float", "ResNet-18", "vision_models", "resnet18", "photo"),
+  resnet50,
+  mobilenet,
+  minilm,
+
+  model("int8", "ResNet-50, int8", "vision_models", "resnet50-int8", "photo", "litert"),
+  model("int8", "MobileNetV2, int8", "vision_models", "mobilenetv2-int8", "photo", "litert"),
+  model("int8", "MiniLM-L6, int8", "text_models", "minilm-int8", "tokens128"),
+
+  model("untuned", "EfficientNet-B0", "untuned_models", "untuned-efficientnet", "photo"),
+  model("untuned", "U-Net", "untuned_models", "untuned-unet", "photo"),
+  model("untuned", "ViT-S/16", "untuned_models", "untuned-vit", "photo"),
+  model("untuned", "whisper-tiny encoder", "untuned_models", "untuned-whisper", "noise"),
+  model("untuned", "LSTM, 2 × 256, both ways, 100 steps", "untuned_models", "untuned-lstm", "noise"),
+
+  operation("matmul", "matmul", "matmul", [SQUARE, SQUARE], { layout: "NN" }),
+  operation("sum", "sum", "sum", [SQUARE]),
+  operation("column-sum", "column sum", "columnSum", [SQUARE]),
+  operation("softmax", "softmax", "softmax", [SQUARE]),
+  operation("exp", "exp", "exp", [SQUARE]),
+  operation("transpose", "transpose", "transpose", [SQUARE]),
+  operation("tiny-add", "add, 16 elements", "add", [[16], [16]], { repeats: 1000, engines: ["lanewise", "tfjs-wasm"] }),
+
+  ...SWEEP_SIZES.flatMap((size) => ["NN", "NT", "TN", "TT"].map((layout) => product(size, layout))),
+
+  training("cnn", "CNN, Adam"),
+  training("mlp", "784-256-10, SGD", "tfjs-wasm"),
+
+  firstTime("new-length", "Extra time for a new sequence length, MiniLM-L6", "newLengthCost", minilm),
+  firstTime("cold-start", "From import to the first result, MobileNetV2", "coldStart", mobilenet, { ownProcess: true }),
+  firstTime("peak-memory", "Peak resident memory, ResNet-50", "peakMemory", resnet50, { ownProcess: true, unit: "MB" }),
+];

@@ -1,0 +1,89 @@
+"""The benchmark's native ceilings, onnxruntime and PyTorch. bench/hosts/process.js calls `Runner` line by line."""
+
+import itertools
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime
+
+from model_cache import MODELS
+
+BATCH_SIZE = 64
+
+
+def model_task(workload: dict, threads: int) -> Callable:
+    """The answer goes unchecked, since this engine's answer is the one that the others are held to."""
+    folder = MODELS / workload["name"]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+    inputs = json.loads((folder / "manifest.json").read_text())["cases"][workload["caseName"]]["inputs"]
+    feeds = {name: np.fromfile(folder / x["file"], x["dtype"]).reshape(x["shape"]) for name, x in inputs.items()}
+    return lambda: session.run(None, feeds)
+
+
+def training_task(workload: dict, threads: int) -> Callable:
+    import torch
+    from torch import nn
+
+    from fashion_sample import TARGET, read_idx
+
+    def stage(inputs: int, outputs: int) -> list[nn.Module]:
+        return [nn.Conv2d(inputs, outputs, 5), nn.ReLU(), nn.MaxPool2d(2)]
+
+    def head(inputs: int, hidden: int) -> list[nn.Module]:
+        return [nn.Flatten(), nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 10)]
+
+    torch.set_num_threads(threads)
+    if workload["network"] == "cnn":
+        network = nn.Sequential(*stage(1, 20), *stage(20, 50), *head(800, 500))
+        optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
+    else:
+        network = nn.Sequential(*head(784, 256))
+        optimizer = torch.optim.SGD(network.parameters(), lr=0.1)
+    images = torch.tensor(read_idx(TARGET / "train-images-idx3-ubyte.gz")).unsqueeze(1) / 255
+    labels = torch.tensor(read_idx(TARGET / "train-labels-idx1-ubyte.gz")).long()
+    batches = itertools.cycle(zip(images.split(BATCH_SIZE)[:-1], labels.split(BATCH_SIZE)[:-1], strict=True))
+
+    def step() -> float:
+        x, y = next(batches)
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(network(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+class Runner:
+    """The same calls as bench/runner/index.js."""
+
+    def choose(self, settings: dict) -> None:
+        self.threads = settings["threads"]
+
+    def prepare(self, workload: dict) -> None:
+        self.task = {"model": model_task, "training": training_task}[workload["kind"]](workload, self.threads)
+
+    def sample(self, limits: dict) -> list[float]:
+        samples = []
+        while len(samples) < limits["iterations"] or sum(samples) < limits["time"]:
+            start = time.perf_counter()
+            self.task()
+            samples.append(1000 * (time.perf_counter() - start))
+        return samples
+
+    def release(self, _) -> None:
+        del self.task
+
+
+if __name__ == "__main__":
+    runner = Runner()
+    with os.fdopen(3, "w") as replies:
+        for request in map(json.loads, sys.stdin):
+            result = getattr(runner, request["method"])(request.get("argument"))
+            print(json.dumps({"result": result}), file=replies, flush=True)
