@@ -13,14 +13,14 @@ export const times = (ratio) => `${ratio.toFixed(2)}×`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 /** One result on one line. Beside each peer stands its figure divided by ours, so over 1 is in our favour. */
-export function describeRow({ id, unit, flops, method }, { values, errors }) {
+export function describeRow({ id, unit, flops, isDifference }, { values, errors }) {
   const ours = values.lanewise;
   const figures = Object.entries(values).map(([engine, value]) => {
     if (engine === "fma-limit") {
       const limit = `the FMA limit of ${threeDigits(flops / value / 1e6)} GFLOP/s`;
       return ours ? `${percent(value / ours)} of ${limit}` : limit;
     }
-    const hasRatio = ours && engine !== "lanewise" && method !== "newLengthCost";
+    const hasRatio = ours && engine !== "lanewise" && !isDifference;
     return `${engine} ${quantity(value, unit)}${hasRatio ? ` (${times(value / ours)})` : ""}`;
   });
   const failures = Object.entries(errors).map(([engine, message]) => `${engine} FAILED: ${message}`);

@@ -80,7 +80,9 @@ export const WORKLOADS = [
   training("cnn", "CNN, Adam"),
   training("mlp", "784-256-10, SGD", "tfjs-wasm"),
 
-  firstTime("new-length", "Extra time for a new sequence length, MiniLM-L6", "newLengthCost", minilm),
+  firstTime("new-length", "Extra time for a new sequence length, MiniLM-L6", "newLengthCost", minilm, {
+    isDifference: true,
+  }),
   firstTime("cold-start", "From import to the first result, MobileNetV2", "coldStart", mobilenet, { ownProcess: true }),
   firstTime("peak-memory", "Peak resident memory, ResNet-50", "peakMemory", resnet50, { ownProcess: true, unit: "MB" }),
 ];

@@ -1,0 +1,42 @@
+// Writes one run's results into docs/performance.md, between its `<!-- NAME -->` and `<!-- end -->` marks.
+import { readFileSync, writeFileSync } from "node:fs";
+import { availableParallelism, cpus } from "node:os";
+import { join } from "node:path";
+import { ROOT } from "../../test/models/reference.js";
+import { measureDownload } from "../../test/package/download.js";
+import { ratioChart } from "./chart.js";
+import { inGroups, ratioOver, SECTIONS } from "./sections.js";
+
+const PAGE = join(ROOT, "docs/performance.md");
+const PEER_PACKAGES = ["onnxruntime-web", "@litertjs/core", "@tensorflow/tfjs-backend-wasm", "@jax-js/jax"];
+
+function machine() {
+  const { dependencies } = JSON.parse(readFileSync(join(ROOT, "bench/package.json"), "utf8"));
+  const peers = PEER_PACKAGES.map((name) => `${name} ${dependencies[name]}`).join(", ");
+  return `Measured on ${availableParallelism()} cores of an ${process.arch} ${cpus()[0].model}, against ${peers}.`;
+}
+
+function download() {
+  return `A page that runs an ONNX model downloads ${Math.round(measureDownload() / 1000)} KB, minified and gzipped, wasm included.`;
+}
+
+function chart(passes) {
+  const workloads = inGroups("float", "int8");
+  const series = [passes[0], passes.find((pass) => pass.runtime.startsWith("Chromium"))].map((pass) => ({
+    name: pass.runtime,
+    ratios: workloads.map((workload) => ratioOver("onnxruntime-web", pass, workload)),
+  }));
+  return ratioChart(
+    "Speed over onnxruntime-web, one thread each",
+    workloads.map((workload) => workload.title),
+    series,
+  );
+}
+
+export function publish(passes) {
+  writeFileSync(join(ROOT, ".cache/bench/published.json"), JSON.stringify(passes));
+  const sections = { ...SECTIONS, machine, download };
+  const fill = (_, name) => `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
+  writeFileSync(PAGE, readFileSync(PAGE, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
+  writeFileSync(join(ROOT, "docs/performance.svg"), chart(passes));
+}

@@ -1,0 +1,89 @@
+// The generated parts of docs/performance.md. Each takes a run's passes; the first is the headline Node on one thread.
+import { percent, quantity, threeDigits, times } from "../format.js";
+import { WORKLOADS } from "../workloads.js";
+
+const TITLES = {
+  lanewise: "Lanewise",
+  "lanewise-eager": "Lanewise, eager",
+  litert: "LiteRT.js",
+  "onnxruntime-native": "native onnxruntime",
+  pytorch: "native PyTorch",
+};
+const WASM_PEERS = ["onnxruntime-web", "litert", "tfjs-wasm", "jax-js"];
+
+const titleOf = (engine) => TITLES[engine] ?? engine;
+const describePass = ({ runtime, threads }) => `${runtime}, ${threads} ${threads === 1 ? "thread" : "threads"}`;
+export const inGroups = (...groups) => WORKLOADS.filter((workload) => groups.includes(workload.group));
+
+/** How many times Lanewise's figure goes into the engine's, if both were measured. */
+export function ratioOver(engine, pass, { id }) {
+  const values = pass.rows[id]?.values ?? {};
+  return values[engine] / values.lanewise || undefined;
+}
+
+function table(header, rows) {
+  const rule = header.map((_, column) => (column === 0 ? "---" : "--:"));
+  return [header, rule, ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+function cell(engine, pass, workload) {
+  const { values, errors } = pass.rows[workload.id];
+  if (!(engine in values)) return engine in errors ? "failed" : "–";
+  const ratio = engine !== "lanewise" && !workload.isDifference && ratioOver(engine, pass, workload);
+  return `${quantity(values[engine], workload.unit)}${ratio ? ` (${times(ratio)})` : ""}`;
+}
+
+/** A row for each of the workloads that the pass ran, and a column for each engine that took part. */
+function comparison(pass, wanted) {
+  const workloads = wanted.filter(({ id }) => id in pass.rows);
+  const tookPart = workloads.flatMap(({ id }) => Object.keys({ ...pass.rows[id].values, ...pass.rows[id].errors }));
+  const engines = [...new Set(["lanewise", ...tookPart])].filter((engine) => engine !== "fma-limit");
+  const rows = workloads.map((workload) => [workload.title, ...engines.map((engine) => cell(engine, pass, workload))]);
+  return table([describePass(pass), ...engines.map(titleOf)], rows);
+}
+
+const compare =
+  (...groups) =>
+  (passes) => {
+    const workloads = inGroups(...groups);
+    const relevant = passes.filter((pass) => workloads.some(({ id }) => id in pass.rows));
+    return relevant.map((pass) => comparison(pass, workloads)).join("\n\n");
+  };
+
+function sweep([pass]) {
+  const share = (workload) => {
+    const ratio = ratioOver("fma-limit", pass, workload);
+    return ratio ? percent(ratio) : "failed";
+  };
+  const workloads = inGroups("sweep");
+  const distinct = (key) => [...new Set(workloads.map((workload) => workload[key]))];
+  const rows = distinct("layout").map((layout) => [
+    layout,
+    ...workloads.filter((each) => each.layout === layout).map(share),
+  ]);
+  const limit = Math.max(...workloads.map(({ id, flops }) => flops / pass.rows[id].values["fma-limit"] / 1e6));
+  return `${table(["Size", ...distinct("size")], rows)}\n\n${describePass(pass)}. The limit reached ${threeDigits(limit)} GFLOP/s.`;
+}
+
+function losses(passes) {
+  const lost = passes.flatMap((pass) =>
+    WORKLOADS.filter((workload) => !workload.isDifference).flatMap((workload) =>
+      WASM_PEERS.filter((peer) => ratioOver(peer, pass, workload) < 1).map(
+        (peer) => `- ${workload.title}, to ${titleOf(peer)} (${describePass(pass)})`,
+      ),
+    ),
+  );
+  return lost.length > 0
+    ? `Against other wasm engines, Lanewise lost these rows:\n\n${lost.join("\n")}`
+    : "No other wasm engine won a row.";
+}
+
+export const SECTIONS = {
+  models: compare("float", "int8"),
+  untuned: compare("untuned"),
+  ops: compare("ops"),
+  sweep,
+  training: compare("training"),
+  startup: compare("startup"),
+  losses,
+};
