@@ -4,6 +4,9 @@
 /** The words through which threads share tiles. */
 export const CONTROL: usize = (__heap_base + 63) & ~63;
 
+/** Why the last run stopped early. */
+export const FAULT: usize = CONTROL + 192;
+
 /** The allocator's counters and free lists. */
 export const POOL_STATE: usize = CONTROL + 256;
 

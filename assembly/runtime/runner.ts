@@ -2,6 +2,7 @@
 // The caller claims tiles too, and waits only for tiles that are claimed, so a worker may start late or never.
 
 import { dispatch } from "../generated/dispatch";
+import { clearFault, hasFault, reportTrap } from "./fault";
 import { CONTROL } from "./layout";
 import { Flag } from "./types";
 
@@ -24,7 +25,6 @@ const SCRATCH: usize = CONTROL + 132;
 const SCRATCH_STRIDE: usize = CONTROL + 136;
 const PAGES: usize = CONTROL + 140;
 const SLEEPERS: usize = CONTROL + 144;
-const FAILED: usize = CONTROL + 148;
 
 /** The value of UNCLAIMED that sends workers home. */
 const STOP: i32 = -1;
@@ -60,18 +60,22 @@ function shareStep(address: usize, tiles: i32): void {
   while (atomic.load<i32>(UNFINISHED) > 0) {}
 }
 
-/** Runs the steps in [start, end). Thread `t` gets `scratch + t * scratchStride`. Returns false if a worker failed. */
-export function runSteps(start: usize, end: usize, scratch: usize, scratchStride: usize): bool {
+/**
+ * Runs the steps in [start, end), and gives thread `t` the scratch at `scratch + t * scratchStride`.
+ * Returns 0, or the address of a step that reported a fault; the steps after that one do not run.
+ */
+export function runSteps(start: usize, end: usize, scratch: usize, scratchStride: usize): usize {
   store<usize>(SCRATCH, scratch);
   store<usize>(SCRATCH_STRIDE, scratchStride);
   store<i32>(PAGES, memory.size());
-  store<i32>(FAILED, 0);
+  clearFault();
   for (let address = start; address < end; address += STEP_HEADER + changetype<Step>(address).argumentBytes) {
     const step = changetype<Step>(address);
     if (step.threaded) shareStep(address, step.tiles);
     else for (let tile = 0; tile < step.tiles; tile++) dispatch(step.kernel, address + STEP_HEADER, tile, scratch);
+    if (hasFault()) return address;
   }
-  return !load<i32>(FAILED);
+  return 0;
 }
 
 /** A worker's whole life: it returns once `stopWorkers` is called. */
@@ -93,7 +97,7 @@ export function serveTiles(thread: i32): void {
 
 /** Called by a worker whose tile trapped, so that the caller reports a failure instead of waiting for ever. */
 export function abandonTile(): void {
-  atomic.store<i32>(FAILED, 1);
+  reportTrap();
   atomic.sub<i32>(UNFINISHED, 1);
 }
 

@@ -71,7 +71,7 @@ function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): read
   if (tracked && !op.gradient && op.expand) return expansionOf(op, inputs, attrs);
 
   let outputs: readonly Value[];
-  if (op.view) outputs = [makeView(op, inputs[0] as Value, attrs)];
+  if (op.view) outputs = makeViews(op, inputs[0] as Value, attrs, specs);
   else if (mode.tracer?.foldsConstants && inputs.every(isConstant)) {
     outputs = untraced(() => compute(backend, op, inputs, attrs, specs));
     for (const output of outputs) output.storage.constant = true;
@@ -97,13 +97,15 @@ function dispatch(backend: Backend, node: Node): readonly Value[] {
   return node.outputs;
 }
 
-function makeView(op: Op, input: Value, attrs: unknown): Value {
-  const view = viewOf(input, op.view?.(input, attrs));
-  if (mode.recordsGradients) {
-    view.base = (input.base ?? input).retain();
-    view.relink = view.base.relink;
-  }
-  return view;
+function makeViews(op: Op, input: Value, attrs: unknown, specs: readonly Spec[]): readonly Value[] {
+  return listOf(op.view?.(input, attrs) ?? []).map((layout, i) => {
+    const view = viewOf(input, layout, specs[i].dtype);
+    if (mode.recordsGradients && op.gradient) {
+      view.base = (input.base ?? input).retain();
+      view.relink = view.base.relink;
+    }
+    return view;
+  });
 }
 
 function expansionOf(op: Op, inputs: Inputs, attrs: unknown): readonly Value[] {

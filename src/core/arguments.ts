@@ -29,9 +29,9 @@ export function checkOptions<Options extends object>(
   return options;
 }
 
-export function checkInteger(who: string, name: string, value: unknown, least = Number.MIN_SAFE_INTEGER): number {
+export function checkInteger(who: string, name: string, value: unknown, least = -Infinity): number {
   if (Number.isInteger(value) && (value as number) >= least) return value as number;
-  const bound = least === Number.MIN_SAFE_INTEGER ? "" : ` of at least ${least}`;
+  const bound = least === -Infinity ? "" : ` of at least ${least}`;
   return fail("ARGUMENT", `${who}: ${name} must be an integer${bound}, not ${describe(value)}`);
 }
 

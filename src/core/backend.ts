@@ -12,14 +12,19 @@ export interface Program {
 
 /** A program, ready to run. Every other traced storage has its place in an arena. */
 export interface Executable {
-  /** The arena's size, and the least that it could be: the most bytes that are live at once. */
   readonly arenaBytes: number;
+  /** The least that the arena could be: the most bytes that are live at once. */
   readonly liveBytes: number;
-  /** Runs the nodes from `first` up to `end`. Between the parts of one run, other programs may run. */
-  run(bound: readonly Storage[], first?: number, end?: number): void;
-  /** Gives up a run that stopped part way. */
-  abandon(): void;
-  dispose(): void;
+  /** `bound` takes the places of the program's parameters. */
+  start(bound: readonly Storage[]): Run;
+  release(): void;
+}
+
+/** One run of an executable. Other runs, of this one too, may come between its parts. */
+export interface Run {
+  /** Goes on up to the node at index `end`. */
+  advance(end: number): void;
+  close(): void;
 }
 
 /** What a device implements. Storage is opaque to everything else. */

@@ -42,8 +42,8 @@ export interface Op<In extends Inputs = Inputs, Attrs = unknown> {
   /** Checks the arguments and describes the results. It reads no element. */
   infer(inputs: In, attrs: Attrs): Spec | readonly Spec[];
 
-  /** For a view: its window on the storage of the first input. */
-  view?(input: Value, attrs: Attrs): Layout;
+  /** For a view: each result's window on the storage of the first input. */
+  view?(input: Value, attrs: Attrs): Layout | readonly Layout[];
 
   /** The same results from simpler ops: the fallback where there is no kernel, and the gradient where there is no rule. */
   expand?(inputs: In, attrs: Attrs): Value | readonly Value[];

@@ -72,7 +72,7 @@ export class Value extends Counted implements Layout {
   /** The element of a one-element constant that is known on the host, such as the 2 in `x.mul(2)`. */
   get literal(): number | bigint | undefined {
     const { known } = this.storage;
-    return known !== undefined && this.numel === 1 ? known[this.offset] : undefined;
+    return known?.dtype === this.dtype && this.numel === 1 ? known.elements[this.offset] : undefined;
   }
 
   override toString(): string {

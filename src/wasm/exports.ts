@@ -6,6 +6,8 @@ export type KernelExports = {
   liveBytes(): number;
   peakBytes(): number;
   runSteps(start: number, end: number, scratch: number, scratchStride: number): number;
+  faultValue(): number;
+  faultLimit(): number;
   serveTiles(thread: number): void;
   abandonTile(): void;
   stopWorkers(): void;

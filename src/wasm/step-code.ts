@@ -44,7 +44,7 @@ export class StepCode {
   pointerCount = 0;
   #floats = new Float32Array(this.words.buffer);
 
-  constructor(private readonly threads: number) {}
+  constructor(readonly threads: number) {}
 
   begin(kernel: number, { tiles, work, scratch = 0 }: Launch, argumentWords: number): void {
     const threaded = this.threads > 1 && tiles > 1 && work >= LEAST_THREADED_WORK;

@@ -1,0 +1,173 @@
+// Each float32 primitive as a loop over whole vectors. Booleans are 0 and 1 here.
+
+import { choose, clamp, storeLanes } from "../simd/lanes";
+import { cos, erf, exp, expm1, gelu, geluTanh, hardswish, log, log1p, sigmoid, silu, sin, tanh } from "../simd/math";
+import { Opcode } from "./opcode";
+import { evaluateFloat } from "./scalar";
+
+/** Where an operand's vectors are. A step of 0 repeats the first. */
+@unmanaged
+export class Register {
+  address: usize;
+  step: usize;
+}
+
+/** Past this, the vector sine and cosine lose digits in their range reduction. */
+const LARGEST_FAST_ANGLE: f32 = 8192;
+
+/** @inline */
+function oneWhere(mask: v128): v128 {
+  return f32x4.convert_i32x4_s(i32x4.shr_u(mask, 31));
+}
+
+function byLane(opcode: Opcode, a: v128, b: v128): v128 {
+  return f32x4(
+    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 0), f32x4.extract_lane(b, 0), 0),
+    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 1), f32x4.extract_lane(b, 1), 0),
+    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 2), f32x4.extract_lane(b, 2), 0),
+    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 3), f32x4.extract_lane(b, 3), 0),
+  );
+}
+
+/** Each lane's result depends on that lane alone, however the elements fall into vectors. @inline */
+function mendLargeAngles(opcode: Opcode, angle: v128, fast: v128): v128 {
+  const large = f32x4.gt(f32x4.abs(angle), f32x4.splat(LARGEST_FAST_ANGLE));
+  return v128.any_true(large) ? choose(large, byLane(opcode, angle, angle), fast) : fast;
+}
+
+/** Replaces `to` onwards, for `bytes`, with the function of `from` onwards. They may be the same place. */
+function unary(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
+  const zero = f32x4.splat(0);
+  let i: usize = 0;
+  // biome-ignore format: a table, one primitive to a line
+  switch (opcode) {
+    case Opcode.copy: memory.copy(to, from, bytes); break;
+    case Opcode.neg: for (; i < bytes; i += 16) v128.store(to + i, f32x4.neg(v128.load(from + i))); break;
+    case Opcode.abs: for (; i < bytes; i += 16) v128.store(to + i, f32x4.abs(v128.load(from + i))); break;
+    case Opcode.floor: for (; i < bytes; i += 16) v128.store(to + i, f32x4.floor(v128.load(from + i))); break;
+    case Opcode.ceil: for (; i < bytes; i += 16) v128.store(to + i, f32x4.ceil(v128.load(from + i))); break;
+    case Opcode.round: for (; i < bytes; i += 16) v128.store(to + i, f32x4.nearest(v128.load(from + i))); break;
+    case Opcode.trunc: for (; i < bytes; i += 16) v128.store(to + i, f32x4.trunc(v128.load(from + i))); break;
+    case Opcode.sqrt: for (; i < bytes; i += 16) v128.store(to + i, f32x4.sqrt(v128.load(from + i))); break;
+    case Opcode.rsqrt: for (; i < bytes; i += 16) v128.store(to + i, rsqrt(v128.load(from + i))); break;
+    case Opcode.sign: for (; i < bytes; i += 16) v128.store(to + i, sign(v128.load(from + i), zero)); break;
+    case Opcode.relu: for (; i < bytes; i += 16) v128.store(to + i, f32x4.pmax(v128.load(from + i), zero)); break;
+    case Opcode.exp: for (; i < bytes; i += 16) v128.store(to + i, exp(v128.load(from + i))); break;
+    case Opcode.expm1: for (; i < bytes; i += 16) v128.store(to + i, expm1(v128.load(from + i))); break;
+    case Opcode.log: for (; i < bytes; i += 16) v128.store(to + i, log(v128.load(from + i))); break;
+    case Opcode.log1p: for (; i < bytes; i += 16) v128.store(to + i, log1p(v128.load(from + i))); break;
+    case Opcode.tanh: for (; i < bytes; i += 16) v128.store(to + i, tanh(v128.load(from + i))); break;
+    case Opcode.erf: for (; i < bytes; i += 16) v128.store(to + i, erf(v128.load(from + i))); break;
+    case Opcode.sigmoid: for (; i < bytes; i += 16) v128.store(to + i, sigmoid(v128.load(from + i))); break;
+    case Opcode.gelu: for (; i < bytes; i += 16) v128.store(to + i, gelu(v128.load(from + i))); break;
+    case Opcode.geluTanh: for (; i < bytes; i += 16) v128.store(to + i, geluTanh(v128.load(from + i))); break;
+    case Opcode.silu: for (; i < bytes; i += 16) v128.store(to + i, silu(v128.load(from + i))); break;
+    case Opcode.hardswish: for (; i < bytes; i += 16) v128.store(to + i, hardswish(v128.load(from + i))); break;
+    case Opcode.sin: for (; i < bytes; i += 16) v128.store(to + i, anySin(v128.load(from + i))); break;
+    case Opcode.cos: for (; i < bytes; i += 16) v128.store(to + i, anyCos(v128.load(from + i))); break;
+    default: for (; i < bytes; i += 16) v128.store(to + i, byLane(opcode, v128.load(from + i), zero));
+  }
+}
+
+/** @inline */
+function rsqrt(x: v128): v128 {
+  return f32x4.div(f32x4.splat(1), f32x4.sqrt(x));
+}
+
+/** @inline */
+function sign(x: v128, zero: v128): v128 {
+  return f32x4.convert_i32x4_s(i32x4.sub(f32x4.lt(x, zero), f32x4.gt(x, zero)));
+}
+
+/** @inline */
+function anySin(x: v128): v128 {
+  return mendLargeAngles(Opcode.sin, x, sin(x));
+}
+
+/** @inline */
+function anyCos(x: v128): v128 {
+  return mendLargeAngles(Opcode.cos, x, cos(x));
+}
+
+/** `opcode` is a constant wherever this is inlined, so one branch is left. @inline */
+function combine(opcode: Opcode, a: v128, b: v128): v128 {
+  if (opcode === Opcode.add) return f32x4.add(a, b);
+  if (opcode === Opcode.sub) return f32x4.sub(a, b);
+  if (opcode === Opcode.mul) return f32x4.mul(a, b);
+  if (opcode === Opcode.div) return f32x4.div(a, b);
+  // `pmax` passes on a NaN in its first operand. One in the second sets every bit, which is a NaN too.
+  if (opcode === Opcode.maximum) return v128.or(f32x4.pmax(a, b), f32x4.ne(b, b));
+  if (opcode === Opcode.minimum) return v128.or(f32x4.pmin(a, b), f32x4.ne(b, b));
+  if (opcode === Opcode.eq) return oneWhere(f32x4.eq(a, b));
+  if (opcode === Opcode.ne) return oneWhere(f32x4.ne(a, b));
+  if (opcode === Opcode.lt) return oneWhere(f32x4.lt(a, b));
+  if (opcode === Opcode.le) return oneWhere(f32x4.le(a, b));
+  if (opcode === Opcode.gate) return v128.andnot(a, f32x4.le(b, f32x4.splat(0)));
+  return byLane(opcode, a, b);
+}
+
+/** @inline */
+function binaryLoop(opcode: Opcode, a: Register, b: Register, start: usize, end: usize): void {
+  const aStep = a.step;
+  const bStep = b.step;
+  for (let to = start, left = a.address, right = b.address; to < end; to += 16, left += aStep, right += bStep) {
+    v128.store(to, combine(opcode, v128.load(left), v128.load(right)));
+  }
+}
+
+function binary(opcode: Opcode, a: Register, b: Register, to: usize, end: usize): void {
+  // biome-ignore format: a table, one primitive to a line
+  switch (opcode) {
+    case Opcode.add: binaryLoop(Opcode.add, a, b, to, end); break;
+    case Opcode.sub: binaryLoop(Opcode.sub, a, b, to, end); break;
+    case Opcode.mul: case Opcode.bitwiseAnd: binaryLoop(Opcode.mul, a, b, to, end); break;
+    case Opcode.div: binaryLoop(Opcode.div, a, b, to, end); break;
+    case Opcode.maximum: case Opcode.bitwiseOr: binaryLoop(Opcode.maximum, a, b, to, end); break;
+    case Opcode.minimum: binaryLoop(Opcode.minimum, a, b, to, end); break;
+    case Opcode.eq: binaryLoop(Opcode.eq, a, b, to, end); break;
+    case Opcode.ne: case Opcode.bitwiseXor: binaryLoop(Opcode.ne, a, b, to, end); break;
+    case Opcode.lt: binaryLoop(Opcode.lt, a, b, to, end); break;
+    case Opcode.le: binaryLoop(Opcode.le, a, b, to, end); break;
+    case Opcode.gate: binaryLoop(Opcode.gate, a, b, to, end); break;
+    default:
+      for (let i: usize = 0; to < end; to += 16, i++) {
+        v128.store(to, byLane(opcode, v128.load(a.address + i * a.step), v128.load(b.address + i * b.step)));
+      }
+  }
+}
+
+function ternary(opcode: Opcode, a: Register, b: Register, c: Register, start: usize, end: usize): void {
+  const aStep = a.step;
+  const bStep = b.step;
+  const cStep = c.step;
+  for (let to = start, i = a.address, j = b.address, k = c.address; to < end; to += 16) {
+    const x = v128.load(i);
+    const y = v128.load(j);
+    const z = v128.load(k);
+    if (opcode === Opcode.where) v128.store(to, choose(f32x4.ne(x, f32x4.splat(0)), y, z));
+    else v128.store(to, v128.or(clamp(x, y, z), v128.or(f32x4.ne(y, y), f32x4.ne(z, z))));
+    i += aStep;
+    j += bStep;
+    k += cStep;
+  }
+}
+
+/** Writes `bytes`, a multiple of 16, at `to`, which may be where an operand with a step is. */
+export function evaluateVectors(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, bytes: usize): void {
+  if (opcode >= Opcode.where) ternary(opcode, a, b, c, to, to + bytes);
+  else if (opcode >= Opcode.add) binary(opcode, a, b, to, to + bytes);
+  else if (a.step) unary(opcode, a.address, to, bytes);
+  else {
+    unary(opcode, a.address, to, 16);
+    for (let i: usize = 16; i < bytes; i += 16) v128.store(to + i, v128.load(to));
+  }
+}
+
+/** Applies a function of one operand to exactly `count` floats, in place. `spare` is 16 bytes of scratch. */
+export function unaryRow(opcode: Opcode, row: usize, count: i32, spare: usize): void {
+  const whole = (<usize>(count & ~3)) << 2;
+  unary(opcode, row, row, whole);
+  if (!(count & 3)) return;
+  unary(opcode, row + whole, spare, 16);
+  storeLanes(row + whole, v128.load(spare), count & 3);
+}

@@ -1,0 +1,101 @@
+// Between the host and a device.
+
+import type { Backend } from "../core/backend.js";
+import { type DType, ITEM_SIZE, type Scalar } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import { framed } from "../core/frame.js";
+import { bytesOf, fromStored, type HostTensor, storedArrayType, toStored } from "../core/host-array.js";
+import { isContiguous } from "../core/layout.js";
+import { mode, untraced, withoutGradients } from "../core/mode.js";
+import { checkLimits, formatShape, numel, type Shape } from "../core/shape.js";
+import { allocate, type Spec, type Value } from "../core/value.js";
+import { clone, contiguous } from "./copy.js";
+
+export { scalar } from "./copy.js";
+
+/** Enough for any shape, or list of pads or scales. */
+const MOST_KNOWN_ELEMENTS = 32;
+
+function checkCount(shape: Shape, count: number): void {
+  checkLimits("tensor", shape);
+  if (count !== numel(shape)) fail("SHAPE", `tensor: ${count} elements do not fill ${formatShape(shape)}`);
+}
+
+function upload(backend: Backend, spec: Spec, bytes: Uint8Array): Value {
+  checkCount(spec.shape, bytes.length / ITEM_SIZE[spec.dtype]);
+  const value = allocate(backend, spec);
+  backend.write(value.storage, 0, bytes);
+  return value;
+}
+
+/** A value from its stored bytes, little-endian. */
+export function fromBytes(backend: Backend, spec: Spec, bytes: Uint8Array): Value {
+  const value = upload(backend, spec, bytes);
+  if (!mode.tracer) return value;
+  // A replay starts from these elements again, whatever the traced code goes on to write.
+  value.storage.constant = true;
+  return mode.tracer.foldsConstants ? value : clone(value);
+}
+
+/** A value from row-major elements, converted as by a cast. */
+export function fromHost(backend: Backend, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): Value {
+  if (mode.tracer?.foldsConstants) return constant(backend, dtype, shape, elements);
+  return fromBytes(backend, { dtype, shape }, bytesOf(toStored(dtype, elements)));
+}
+
+/** A value that is never written. A small one stays on the host until a kernel needs it. */
+export function constant(backend: Backend, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): Value {
+  const stored = toStored(dtype, elements);
+  checkCount(shape, stored.length);
+  const isSmall = stored.length <= MOST_KNOWN_ELEMENTS;
+  const value = isSmall ? allocate(backend, { dtype, shape }) : upload(backend, { dtype, shape }, bytesOf(stored));
+  if (isSmall)
+    value.storage.known = { dtype, elements: fromStored(dtype, stored === elements ? stored.slice() : stored) };
+  value.storage.constant = true;
+  return value;
+}
+
+/** Fills `into` with the stored bytes of `value`, in row-major order. */
+export function readInto(who: string, value: Value, into: Uint8Array): void {
+  if (value.backend.disposed) fail("DISPOSED", `${who}: the tensor's device was disposed`);
+  if (into.length === 0) return;
+  if (!value.storage.constant) mode.tracer?.reveal(who, value);
+  if (isContiguous(value)) value.backend.read(value, into);
+  else
+    framed(() =>
+      value.backend.read(
+        untraced(() => withoutGradients(() => contiguous(value))),
+        into,
+      ),
+    );
+}
+
+export function toBytes(who: string, value: Value): Uint8Array<ArrayBuffer> {
+  const bytes = new Uint8Array(value.numel * ITEM_SIZE[value.dtype]);
+  readInto(who, value, bytes);
+  return bytes;
+}
+
+/** A row-major copy. */
+export function toHost(who: string, value: Value): HostTensor {
+  const { dtype, shape } = value;
+  const stored = new (storedArrayType(dtype))(value.numel);
+  readInto(who, value, bytesOf(stored));
+  return { dtype, shape, data: fromStored(dtype, stored) };
+}
+
+/** The elements as numbers. Integers past 2^53 are rounded, which suits sizes and "to the end" sentinels. */
+export function toNumbers(who: string, value: Value): number[] {
+  const { known } = value.storage;
+  const isKnown = known?.dtype === value.dtype && isContiguous(value);
+  const elements = isKnown ? known.elements : toHost(who, value).data;
+  const first = isKnown ? value.offset : 0;
+  const numbers: number[] = [];
+  for (let i = 0, count = value.numel; i < count; i++) numbers.push(Number(elements[first + i]));
+  return numbers;
+}
+
+/** A copy on another device, with no history. */
+export function toBackend(who: string, value: Value, backend: Backend): Value {
+  return fromBytes(backend, { dtype: value.dtype, shape: value.shape }, toBytes(who, value));
+}

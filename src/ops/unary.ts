@@ -1,0 +1,140 @@
+// Rounding, roots, powers and the transcendental functions.
+
+import { isFloat } from "../core/dtype.js";
+import { OUTPUT } from "../core/op.js";
+import { Value } from "../core/value.js";
+import { add, div, mul, neg, reciprocal, square, sub, zeroGradient } from "./arithmetic.js";
+import { eq, ge, logicalAnd, where } from "./compare.js";
+import { applyElementwise, type ElementwiseOp, elementwiseOp, type Operand } from "./elementwise.js";
+
+/** A float function whose gradient is written in terms of its input. */
+export function byInput(name: string, rule: (grad: Value, x: Value) => Value): ElementwiseOp {
+  return elementwiseOp(name, {
+    domain: "float",
+    saves: [[0]],
+    gradient: ({ grad, inputs }) => [rule(grad, inputs[0])],
+  });
+}
+
+/** A float function whose gradient is written in terms of its output. */
+export function byOutput(name: string, rule: (grad: Value, y: Value) => Value): ElementwiseOp {
+  return elementwiseOp(name, {
+    domain: "float",
+    saves: [[OUTPUT]],
+    gradient: ({ grad, output }) => [rule(grad, output)],
+  });
+}
+
+function stepFunction(name: string): ElementwiseOp {
+  return elementwiseOp(name, { domain: "any", gradient: zeroGradient });
+}
+
+export const absOp = /* @__PURE__ */ elementwiseOp("abs", {
+  domain: "number",
+  saves: [[0]],
+  gradient: ({ grad, inputs: [x] }) => [mul(grad, sign(x))],
+});
+export const signOp = /* @__PURE__ */ stepFunction("sign");
+export const floorOp = /* @__PURE__ */ stepFunction("floor");
+export const ceilOp = /* @__PURE__ */ stepFunction("ceil");
+export const roundOp = /* @__PURE__ */ stepFunction("round");
+export const truncOp = /* @__PURE__ */ stepFunction("trunc");
+
+export const sqrtOp = /* @__PURE__ */ byOutput("sqrt", (grad, y) => div(grad, mul(y, 2)));
+export const rsqrtOp = /* @__PURE__ */ byOutput("rsqrt", (grad, y) => mul(mul(grad, -0.5), mul(square(y), y)));
+export const expOp = /* @__PURE__ */ byOutput("exp", (grad, y) => mul(grad, y));
+export const expm1Op = /* @__PURE__ */ byOutput("expm1", (grad, y) => mul(grad, add(y, 1)));
+export const logOp = /* @__PURE__ */ byInput("log", (grad, x) => div(grad, x));
+export const log1pOp = /* @__PURE__ */ byInput("log1p", (grad, x) => div(grad, add(x, 1)));
+export const log2Op = /* @__PURE__ */ byInput("log2", (grad, x) => div(grad, mul(x, Math.LN2)));
+export const log10Op = /* @__PURE__ */ byInput("log10", (grad, x) => div(grad, mul(x, Math.LN10)));
+export const sinOp = /* @__PURE__ */ byInput("sin", (grad, x) => mul(grad, cos(x)));
+export const cosOp = /* @__PURE__ */ byInput("cos", (grad, x) => mul(grad, neg(sin(x))));
+export const tanOp = /* @__PURE__ */ byOutput("tan", (grad, y) => mul(grad, add(square(y), 1)));
+export const asinOp = /* @__PURE__ */ byInput("asin", (grad, x) => mul(grad, rsqrt(sub(1, square(x)))));
+export const acosOp = /* @__PURE__ */ byInput("acos", (grad, x) => mul(neg(grad), rsqrt(sub(1, square(x)))));
+export const atanOp = /* @__PURE__ */ byInput("atan", (grad, x) => div(grad, add(square(x), 1)));
+export const sinhOp = /* @__PURE__ */ byInput("sinh", (grad, x) => mul(grad, cosh(x)));
+export const coshOp = /* @__PURE__ */ byInput("cosh", (grad, x) => mul(grad, sinh(x)));
+export const tanhOp = /* @__PURE__ */ byOutput("tanh", (grad, y) => mul(grad, sub(1, square(y))));
+export const asinhOp = /* @__PURE__ */ byInput("asinh", (grad, x) => mul(grad, rsqrt(add(square(x), 1))));
+export const acoshOp = /* @__PURE__ */ byInput("acosh", (grad, x) => mul(grad, rsqrt(sub(square(x), 1))));
+export const atanhOp = /* @__PURE__ */ byInput("atanh", (grad, x) => div(grad, sub(1, square(x))));
+export const erfOp = /* @__PURE__ */ byInput("erf", (grad, x) =>
+  mul(mul(grad, 2 / Math.sqrt(Math.PI)), exp(neg(square(x)))),
+);
+
+export const abs = (x: Value): Value => applyElementwise(absOp, x);
+export const sign = (x: Value): Value => applyElementwise(signOp, x);
+export const floor = (x: Value): Value => applyElementwise(floorOp, x);
+export const ceil = (x: Value): Value => applyElementwise(ceilOp, x);
+/** Halves go to the even neighbour. */
+export const round = (x: Value): Value => applyElementwise(roundOp, x);
+export const trunc = (x: Value): Value => applyElementwise(truncOp, x);
+export const sqrt = (x: Value): Value => applyElementwise(sqrtOp, x);
+export const rsqrt = (x: Value): Value => applyElementwise(rsqrtOp, x);
+export const exp = (x: Value): Value => applyElementwise(expOp, x);
+export const expm1 = (x: Value): Value => applyElementwise(expm1Op, x);
+export const log = (x: Value): Value => applyElementwise(logOp, x);
+export const log1p = (x: Value): Value => applyElementwise(log1pOp, x);
+export const log2 = (x: Value): Value => applyElementwise(log2Op, x);
+export const log10 = (x: Value): Value => applyElementwise(log10Op, x);
+export const sin = (x: Value): Value => applyElementwise(sinOp, x);
+export const cos = (x: Value): Value => applyElementwise(cosOp, x);
+export const tan = (x: Value): Value => applyElementwise(tanOp, x);
+export const asin = (x: Value): Value => applyElementwise(asinOp, x);
+export const acos = (x: Value): Value => applyElementwise(acosOp, x);
+export const atan = (x: Value): Value => applyElementwise(atanOp, x);
+export const sinh = (x: Value): Value => applyElementwise(sinhOp, x);
+export const cosh = (x: Value): Value => applyElementwise(coshOp, x);
+export const tanh = (x: Value): Value => applyElementwise(tanhOp, x);
+export const asinh = (x: Value): Value => applyElementwise(asinhOp, x);
+export const acosh = (x: Value): Value => applyElementwise(acoshOp, x);
+export const atanh = (x: Value): Value => applyElementwise(atanhOp, x);
+export const erf = (x: Value): Value => applyElementwise(erfOp, x);
+
+export const powOp = /* @__PURE__ */ elementwiseOp("pow", {
+  domain: "number",
+  saves: [
+    [0, 1],
+    [0, 1, OUTPUT],
+  ],
+  // The formulas give 0 times infinity at a base or exponent of zero, where the function is flat.
+  gradient: ({ grad, inputs: [base, exponent], output }) => [
+    () => where(eq(exponent, 0), 0, mul(mul(grad, exponent), pow(base, sub(exponent, 1)))),
+    () => where(logicalAnd(eq(base, 0), ge(exponent, 0)), 0, mul(grad, mul(output, log(base)))),
+  ],
+});
+
+/** The general power goes element by element, so the usual exponents take vector ops instead. */
+const USUAL_POWERS = /* @__PURE__ */ new Map<unknown, (x: Value) => Value>([
+  [2, square],
+  [3, (x) => mul(square(x), x)],
+  [0.5, sqrt],
+  [-0.5, rsqrt],
+  [-1, reciprocal],
+  [-2, (x) => reciprocal(square(x))],
+]);
+
+export function pow(base: Operand, exponent: Operand): Value {
+  if (base instanceof Value && isFloat(base.dtype)) {
+    const isLiteral = exponent instanceof Value && exponent.rank <= base.rank && exponent.dtype === base.dtype;
+    const usual = USUAL_POWERS.get(isLiteral ? exponent.literal : exponent);
+    if (usual) return usual(base);
+  }
+  return applyElementwise(powOp, base, exponent);
+}
+
+export const atan2Op = /* @__PURE__ */ elementwiseOp("atan2", {
+  domain: "float",
+  saves: [
+    [0, 1],
+    [0, 1],
+  ],
+  gradient({ grad, inputs: [y, x] }) {
+    const scaled = div(grad, add(square(y), square(x)));
+    return [() => mul(scaled, x), () => mul(scaled, neg(y))];
+  },
+});
+
+export const atan2 = (y: Operand, x: Operand): Value => applyElementwise(atan2Op, y, x);

@@ -1,0 +1,153 @@
+import type { Executable, Program } from "../core/backend.js";
+import { Device, type DeviceInfo, type MemoryStats } from "../core/device.js";
+import { ITEM_SIZE } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import type { Inputs, Node, Op } from "../core/op.js";
+import type { Storage } from "../core/storage.js";
+import type { Value } from "../core/value.js";
+import { SharedArena } from "./arena.js";
+import { primitiveBinding } from "./bindings/elementwise.js";
+import { allBindings } from "./bindings/index.js";
+import type { Block } from "./block.js";
+import { WasmExecutable } from "./executable.js";
+import type { KernelExports } from "./exports.js";
+import { Heap } from "./heap.js";
+import { prepareOnHost } from "./host-fallback.js";
+import { probeInt8Dot } from "./int8-dot.js";
+import { createMemory, hasRelaxedSimd, instantiate, type KernelBuild, kernelModule } from "./load.js";
+import { Machine } from "./machine.js";
+import { PlannedSteps } from "./planned-steps.js";
+import { PreparedCache } from "./prepared.js";
+import type { Binding, Settings, Steps, StepTarget } from "./steps.js";
+import { defaultThreads, obstacleToThreads, startWorker } from "./workers.js";
+
+export interface WasmOptions {
+  readonly threads?: number;
+  readonly maxMemory: number;
+  readonly winograd: boolean;
+  readonly kernels?: KernelBuild;
+  readonly workerUrl?: string | URL;
+}
+
+/** What a disposed device lets go of, so that its memory can be collected while its tensors are still about. */
+interface Parts {
+  readonly machine: Machine;
+  readonly arena: SharedArena;
+  readonly prepared: PreparedCache;
+}
+
+/** Ends the workers of a device that nobody can reach, since they would hold its memory for ever. */
+const forgottenDevices = /* @__PURE__ */ new FinalizationRegistry((kernels: KernelExports) => kernels.stopWorkers());
+
+export class WasmBackend implements StepTarget {
+  readonly device: Device = new Device(this);
+  info: DeviceInfo;
+  settings: Settings;
+  tensors = 0;
+  #parts: Parts | undefined;
+  readonly #bindings = new Map<Op, Binding>(allBindings().map((binding) => [binding.op, binding]));
+
+  constructor(options: WasmOptions) {
+    const notes: string[] = [];
+    const build = options.kernels ?? (hasRelaxedSimd() ? "relaxed-simd" : "simd");
+    if (build === "simd" && !options.kernels) {
+      notes.push("Plain SIMD: this engine has no relaxed SIMD. Node 22, Chrome 114 and later do.");
+    }
+    const obstacle = options.threads === 1 ? undefined : obstacleToThreads();
+    if (obstacle) notes.push(obstacle);
+    const wantedThreads = obstacle ? 1 : (options.threads ?? defaultThreads());
+
+    const { memory, shared, pageLimit } = createMemory(options.maxMemory, wantedThreads > 1, notes);
+    const module = kernelModule(build, shared);
+    const kernels = instantiate(module, memory);
+    const threads = shared ? wantedThreads : 1;
+    const startWorkers = (): void => {
+      forgottenDevices.register(this, kernels, this);
+      const onFailure = workerFailureHandler(new WeakRef(this));
+      for (let thread = 1; thread < threads; thread++)
+        startWorker({ module, memory, thread }, options.workerUrl, onFailure);
+    };
+
+    const machine = new Machine(this, new Heap(memory, kernels, pageLimit), kernels, startWorkers);
+    this.#parts = { machine, arena: new SharedArena(machine.heap), prepared: new PreparedCache(machine) };
+    this.info = { kernels: build, int8Dot: false, threads, notes };
+    this.settings = { threads, relaxed: build === "relaxed-simd", winograd: options.winograd, int8Dot: 0 };
+    this.settings = { ...this.settings, int8Dot: probeInt8Dot(machine, this.settings.relaxed, notes) };
+    this.info = Object.freeze({ ...this.info, int8Dot: this.settings.int8Dot !== 0 });
+  }
+
+  get disposed(): boolean {
+    return this.#parts === undefined;
+  }
+
+  get #live(): Parts {
+    return this.#parts ?? fail("DISPOSED", "the device was disposed");
+  }
+
+  free(storage: Storage): void {
+    this.#parts?.machine.free(storage.memory as Block);
+  }
+
+  write(storage: Storage, offset: number, bytes: Uint8Array): void {
+    const { machine } = this.#live;
+    const { address } = machine.blockOf(storage);
+    machine.heap.bytes.set(bytes, address + offset);
+  }
+
+  read(value: Value, into: Uint8Array): void {
+    const { machine } = this.#live;
+    const start = machine.blockOf(value.storage).address + value.offset * ITEM_SIZE[value.dtype];
+    into.set(machine.heap.bytes.subarray(start, start + into.length));
+  }
+
+  #bindingOf(op: Op): Binding | undefined {
+    if (op.elementwise && !this.#bindings.has(op)) this.#bindings.set(op, primitiveBinding(op));
+    return this.#bindings.get(op);
+  }
+
+  supports(op: Op, inputs: Inputs, attrs: unknown): boolean {
+    const binding = this.#bindingOf(op);
+    return binding !== undefined && (binding.supports?.(inputs, attrs) ?? true);
+  }
+
+  prepare(steps: Steps, node: Node): void {
+    if (node.outputs.every(isEmpty)) return;
+    if (node.op.host && !this.supports(node.op, node.inputs, node.attrs)) prepareOnHost(steps, node);
+    else (this.#bindingOf(node.op) as Binding).prepare(steps, node);
+  }
+
+  run(node: Node): void {
+    this.#live.machine.runNow((steps) => this.prepare(steps, node), node);
+  }
+
+  compile(program: Program): Executable {
+    const { machine, arena, prepared } = this.#live;
+    return new WasmExecutable(machine, arena, program, new PlannedSteps(this, machine, prepared, program));
+  }
+
+  memory(): MemoryStats {
+    const { liveBytes, peakBytes, reservedBytes } = this.#live.machine.heap;
+    return { liveBytes, peakBytes, reservedBytes, tensors: this.tensors };
+  }
+
+  dispose(): void {
+    this.#parts?.machine.stop();
+    this.#parts = undefined;
+    forgottenDevices.unregister(this);
+  }
+}
+
+function isEmpty(value: Value): boolean {
+  return value.numel === 0;
+}
+
+/** A running worker keeps its handlers alive, so they must not keep the device alive in turn. */
+function workerFailureHandler(reference: WeakRef<WasmBackend>): (why: string) => void {
+  return (why) => {
+    const backend = reference.deref();
+    if (!backend) return;
+    const note = `A worker did not start (${why}). If blob: workers are forbidden, serve lanewise/worker.js and pass it as workerUrl.`;
+    const { threads, notes } = backend.info;
+    backend.info = Object.freeze({ ...backend.info, threads: threads - 1, notes: [...new Set([...notes, note])] });
+  };
+}

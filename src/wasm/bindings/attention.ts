@@ -1,0 +1,3 @@
+import type { Binding } from "../steps.js";
+
+export const attentionBindings: readonly Binding[] = [];

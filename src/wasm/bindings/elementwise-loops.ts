@@ -1,0 +1,58 @@
+// How the elementwise kernel walks its operands: which dimensions become columns and rows, and how blocks are cut.
+
+import { broadcastStrides, isContiguous, mergeDims, physicalOrder } from "../../core/layout.js";
+import type { Value } from "../../core/value.js";
+import { BLOCK_ELEMENTS } from "../generated/kernels.js";
+
+/** Innermost first: the columns, the rows, then any outer dimensions. Strides are by operand, in elements. */
+export interface Loops {
+  readonly sizes: readonly number[];
+  readonly strides: readonly (readonly number[])[];
+  readonly blockRows: number;
+  readonly blockColumns: number;
+}
+
+/** From this many columns on, a row's own cost is small and its operands are read where they lie. */
+const LONG_ROW = 256;
+
+/** A transposed operand is read in squares of this side: two cache lines each way. */
+const TRANSPOSE_SIDE = 32;
+
+const FLAT = [1, 0];
+const UNIFORM = [0, 0];
+
+/** The commonest case, without the general one's arrays. */
+function flatLoops(operands: readonly Value[], count: number): Loops | undefined {
+  const strides: number[][] = [];
+  for (const operand of operands) {
+    const size = operand.numel;
+    if (size !== 1 && (size !== count || !isContiguous(operand))) return undefined;
+    strides.push(size === count ? FLAT : UNIFORM);
+  }
+  return { sizes: [count, 1], strides, blockRows: 1, blockColumns: BLOCK_ELEMENTS };
+}
+
+/** The last operand is the output, which is written in its physical order. */
+export function planLoops(operands: readonly Value[]): Loops {
+  const output = operands[operands.length - 1];
+  const flat = flatLoops(operands, output.numel);
+  if (flat) return flat;
+
+  const broadcast = operands.map((operand) => broadcastStrides(operand, output.shape));
+  const { sizes, strides } = mergeDims(output.shape, broadcast, physicalOrder(output));
+  for (const list of [sizes, ...strides]) {
+    list.reverse();
+    if (list.length < 2) list.push(list === sizes ? 1 : 0);
+  }
+
+  // The rows go along the dimension in which a transposed input is contiguous.
+  const rowDim = strides.find((list) => list[0] > 1 && list.includes(1))?.indexOf(1);
+  if (rowDim === undefined) {
+    const blockColumns = Math.min(sizes[0], BLOCK_ELEMENTS);
+    const blockRows = blockColumns >= LONG_ROW ? 1 : Math.floor(BLOCK_ELEMENTS / blockColumns) & ~3;
+    return { sizes, strides, blockRows, blockColumns };
+  }
+  for (const list of [sizes, ...strides]) list.splice(1, 0, ...list.splice(rowDim, 1));
+  const blockColumns = Math.min(sizes[0], Math.floor(BLOCK_ELEMENTS / Math.min(sizes[1], TRANSPOSE_SIDE)));
+  return { sizes, strides, blockRows: Math.floor(BLOCK_ELEMENTS / blockColumns), blockColumns };
+}

@@ -1,0 +1,34 @@
+import type { Binding } from "../steps.js";
+import { attentionBindings } from "./attention.js";
+import { convBindings } from "./conv.js";
+import { elementwiseBindings } from "./elementwise.js";
+import { indexingBindings } from "./indexing.js";
+import { matmulBindings } from "./matmul.js";
+import { normBindings } from "./norm.js";
+import { optimizerBindings } from "./optimizer.js";
+import { poolBindings } from "./pool.js";
+import { quantBindings } from "./quant.js";
+import { randomBindings } from "./random.js";
+import { reduceBindings } from "./reduce.js";
+import { resampleBindings } from "./resample.js";
+import { scanBindings } from "./scan.js";
+import { softmaxBindings } from "./softmax.js";
+
+export function allBindings(): readonly Binding[] {
+  return [
+    ...attentionBindings,
+    ...convBindings,
+    ...elementwiseBindings,
+    ...indexingBindings,
+    ...matmulBindings,
+    ...normBindings,
+    ...optimizerBindings,
+    ...poolBindings,
+    ...quantBindings,
+    ...randomBindings,
+    ...reduceBindings,
+    ...resampleBindings,
+    ...scanBindings,
+    ...softmaxBindings,
+  ];
+}

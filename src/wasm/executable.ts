@@ -1,0 +1,84 @@
+import type { Executable, Program, Run } from "../core/backend.js";
+import { Counted } from "../core/counted.js";
+import { fail, locate } from "../core/errors.js";
+import type { Storage } from "../core/storage.js";
+import { mostLiveBytes, placeInArena, type SharedArena } from "./arena.js";
+import type { Machine } from "./machine.js";
+import type { PlannedSteps } from "./planned-steps.js";
+
+/** A program's steps and its arena's layout. A run enters wasm once for each stretch between host calls. */
+export class WasmExecutable extends Counted implements Executable {
+  readonly arenaBytes: number;
+  /** The run whose addresses the regions hold. */
+  #linkedFor: Run | undefined;
+
+  constructor(
+    private readonly machine: Machine,
+    private readonly arena: SharedArena,
+    private readonly program: Program,
+    private readonly steps: PlannedSteps,
+  ) {
+    super();
+    try {
+      steps.prepareAll();
+    } catch (error) {
+      this.release();
+      throw error;
+    }
+    this.arenaBytes = placeInArena(steps.arenaRegions);
+  }
+
+  get liveBytes(): number {
+    return mostLiveBytes(this.steps.arenaRegions, this.program.nodes.length);
+  }
+
+  start(bound: readonly Storage[]): Run {
+    for (const prepared of this.steps.preparations) prepared.refresh();
+    const addresses = bound.map((storage) => {
+      const block = this.machine.blockOf(storage);
+      // A paused run must find it where it was.
+      block.pinned = true;
+      return block.address;
+    });
+    const lease = this.arena.take(this.arenaBytes + 4 * this.steps.length);
+    this.retain();
+    let done = 0;
+    const run: Run = {
+      advance: (end) => {
+        if (this.#linkedFor !== run) this.#link(lease.address, addresses);
+        this.#linkedFor = run;
+        this.#execute(done, end);
+        done = end;
+      },
+      close: () => {
+        this.arena.giveBack(lease);
+        this.release();
+      },
+    };
+    return run;
+  }
+
+  /** The code itself goes after the values. */
+  #link(base: number, addresses: readonly number[]): void {
+    const { steps } = this;
+    for (const region of steps.arenaRegions) region.address = base + region.offset;
+    for (let i = 0; i < addresses.length; i++) steps.parameterRegions[i].address = addresses[i];
+    steps.self.address = base + this.arenaBytes;
+    steps.linkInto(this.machine.heap.words);
+  }
+
+  #execute(first: number, end: number): void {
+    const { steps, machine } = this;
+    const { firstWords, firstCalls } = steps;
+    if (machine.stopped) fail("DISPOSED", "the device was disposed");
+    const faulted = machine.execute(steps, firstWords[first], firstWords[end], firstCalls[first], firstCalls[end]);
+    if (faulted < 0) return;
+    const node = this.program.nodes[firstWords.findLastIndex((word) => word <= faulted)];
+    throw locate(machine.fault(node), node.place);
+  }
+
+  protected free(): void {
+    for (const resource of this.steps.held) resource.release();
+    this.arena.trim();
+  }
+}

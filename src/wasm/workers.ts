@@ -1,0 +1,41 @@
+import type { WorkerStart } from "./exports.js";
+import { WORKER_SOURCE } from "./generated/worker-source.js";
+
+const MOST_DEFAULT_THREADS = 8;
+
+function nodeBuiltins(): NodeJS.Process["getBuiltinModule"] | undefined {
+  return globalThis.process?.getBuiltinModule;
+}
+
+export function defaultThreads(): number {
+  const cores = nodeBuiltins()?.("node:os").availableParallelism() ?? globalThis.navigator?.hardwareConcurrency;
+  return Math.min(cores || 1, MOST_DEFAULT_THREADS);
+}
+
+/** Why there can be only one thread here, if that is so. */
+export function obstacleToThreads(): string | undefined {
+  if (nodeBuiltins()) return undefined;
+  if (typeof Worker === "undefined") return "One thread: this runtime has no workers.";
+  if (globalThis.crossOriginIsolated) return undefined;
+  const headers = "Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp";
+  return `One thread: the page is not cross-origin isolated. Serve it with the headers ${headers}.`;
+}
+
+/** Starts a worker that serves tiles until `stopWorkers`. It never keeps a process alive. */
+export function startWorker(start: WorkerStart, url: string | URL | undefined, onFailure: (why: string) => void): void {
+  try {
+    const threads = nodeBuiltins()?.("node:worker_threads");
+    if (threads) {
+      const source = url ?? new URL(`data:text/javascript,${encodeURIComponent(WORKER_SOURCE)}`);
+      new threads.Worker(source, { workerData: start, execArgv: [] })
+        .on("error", (error) => onFailure(`${error}`))
+        .unref();
+      return;
+    }
+    const worker = new Worker(url ?? URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" })));
+    worker.onerror = (event: ErrorEvent): void => onFailure(event.message ?? "its script was blocked or not found");
+    worker.postMessage(start);
+  } catch (error) {
+    onFailure(`${error}`);
+  }
+}
