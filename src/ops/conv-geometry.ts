@@ -18,7 +18,7 @@ export interface ConvGeometry {
 }
 
 /** One size for all the spatial dimensions, or one for each. */
-type Sizes = number | readonly number[];
+export type Sizes = number | readonly number[];
 
 export interface ConvSettings {
   readonly stride?: Sizes;
@@ -66,7 +66,7 @@ export function resolveTransposedGeometry(who: string, kernel: Shape, settings: 
   return { ...geometry, padAfter: geometry.padAfter.map((pad, dim) => pad - extra[dim]) };
 }
 
-function sizesFor(who: string, name: string, kernel: Shape, given: Sizes, least: number): number[] {
+export function sizesFor(who: string, name: string, kernel: Shape, given: Sizes, least: number): number[] {
   const sizes: readonly number[] = Array.isArray(given) ? given : kernel.map(() => given);
   if (sizes.length !== kernel.length) {
     fail("ARGUMENT", `${who}: ${name} must be one number or ${kernel.length}, not ${describe(given)}`);

@@ -1,0 +1,68 @@
+import { clamp, storeLanes } from "../simd/lanes";
+import { gelu, geluTanh, hardswish, sigmoid, silu, tanh } from "../simd/math";
+import { bytes } from "./loops";
+
+/** @shared */
+export enum Curve {
+  none,
+  gelu,
+  geluTanh,
+  silu,
+  sigmoid,
+  tanh,
+  hardswish,
+}
+
+/** output = curve(clamp(sum * scale + bias + residual)). The operands that are absent are 0. */
+@unmanaged
+export class Epilogue {
+  output: usize;
+  /** One float for each channel, as in `bias`. */
+  scale: usize;
+  bias: usize;
+  /** Laid out as the output is. */
+  residual: usize;
+  low: f32;
+  high: f32;
+  curve: Curve;
+}
+
+/** The bias of the channels from `channel` on, or 0. @inline */
+export function biasFrom(epilogue: Epilogue, channel: i32): usize {
+  return epilogue.bias ? epilogue.bias + bytes(channel) : 0;
+}
+
+/** The residual of the output at `place`, or 0. @inline */
+export function residualFor(epilogue: Epilogue, place: usize): usize {
+  return epilogue.residual ? epilogue.residual + (place - epilogue.output) : 0;
+}
+
+/** Turns `count` sums, of the channels from `channel` on, into the output at `place`, which may be where they are. */
+export function finishRow(epilogue: Epilogue, sums: usize, place: usize, channel: i32, count: i32): void {
+  const scale = epilogue.scale ? epilogue.scale + bytes(channel) : 0;
+  const bias = biasFrom(epilogue, channel);
+  const residual = residualFor(epilogue, place);
+  const low = f32x4.splat(epilogue.low);
+  const high = f32x4.splat(epilogue.high);
+  for (let at: usize = 0, left = count; left > 0; at += 16, left -= 4) {
+    let x = v128.load(sums + at);
+    if (scale) x = f32x4.mul(x, v128.load(scale + at));
+    if (bias) x = f32x4.add(x, v128.load(bias + at));
+    if (residual) x = f32x4.add(x, v128.load(residual + at));
+    storeLanes(place + at, clamp(x, low, high), left);
+  }
+  if (epilogue.curve !== Curve.none) applyCurve(epilogue.curve, place, count);
+}
+
+export function applyCurve(curve: Curve, place: usize, count: i32): void {
+  for (; count > 0; count -= 4, place += 16) {
+    let x = v128.load(place);
+    if (curve === Curve.gelu) x = gelu(x);
+    else if (curve === Curve.geluTanh) x = geluTanh(x);
+    else if (curve === Curve.silu) x = silu(x);
+    else if (curve === Curve.sigmoid) x = sigmoid(x);
+    else if (curve === Curve.tanh) x = tanh(x);
+    else x = hardswish(x);
+    storeLanes(place, x, count);
+  }
+}

@@ -1,0 +1,137 @@
+// The product of some rows of A and some panels of B, on one thread. Every dense kernel is built on it:
+//
+//   packMatrix(b, depthStride, columnStride, depth, columns, panels, scratch);  // pack.ts; `panels` holds packedBytes
+//   const product = beginProduct(scratch, stripRows);                           // `scratch` holds PRODUCT_SCRATCH
+//   setLeft(product, a, aStride, rows);
+//   setRight(product, panels, depth, columns);
+//   multiply(product, c, cStride, accumulate);
+//
+// Strides are in bytes. The rows of A and C are contiguous, and any size may be 0. Only C's own elements are written.
+// The setters and `multiply` may be repeated in any order, and `packMatrix` may borrow the same scratch in between.
+
+import { ceilDiv } from "../runtime/types";
+import { applyCurve, biasFrom, Curve, Epilogue, finishRow, residualFor } from "./epilogue";
+import { bytes, listed } from "./loops";
+import { copyVectors } from "./rows";
+import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
+
+/** A `Product`, the edge and the strip. @shared */
+export const PRODUCT_SCRATCH: i32 = 17408;
+
+const EDGE_AT: usize = 256;
+export const STRIP_AT: usize = 512;
+
+@unmanaged
+export class Product extends Pass {
+  /** 4, 5 or 8, as `stripRows` in the bindings chooses. It changes the speed and never the result. */
+  stripRows: i32;
+  a: usize;
+  rows: i32;
+  aStride: usize;
+  /** If not 0, a list of each row's offset from `a`, in place of `aStride`. */
+  rowOffsets: usize;
+  /** If not 0, a list of where in a row each run of `runLength` floats starts. */
+  runOffsets: usize;
+  runLength: i32;
+  b: usize;
+  wholeDepth: i32;
+  /** If not 0, the epilogue, and the channel of C's first column. */
+  epilogue: usize;
+  channel: i32;
+}
+
+export function beginProduct(scratch: usize, stripRows: i32): Product {
+  const product = changetype<Product>(scratch);
+  product.edge = scratch + EDGE_AT;
+  product.strip = scratch + STRIP_AT;
+  product.stripRows = stripRows;
+  product.rowOffsets = 0;
+  product.runOffsets = 0;
+  product.epilogue = 0;
+  return product;
+}
+
+/** @inline */
+export function setLeft(product: Product, a: usize, aStride: usize, rows: i32): void {
+  product.a = a;
+  product.aStride = aStride;
+  product.rows = rows;
+}
+
+/** To use only the first part of deeper panels, set `product.panelStride` afterwards. @inline */
+export function setRight(product: Product, panels: usize, depth: i32, columns: i32): void {
+  product.b = panels;
+  product.panelStride = PANEL_STEP * depth;
+  product.wholeDepth = depth;
+  product.columns = columns;
+}
+
+/** C = A @ B, through the epilogue if there is one, or else C += A @ B if `accumulate`. */
+export function multiply(product: Product, c: usize, cStride: usize, accumulate: bool): void {
+  const epilogue = changetype<Epilogue>(product.epilogue);
+  // A scale needs the bare sum, so then the epilogue follows in cache instead of in registers.
+  const inRegisters = product.epilogue !== 0 && !epilogue.scale;
+  const depth = product.wholeDepth;
+  const passDepth = depth > STRIP_DEPTH ? ceilDiv(depth, ceilDiv(depth, STRIP_DEPTH)) : depth;
+  product.cStride = cStride;
+  product.bias = inRegisters ? biasFrom(epilogue, product.channel) : 0;
+  product.clamps = 0;
+  let addend = inRegisters ? residualFor(epilogue, c) : accumulate ? c : 0;
+  let done = 0;
+  do {
+    product.depth = min(passDepth, depth - done);
+    product.panels = product.b + PANEL_STEP * done;
+    const isLast = done + product.depth === depth;
+    if (isLast && inRegisters) {
+      product.low = epilogue.low;
+      product.high = epilogue.high;
+      product.clamps = <i32>(epilogue.low > -Infinity || epilogue.high < Infinity);
+    }
+    const finishes = isLast && product.epilogue !== 0 && (!inRegisters || epilogue.curve !== Curve.none);
+    for (let row = 0; row < product.rows; ) {
+      const rows = nextStripRows(product.rows - row, product.stripRows);
+      const offset = cStride * row;
+      copyStrip(product, row, rows, done);
+      multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
+      if (finishes) finishStrip(product, rows, c + offset);
+      row += rows;
+    }
+    product.bias = 0;
+    addend = c;
+    done += passDepth;
+  } while (done < depth);
+}
+
+/** Strips of 4 make up what whole strips leave, and single rows the rest. @inline */
+function nextStripRows(left: i32, most: i32): i32 {
+  if (left < 4) return 1;
+  return left < most || (most === 5 && left <= 16 && left % 4 === 0) ? 4 : most;
+}
+
+/** @inline */
+function rowAddress(product: Product, row: i32): usize {
+  return product.a + (product.rowOffsets ? listed(product.rowOffsets, row) : product.aStride * row);
+}
+
+/** Copies the floats of the current pass, which starts `skipped` floats into each row. */
+function copyStrip(product: Product, firstRow: i32, rows: i32, skipped: i32): void {
+  const length = product.runOffsets ? product.runLength : product.wholeDepth;
+  let run = skipped ? skipped / length : 0;
+  skipped -= run * length;
+  for (let copied = 0; copied < product.depth; run++, skipped = 0) {
+    const count = min(length - skipped, product.depth - copied);
+    const offset = (product.runOffsets ? listed(product.runOffsets, run) : 0) + bytes(skipped);
+    for (let row = 0, to = product.strip + bytes(copied); row < rows; row++, to += STRIP_PITCH) {
+      copyVectors(rowAddress(product, firstRow + row) + offset, to, bytes(count));
+    }
+    copied += count;
+  }
+}
+
+function finishStrip(product: Product, rows: i32, c: usize): void {
+  const epilogue = changetype<Epilogue>(product.epilogue);
+  for (; rows > 0; rows--, c += product.cStride) {
+    if (epilogue.scale) finishRow(epilogue, c, c, product.channel, product.columns);
+    else applyCurve(epilogue.curve, c, product.columns);
+  }
+}

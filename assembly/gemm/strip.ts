@@ -1,0 +1,211 @@
+// The micro-kernels. A strip is a few rows of A, copied to a fixed pitch so that one pointer reaches them all. A panel
+// is 8 columns of B, stored depth first. Each output starts from its bias and takes its terms in order of depth, in
+// every kernel here, so a result does not depend on how the rows are cut into strips.
+
+import { Flag } from "../runtime/types";
+import { clamp, multiplyAdd, storeLanes } from "../simd/lanes";
+import { bytes } from "./loops";
+
+/** @shared */
+export const PANEL_COLUMNS: i32 = 8;
+
+/** The bytes of one step of depth in a panel. */
+export const PANEL_STEP: usize = 32;
+
+/** The most depth in one pass: a strip and the panel that streams past it then share 32 KB of L1. @shared */
+export const STRIP_DEPTH: i32 = 512;
+
+/** One cache line more than a row, so that the rows fall in different sets. */
+export const STRIP_PITCH: usize = STRIP_DEPTH * 4 + 64;
+
+export const STRIP_BYTES: usize = 8 * STRIP_PITCH;
+
+/** c = clamp(bias + strip @ panels + addend), for one strip. */
+@unmanaged
+export class Pass {
+  strip: usize;
+  depth: i32;
+  panels: usize;
+  panelStride: usize;
+  columns: i32;
+  cStride: usize;
+  /** A float for each column, or 0. */
+  bias: usize;
+  clamps: Flag;
+  low: f32;
+  high: f32;
+  /** Room for 8 rows of one panel, where a last panel that is narrow leaves its results. */
+  edge: usize;
+}
+
+/** Runs a pass on 1, 4, 5 or 8 rows. `addend` is laid out as `c` is, and may be `c` or 0. @inline */
+export function multiplyStrip(pass: Pass, rows: i32, c: usize, addend: usize): void {
+  if (rows === 5) multiplyFiveRows(pass, c, addend);
+  else if (rows === 4) multiplyFourRows(pass, c, addend);
+  else if (rows === 8) multiplyEightRows(pass, c, addend);
+  else multiplyOneRow(pass, c, addend);
+}
+
+// With 4 rows, the sums, both vectors of B and every splat fit in x86's 16 registers, in any order of loads.
+function multiplyFourRows(pass: Pass, c: usize, addend: usize): void {
+  multiplyRows(4, pass, 0, c, addend);
+}
+
+// Ten sums hide the latency of two FMA units with room to spare, but fit only if each splat is used as it is loaded.
+function multiplyFiveRows(pass: Pass, c: usize, addend: usize): void {
+  multiplyRows(5, pass, 0, c, addend);
+}
+
+// For ARM's 32 registers and up to four FMA units.
+function multiplyEightRows(pass: Pass, c: usize, addend: usize): void {
+  multiplyRows(8, pass, 0, c, addend);
+}
+
+/** `rows` is a constant, so the tests on it compile away. @inline */
+function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend: usize): void {
+  let panel = pass.panels + pass.panelStride * (firstColumn / PANEL_COLUMNS);
+  for (let column = firstColumn; column < pass.columns; column += PANEL_COLUMNS, panel += pass.panelStride) {
+    // Where only the left half of a panel exists, reading the right half of an operand could leave the memory.
+    const half: usize = pass.columns - column > 4 ? 16 : 0;
+    let left0 = biasAt(pass, bytes(column));
+    let right0 = biasAt(pass, bytes(column) + half);
+    let left1 = left0;
+let right1 = right0;
+let left2 = left0;
+let right2 = right0;
+let left3 = left0;
+let right3 = right0;
+let left4 = left0;
+let right4 = right0;
+let left5 = left0;
+let right5 = right0;
+let left6 = left0;
+let right6 = right0;
+let left7 = left0;
+let right7 = right0;
+
+    const end = panel + PANEL_STEP * pass.depth;
+    for (let a = pass.strip, b = panel; b !== end; a += 4, b += PANEL_STEP) {
+      const bLeft = v128.load(b);
+      const bRight = v128.load(b, 16);
+      const a0 = v128.load32_splat(a, 0 * STRIP_PITCH);
+left0 = multiplyAdd(a0, bLeft, left0);
+right0 = multiplyAdd(a0, bRight, right0);
+if (rows > 1) {
+const a1 = v128.load32_splat(a, 1 * STRIP_PITCH);
+left1 = multiplyAdd(a1, bLeft, left1);
+right1 = multiplyAdd(a1, bRight, right1);
+}
+if (rows > 2) {
+const a2 = v128.load32_splat(a, 2 * STRIP_PITCH);
+left2 = multiplyAdd(a2, bLeft, left2);
+right2 = multiplyAdd(a2, bRight, right2);
+}
+if (rows > 3) {
+const a3 = v128.load32_splat(a, 3 * STRIP_PITCH);
+left3 = multiplyAdd(a3, bLeft, left3);
+right3 = multiplyAdd(a3, bRight, right3);
+}
+if (rows > 4) {
+const a4 = v128.load32_splat(a, 4 * STRIP_PITCH);
+left4 = multiplyAdd(a4, bLeft, left4);
+right4 = multiplyAdd(a4, bRight, right4);
+}
+if (rows > 5) {
+const a5 = v128.load32_splat(a, 5 * STRIP_PITCH);
+left5 = multiplyAdd(a5, bLeft, left5);
+right5 = multiplyAdd(a5, bRight, right5);
+}
+if (rows > 6) {
+const a6 = v128.load32_splat(a, 6 * STRIP_PITCH);
+left6 = multiplyAdd(a6, bLeft, left6);
+right6 = multiplyAdd(a6, bRight, right6);
+}
+if (rows > 7) {
+const a7 = v128.load32_splat(a, 7 * STRIP_PITCH);
+left7 = multiplyAdd(a7, bLeft, left7);
+right7 = multiplyAdd(a7, bRight, right7);
+}
+    }
+
+    const width = pass.columns - column;
+    const to = width < PANEL_COLUMNS ? pass.edge : c + bytes(column);
+    const toStride = width < PANEL_COLUMNS ? PANEL_STEP : pass.cStride;
+    const from = addend ? addend + bytes(column) : 0;
+    const fromStride = addend ? pass.cStride : 0;
+    const clamps = pass.clamps;
+    const low = f32x4.splat(pass.low);
+    const high = f32x4.splat(pass.high);
+    storeSums(left0, right0, to, from, half, clamps, low, high);
+if (rows > 1) storeSums(left1, right1, to + toStride, from + fromStride, half, clamps, low, high);
+if (rows > 2) storeSums(left2, right2, to + 2 * toStride, from + 2 * fromStride, half, clamps, low, high);
+if (rows > 3) storeSums(left3, right3, to + 3 * toStride, from + 3 * fromStride, half, clamps, low, high);
+if (rows > 4) storeSums(left4, right4, to + 4 * toStride, from + 4 * fromStride, half, clamps, low, high);
+if (rows > 5) storeSums(left5, right5, to + 5 * toStride, from + 5 * fromStride, half, clamps, low, high);
+if (rows > 6) storeSums(left6, right6, to + 6 * toStride, from + 6 * fromStride, half, clamps, low, high);
+if (rows > 7) storeSums(left7, right7, to + 7 * toStride, from + 7 * fromStride, half, clamps, low, high);
+    if (width < PANEL_COLUMNS) storeEdge(pass, rows, c + bytes(column), width);
+  }
+}
+
+// One row takes four panels at a time, for the same eight independent sums.
+function multiplyOneRow(pass: Pass, c: usize, addend: usize): void {
+  const stride = pass.panelStride;
+  let column = 0;
+  for (let panel = pass.panels; column + 32 <= pass.columns; column += 32, panel += 4 * stride) {
+    const at = bytes(column);
+    let left0 = biasAt(pass, at);
+let right0 = biasAt(pass, at + 16);
+let left1 = biasAt(pass, at + 32);
+let right1 = biasAt(pass, at + 48);
+let left2 = biasAt(pass, at + 64);
+let right2 = biasAt(pass, at + 80);
+let left3 = biasAt(pass, at + 96);
+let right3 = biasAt(pass, at + 112);
+    const end = panel + PANEL_STEP * pass.depth;
+    for (let a = pass.strip, b = panel; b !== end; a += 4, b += PANEL_STEP) {
+      const factor = v128.load32_splat(a);
+      left0 = multiplyAdd(factor, v128.load(b), left0);
+right0 = multiplyAdd(factor, v128.load(b, 16), right0);
+left1 = multiplyAdd(factor, v128.load(b + stride), left1);
+right1 = multiplyAdd(factor, v128.load(b + stride, 16), right1);
+left2 = multiplyAdd(factor, v128.load(b + 2 * stride), left2);
+right2 = multiplyAdd(factor, v128.load(b + 2 * stride, 16), right2);
+left3 = multiplyAdd(factor, v128.load(b + 3 * stride), left3);
+right3 = multiplyAdd(factor, v128.load(b + 3 * stride, 16), right3);
+    }
+    const low = f32x4.splat(pass.low);
+    const high = f32x4.splat(pass.high);
+    storeSums(left0, right0, c + at, addend ? addend + at : 0, 16, pass.clamps, low, high);
+storeSums(left1, right1, c + at + 32, addend ? addend + at + 32 : 0, 16, pass.clamps, low, high);
+storeSums(left2, right2, c + at + 64, addend ? addend + at + 64 : 0, 16, pass.clamps, low, high);
+storeSums(left3, right3, c + at + 96, addend ? addend + at + 96 : 0, 16, pass.clamps, low, high);
+  }
+  multiplyRows(1, pass, column, c, addend);
+}
+
+/** @inline */
+function biasAt(pass: Pass, offset: usize): v128 {
+  return pass.bias ? v128.load(pass.bias + offset) : f32x4.splat(0);
+}
+
+/** @inline */
+function storeSums(left: v128, right: v128, to: usize, addend: usize, half: usize, clamps: Flag, low: v128, high: v128): void {
+  if (addend) {
+    left = f32x4.add(left, v128.load(addend));
+    right = f32x4.add(right, v128.load(addend + half));
+  }
+  if (clamps) {
+    left = clamp(left, low, high);
+    right = clamp(right, low, high);
+  }
+  v128.store(to, left);
+  v128.store(to, right, 16);
+}
+
+function storeEdge(pass: Pass, rows: i32, c: usize, width: i32): void {
+  for (let from = pass.edge; rows > 0; rows--, from += PANEL_STEP, c += pass.cStride) {
+    storeLanes(c, v128.load(from), width);
+    if (width > 4) storeLanes(c + 16, v128.load(from, 16), width - 4);
+  }
+}
