@@ -43,7 +43,7 @@ function padRow(args: PadImageArgs, from: usize, to: usize): void {
   clearRow(to, first * channels);
   clearRow(to + bytes(end * channels), (width.outputSize - end) * channels);
 
-  const fromStride = width.inputStride;
+  const fromStride: usize = width.inputStride;
   const toStride = bytes(channels);
   from += fromStride * (first - width.padBefore);
   const start = to + toStride * first;

@@ -83,8 +83,8 @@ function multiplyFilterRows(args: TransposedArgs, product: Product, group: i32, 
       const y = sourceOf(height, row % height.outputSize, tapY, 1);
       if (y < 0) continue;
       const matrix = (group * depth.taps + tapZ) * height.taps + tapY;
-      const offset = depth.inputStride * z + height.inputStride * y + bytes(group * args.channels);
-      setLeft(product, args.input + offset, 0, inputs);
+      const inputRow = args.input + depth.inputStride * z + height.inputStride * y;
+      setLeft(product, inputRow + bytes(group * args.channels), 0, inputs);
       setRight(product, args.panels + packedBytes(args.channels, columns) * matrix, args.channels, columns);
       multiply(product, sums, bytes(columns), reached);
       reached = true;
