@@ -1,8 +1,11 @@
 // Depthwise convolution and its transpose, on channels-last images. Pixels of a row that see the same taps form a run;
 // the taps that fall in the padding are left out of its list, so no copy of the input is needed.
 
-import { applyCurve, Curve, Epilogue, finishRow } from "../gemm/epilogue";
+import { Opcode } from "../elementwise/opcode";
+import { unaryRow } from "../elementwise/vector";
+import { Epilogue, finishRow } from "../gemm/epilogue";
 import { bytes } from "../gemm/loops";
+import { PANEL_STEP } from "../gemm/strip";
 import { Flag } from "../runtime/types";
 import { clamp, multiplyAdd, storeLanes } from "../simd/lanes";
 import { axisAt, DEPTH, HEIGHT, sourceOf, WIDTH } from "./axes";
@@ -13,8 +16,9 @@ export class DepthwiseArgs extends Epilogue {
   itemStride: u32;
   axes: usize;
   transposed: Flag;
-  /** [taps][channels] */
+  /** A packed matrix of [taps][channels]. */
   weights: usize;
+  taps: i32;
   channels: i32;
   pixels: i32;
   tilePixels: i32;
@@ -29,7 +33,7 @@ class Tap {
 
 const TAP_BYTES: usize = 8;
 
-/** A tile is a range of output pixels. The scratch holds two words for each tap. @kernel */
+/** A tile is a range of output pixels. The scratch holds two words for each tap, and at least four. @kernel */
 export function depthwise(args: DepthwiseArgs, tile: i32, scratch: usize): void {
   const rowPixels = axisAt(args.axes, WIDTH).outputSize;
   const end = min(args.pixels, (tile + 1) * args.tilePixels);
@@ -39,8 +43,8 @@ export function depthwise(args: DepthwiseArgs, tile: i32, scratch: usize): void 
     const place = args.output + bytes(pixel * args.channels);
     convolveSpan(args, pixel / rowPixels, x, x + count, place, scratch);
     if (!finishesInRegisters(args)) {
-      for (let i = 0, at = place; i < count; i++, at += bytes(args.channels)) finishRow(args, at, at, 0, args.channels);
-    } else if (args.curve !== Curve.none) applyCurve(args.curve, place, count * args.channels);
+      for (let i = 0, at = place; i < count; i++, at += bytes(args.channels)) finishRow(args, at, at, 0, args.channels, scratch);
+    } else if (args.curve !== Opcode.copy) unaryRow(args.curve, place, count * args.channels, scratch);
     pixel += count;
   }
 }
@@ -95,7 +99,7 @@ function listTaps(args: DepthwiseArgs, row: i32, x: i32, list: usize): usize {
         if (source < 0) continue;
         const tap = changetype<Tap>(list);
         tap.input = item + depth.inputStride * z + height.inputStride * y + width.inputStride * source;
-        tap.weights = args.weights + bytes(((tapZ * height.taps + tapY) * width.taps + tapX) * args.channels);
+        tap.weights = args.weights + PANEL_STEP * ((tapZ * height.taps + tapY) * width.taps + tapX);
         list += TAP_BYTES;
       }
     }
@@ -123,9 +127,10 @@ function convolveThreePixels(
     let right1 = right0;
     let left2 = left0;
     let right2 = right0;
+    const panel = at * args.taps;
     for (let list = taps; list < tapsEnd; list += TAP_BYTES) {
       const tap = changetype<Tap>(list);
-      const weights = tap.weights + at;
+      const weights = tap.weights + panel;
       const input = tap.input + (shift + at);
       const leftWeight = v128.load(weights);
       const rightWeight = v128.load(weights, 16);
@@ -156,19 +161,21 @@ function convolvePixel(args: DepthwiseArgs, taps: usize, tapsEnd: usize, shift: 
   const bias = finishes ? args.bias : 0;
   const low = f32x4.splat(finishes ? args.low : -Infinity);
   const high = f32x4.splat(finishes ? args.high : Infinity);
+  const panelStride = PANEL_STEP * args.taps;
   for (; channel + 16 <= args.channels; channel += 16) {
     const at = bytes(channel);
     let sum0 = bias ? v128.load(bias + at) : f32x4.splat(0);
     let sum1 = bias ? v128.load(bias + at, 16) : sum0;
     let sum2 = bias ? v128.load(bias + at, 32) : sum0;
     let sum3 = bias ? v128.load(bias + at, 48) : sum0;
+    const panel = at * args.taps;
     for (let list = taps; list < tapsEnd; list += TAP_BYTES) {
-      const weights = changetype<Tap>(list).weights + at;
+      const weights = changetype<Tap>(list).weights + panel;
       const input = changetype<Tap>(list).input + (shift + at);
       sum0 = multiplyAdd(v128.load(input), v128.load(weights), sum0);
       sum1 = multiplyAdd(v128.load(input, 16), v128.load(weights, 16), sum1);
-      sum2 = multiplyAdd(v128.load(input, 32), v128.load(weights, 32), sum2);
-      sum3 = multiplyAdd(v128.load(input, 48), v128.load(weights, 48), sum3);
+      sum2 = multiplyAdd(v128.load(input, 32), v128.load(weights + panelStride), sum2);
+      sum3 = multiplyAdd(v128.load(input, 48), v128.load(weights + panelStride, 16), sum3);
     }
     v128.store(to + at, clamp(sum0, low, high));
     v128.store(to + at, clamp(sum1, low, high), 16);
@@ -178,9 +185,10 @@ function convolvePixel(args: DepthwiseArgs, taps: usize, tapsEnd: usize, shift: 
   for (; channel < args.channels; channel += 4) {
     const at = bytes(channel);
     let sum = bias ? v128.load(bias + at) : f32x4.splat(0);
+    const column = panelStride * (channel >> 3) + bytes(channel & 7);
     for (let list = taps; list < tapsEnd; list += TAP_BYTES) {
       const tap = changetype<Tap>(list);
-      sum = multiplyAdd(v128.load(tap.input + (shift + at)), v128.load(tap.weights + at), sum);
+      sum = multiplyAdd(v128.load(tap.input + (shift + at)), v128.load(tap.weights + column), sum);
     }
     storeLanes(to + at, clamp(sum, low, high), args.channels - channel);
   }

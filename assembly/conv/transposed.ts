@@ -66,7 +66,7 @@ export function convolveTransposed(args: TransposedArgs, tile: i32, scratch: usi
       spread(args, from, (firstInput + i) * width.stride - width.padBefore - first, pixels, place);
     }
     for (let x = 0, at = place; x < pixels; x++, at += pixelBytes) {
-      finishRow(args, at, at, group * args.filters, args.filters);
+      finishRow(args, at, at, group * args.filters, args.filters, product.edge);
     }
   }
 }

@@ -101,7 +101,7 @@ function finishPatch(args: WinogradArgs, patch: i32, from: usize, halfway: usize
     fromPoints(points, outputs, halfway + size * points * y, size, sums, size, size);
     for (let x = 0; x < min(outputs, args.width - left); x++) {
       const place = args.output + bytes((corner + y * args.width + x) * args.filters + filter);
-      finishRow(args, sums + size * x, place, filter, filters);
+      finishRow(args, sums + size * x, place, filter, filters, sums);
     }
   }
 }

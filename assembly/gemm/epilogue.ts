@@ -1,17 +1,7 @@
 import { clamp, storeLanes } from "../simd/lanes";
-import { gelu, geluTanh, hardswish, sigmoid, silu, tanh } from "../simd/math";
+import { Opcode } from "../elementwise/opcode";
+import { unaryRow } from "../elementwise/vector";
 import { bytes } from "./loops";
-
-/** @shared */
-export enum Curve {
-  none,
-  gelu,
-  geluTanh,
-  silu,
-  sigmoid,
-  tanh,
-  hardswish,
-}
 
 /** output = curve(clamp(sum * scale + bias + residual)). The operands that are absent are 0. */
 @unmanaged
@@ -24,7 +14,8 @@ export class Epilogue {
   residual: usize;
   low: f32;
   high: f32;
-  curve: Curve;
+  /** `copy` for none. */
+  curve: Opcode;
 }
 
 /** The bias of the channels from `channel` on, or 0. @inline */
@@ -37,8 +28,11 @@ export function residualFor(epilogue: Epilogue, place: usize): usize {
   return epilogue.residual ? epilogue.residual + (place - epilogue.output) : 0;
 }
 
-/** Turns `count` sums, of the channels from `channel` on, into the output at `place`, which may be where they are. */
-export function finishRow(epilogue: Epilogue, sums: usize, place: usize, channel: i32, count: i32): void {
+/**
+ * Turns `count` sums, of the channels from `channel` on, into the output at `place`, which may be where they are.
+ * `spare` is 16 bytes of scratch, and is written only after the sums are read.
+ */
+export function finishRow(epilogue: Epilogue, sums: usize, place: usize, channel: i32, count: i32, spare: usize): void {
   const scale = epilogue.scale ? epilogue.scale + bytes(channel) : 0;
   const bias = biasFrom(epilogue, channel);
   const residual = residualFor(epilogue, place);
@@ -51,18 +45,5 @@ export function finishRow(epilogue: Epilogue, sums: usize, place: usize, channel
     if (residual) x = f32x4.add(x, v128.load(residual + at));
     storeLanes(place + at, clamp(x, low, high), left);
   }
-  if (epilogue.curve !== Curve.none) applyCurve(epilogue.curve, place, count);
-}
-
-export function applyCurve(curve: Curve, place: usize, count: i32): void {
-  for (; count > 0; count -= 4, place += 16) {
-    let x = v128.load(place);
-    if (curve === Curve.gelu) x = gelu(x);
-    else if (curve === Curve.geluTanh) x = geluTanh(x);
-    else if (curve === Curve.silu) x = silu(x);
-    else if (curve === Curve.sigmoid) x = sigmoid(x);
-    else if (curve === Curve.tanh) x = tanh(x);
-    else x = hardswish(x);
-    storeLanes(place, x, count);
-  }
+  if (epilogue.curve !== Opcode.copy) unaryRow(epilogue.curve, place, count, spare);
 }

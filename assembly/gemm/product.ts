@@ -10,7 +10,9 @@
 // The setters and `multiply` may be repeated in any order, and `packMatrix` may borrow the same scratch in between.
 
 import { ceilDiv } from "../runtime/types";
-import { applyCurve, biasFrom, Curve, Epilogue, finishRow, residualFor } from "./epilogue";
+import { Opcode } from "../elementwise/opcode";
+import { unaryRow } from "../elementwise/vector";
+import { biasFrom, Epilogue, finishRow, residualFor } from "./epilogue";
 import { bytes, listed } from "./loops";
 import { copyVectors } from "./rows";
 import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
@@ -87,7 +89,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
       product.high = epilogue.high;
       product.clamps = <i32>(epilogue.low > -Infinity || epilogue.high < Infinity);
     }
-    const finishes = isLast && product.epilogue !== 0 && (!inRegisters || epilogue.curve !== Curve.none);
+    const finishes = isLast && product.epilogue !== 0 && (!inRegisters || epilogue.curve !== Opcode.copy);
     for (let row = 0; row < product.rows; ) {
       const rows = nextStripRows(product.rows - row, product.stripRows);
       const offset = cStride * row;
@@ -131,7 +133,7 @@ function copyStrip(product: Product, firstRow: i32, rows: i32, skipped: i32): vo
 function finishStrip(product: Product, rows: i32, c: usize): void {
   const epilogue = changetype<Epilogue>(product.epilogue);
   for (; rows > 0; rows--, c += product.cStride) {
-    if (epilogue.scale) finishRow(epilogue, c, c, product.channel, product.columns);
-    else applyCurve(epilogue.curve, c, product.columns);
+    if (epilogue.scale) finishRow(epilogue, c, c, product.channel, product.columns, product.edge);
+    else unaryRow(epilogue.curve, c, product.columns, product.edge);
   }
 }

@@ -36,7 +36,7 @@ export function skinnyGemm(args: SkinnyArgs, tile: i32, scratch: usize): void {
   else combineRows(args, a, b, columns, scratch);
   for (let row = 0; row < args.rows; row++) {
     const place = args.output + bytes((item * args.rows + row) * args.columns + column);
-    finishRow(args, scratch + bytes(row * args.tileColumns), place, column, columns);
+    finishRow(args, scratch + bytes(row * args.tileColumns), place, column, columns, scratch);
   }
 }
 
