@@ -43,7 +43,8 @@ export function depthwise(args: DepthwiseArgs, tile: i32, scratch: usize): void 
     const place = args.output + bytes(pixel * args.channels);
     convolveSpan(args, pixel / rowPixels, x, x + count, place, scratch);
     if (!finishesInRegisters(args)) {
-      for (let i = 0, at = place; i < count; i++, at += bytes(args.channels)) finishRow(args, at, at, 0, args.channels, scratch);
+      for (let i = 0, at = place; i < count; i++, at += bytes(args.channels))
+        finishRow(args, at, at, 0, args.channels, scratch);
     } else if (args.curve !== Opcode.copy) unaryRow(args.curve, place, count * args.channels, scratch);
     pixel += count;
   }

@@ -72,7 +72,14 @@ export function convolveTransposed(args: TransposedArgs, tile: i32, scratch: usi
 }
 
 /** Sums over the channels and the filter's rows. Returns whether any input row reaches this output row. */
-function multiplyFilterRows(args: TransposedArgs, product: Product, group: i32, row: i32, inputs: i32, sums: usize): bool {
+function multiplyFilterRows(
+  args: TransposedArgs,
+  product: Product,
+  group: i32,
+  row: i32,
+  inputs: i32,
+  sums: usize,
+): bool {
   const depth = axisAt(args.axes, DEPTH);
   const height = axisAt(args.axes, HEIGHT);
   const columns = axisAt(args.axes, WIDTH).taps * args.filters;

@@ -18,7 +18,15 @@ export function toPoints(points: i32, from: usize, fromStep: usize, to: usize, t
 }
 
 /** Points `fromStep` apart become 2 or 4 outputs `toStep` apart. @inline */
-export function fromPoints(points: i32, outputs: i32, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
+export function fromPoints(
+  points: i32,
+  outputs: i32,
+  from: usize,
+  fromStep: usize,
+  to: usize,
+  toStep: usize,
+  size: usize,
+): void {
   if (points === 6) fromSixPoints(outputs, from, fromStep, to, toStep, size);
   else fromFourPoints(from, fromStep, to, toStep, size);
 }

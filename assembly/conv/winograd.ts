@@ -138,7 +138,14 @@ export function transformPlanes(args: TransformPlanesArgs, tile: i32, scratch: u
   }
 }
 
-function transformLine(args: TransformPlanesArgs, from: usize, fromStep: usize, to: usize, toStep: usize, count: i32): void {
+function transformLine(
+  args: TransformPlanesArgs,
+  from: usize,
+  fromStep: usize,
+  to: usize,
+  toStep: usize,
+  count: i32,
+): void {
   for (let output = 0; output < args.outputs; output++, to += toStep) {
     clearRow(to, count);
     for (let input = 0; input < args.inputs; input++) {

@@ -1,6 +1,6 @@
-import { clamp, storeLanes } from "../simd/lanes";
 import { Opcode } from "../elementwise/opcode";
 import { unaryRow } from "../elementwise/vector";
+import { clamp, storeLanes } from "../simd/lanes";
 import { bytes } from "./loops";
 
 /** output = curve(clamp(sum * scale + bias + residual)). The operands that are absent are 0. */

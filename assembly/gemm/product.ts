@@ -9,9 +9,9 @@
 // Strides are in bytes. The rows of A and C are contiguous, and any size may be 0. Only C's own elements are written.
 // The setters and `multiply` may be repeated in any order, and `packMatrix` may borrow the same scratch in between.
 
-import { ceilDiv } from "../runtime/types";
 import { Opcode } from "../elementwise/opcode";
 import { unaryRow } from "../elementwise/vector";
+import { ceilDiv } from "../runtime/types";
 import { biasFrom, Epilogue, finishRow, residualFor } from "./epilogue";
 import { bytes, listed } from "./loops";
 import { copyVectors } from "./rows";

@@ -70,62 +70,62 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
     let left0 = biasAt(pass, bytes(column));
     let right0 = biasAt(pass, bytes(column) + half);
     let left1 = left0;
-let right1 = right0;
-let left2 = left0;
-let right2 = right0;
-let left3 = left0;
-let right3 = right0;
-let left4 = left0;
-let right4 = right0;
-let left5 = left0;
-let right5 = right0;
-let left6 = left0;
-let right6 = right0;
-let left7 = left0;
-let right7 = right0;
+    let right1 = right0;
+    let left2 = left0;
+    let right2 = right0;
+    let left3 = left0;
+    let right3 = right0;
+    let left4 = left0;
+    let right4 = right0;
+    let left5 = left0;
+    let right5 = right0;
+    let left6 = left0;
+    let right6 = right0;
+    let left7 = left0;
+    let right7 = right0;
 
     const end = panel + PANEL_STEP * pass.depth;
     for (let a = pass.strip, b = panel; b !== end; a += 4, b += PANEL_STEP) {
       const bLeft = v128.load(b);
       const bRight = v128.load(b, 16);
       const a0 = v128.load32_splat(a, 0 * STRIP_PITCH);
-left0 = multiplyAdd(a0, bLeft, left0);
-right0 = multiplyAdd(a0, bRight, right0);
-if (rows > 1) {
-const a1 = v128.load32_splat(a, 1 * STRIP_PITCH);
-left1 = multiplyAdd(a1, bLeft, left1);
-right1 = multiplyAdd(a1, bRight, right1);
-}
-if (rows > 2) {
-const a2 = v128.load32_splat(a, 2 * STRIP_PITCH);
-left2 = multiplyAdd(a2, bLeft, left2);
-right2 = multiplyAdd(a2, bRight, right2);
-}
-if (rows > 3) {
-const a3 = v128.load32_splat(a, 3 * STRIP_PITCH);
-left3 = multiplyAdd(a3, bLeft, left3);
-right3 = multiplyAdd(a3, bRight, right3);
-}
-if (rows > 4) {
-const a4 = v128.load32_splat(a, 4 * STRIP_PITCH);
-left4 = multiplyAdd(a4, bLeft, left4);
-right4 = multiplyAdd(a4, bRight, right4);
-}
-if (rows > 5) {
-const a5 = v128.load32_splat(a, 5 * STRIP_PITCH);
-left5 = multiplyAdd(a5, bLeft, left5);
-right5 = multiplyAdd(a5, bRight, right5);
-}
-if (rows > 6) {
-const a6 = v128.load32_splat(a, 6 * STRIP_PITCH);
-left6 = multiplyAdd(a6, bLeft, left6);
-right6 = multiplyAdd(a6, bRight, right6);
-}
-if (rows > 7) {
-const a7 = v128.load32_splat(a, 7 * STRIP_PITCH);
-left7 = multiplyAdd(a7, bLeft, left7);
-right7 = multiplyAdd(a7, bRight, right7);
-}
+      left0 = multiplyAdd(a0, bLeft, left0);
+      right0 = multiplyAdd(a0, bRight, right0);
+      if (rows > 1) {
+        const a1 = v128.load32_splat(a, 1 * STRIP_PITCH);
+        left1 = multiplyAdd(a1, bLeft, left1);
+        right1 = multiplyAdd(a1, bRight, right1);
+      }
+      if (rows > 2) {
+        const a2 = v128.load32_splat(a, 2 * STRIP_PITCH);
+        left2 = multiplyAdd(a2, bLeft, left2);
+        right2 = multiplyAdd(a2, bRight, right2);
+      }
+      if (rows > 3) {
+        const a3 = v128.load32_splat(a, 3 * STRIP_PITCH);
+        left3 = multiplyAdd(a3, bLeft, left3);
+        right3 = multiplyAdd(a3, bRight, right3);
+      }
+      if (rows > 4) {
+        const a4 = v128.load32_splat(a, 4 * STRIP_PITCH);
+        left4 = multiplyAdd(a4, bLeft, left4);
+        right4 = multiplyAdd(a4, bRight, right4);
+      }
+      if (rows > 5) {
+        const a5 = v128.load32_splat(a, 5 * STRIP_PITCH);
+        left5 = multiplyAdd(a5, bLeft, left5);
+        right5 = multiplyAdd(a5, bRight, right5);
+      }
+      if (rows > 6) {
+        const a6 = v128.load32_splat(a, 6 * STRIP_PITCH);
+        left6 = multiplyAdd(a6, bLeft, left6);
+        right6 = multiplyAdd(a6, bRight, right6);
+      }
+      if (rows > 7) {
+        const a7 = v128.load32_splat(a, 7 * STRIP_PITCH);
+        left7 = multiplyAdd(a7, bLeft, left7);
+        right7 = multiplyAdd(a7, bRight, right7);
+      }
     }
 
     const width = pass.columns - column;
@@ -137,13 +137,13 @@ right7 = multiplyAdd(a7, bRight, right7);
     const low = f32x4.splat(pass.low);
     const high = f32x4.splat(pass.high);
     storeSums(left0, right0, to, from, half, clamps, low, high);
-if (rows > 1) storeSums(left1, right1, to + toStride, from + fromStride, half, clamps, low, high);
-if (rows > 2) storeSums(left2, right2, to + 2 * toStride, from + 2 * fromStride, half, clamps, low, high);
-if (rows > 3) storeSums(left3, right3, to + 3 * toStride, from + 3 * fromStride, half, clamps, low, high);
-if (rows > 4) storeSums(left4, right4, to + 4 * toStride, from + 4 * fromStride, half, clamps, low, high);
-if (rows > 5) storeSums(left5, right5, to + 5 * toStride, from + 5 * fromStride, half, clamps, low, high);
-if (rows > 6) storeSums(left6, right6, to + 6 * toStride, from + 6 * fromStride, half, clamps, low, high);
-if (rows > 7) storeSums(left7, right7, to + 7 * toStride, from + 7 * fromStride, half, clamps, low, high);
+    if (rows > 1) storeSums(left1, right1, to + toStride, from + fromStride, half, clamps, low, high);
+    if (rows > 2) storeSums(left2, right2, to + 2 * toStride, from + 2 * fromStride, half, clamps, low, high);
+    if (rows > 3) storeSums(left3, right3, to + 3 * toStride, from + 3 * fromStride, half, clamps, low, high);
+    if (rows > 4) storeSums(left4, right4, to + 4 * toStride, from + 4 * fromStride, half, clamps, low, high);
+    if (rows > 5) storeSums(left5, right5, to + 5 * toStride, from + 5 * fromStride, half, clamps, low, high);
+    if (rows > 6) storeSums(left6, right6, to + 6 * toStride, from + 6 * fromStride, half, clamps, low, high);
+    if (rows > 7) storeSums(left7, right7, to + 7 * toStride, from + 7 * fromStride, half, clamps, low, high);
     if (width < PANEL_COLUMNS) storeEdge(pass, rows, c + bytes(column), width);
   }
 }
@@ -155,31 +155,31 @@ function multiplyOneRow(pass: Pass, c: usize, addend: usize): void {
   for (let panel = pass.panels; column + 32 <= pass.columns; column += 32, panel += 4 * stride) {
     const at = bytes(column);
     let left0 = biasAt(pass, at);
-let right0 = biasAt(pass, at + 16);
-let left1 = biasAt(pass, at + 32);
-let right1 = biasAt(pass, at + 48);
-let left2 = biasAt(pass, at + 64);
-let right2 = biasAt(pass, at + 80);
-let left3 = biasAt(pass, at + 96);
-let right3 = biasAt(pass, at + 112);
+    let right0 = biasAt(pass, at + 16);
+    let left1 = biasAt(pass, at + 32);
+    let right1 = biasAt(pass, at + 48);
+    let left2 = biasAt(pass, at + 64);
+    let right2 = biasAt(pass, at + 80);
+    let left3 = biasAt(pass, at + 96);
+    let right3 = biasAt(pass, at + 112);
     const end = panel + PANEL_STEP * pass.depth;
     for (let a = pass.strip, b = panel; b !== end; a += 4, b += PANEL_STEP) {
       const factor = v128.load32_splat(a);
       left0 = multiplyAdd(factor, v128.load(b), left0);
-right0 = multiplyAdd(factor, v128.load(b, 16), right0);
-left1 = multiplyAdd(factor, v128.load(b + stride), left1);
-right1 = multiplyAdd(factor, v128.load(b + stride, 16), right1);
-left2 = multiplyAdd(factor, v128.load(b + 2 * stride), left2);
-right2 = multiplyAdd(factor, v128.load(b + 2 * stride, 16), right2);
-left3 = multiplyAdd(factor, v128.load(b + 3 * stride), left3);
-right3 = multiplyAdd(factor, v128.load(b + 3 * stride, 16), right3);
+      right0 = multiplyAdd(factor, v128.load(b, 16), right0);
+      left1 = multiplyAdd(factor, v128.load(b + stride), left1);
+      right1 = multiplyAdd(factor, v128.load(b + stride, 16), right1);
+      left2 = multiplyAdd(factor, v128.load(b + 2 * stride), left2);
+      right2 = multiplyAdd(factor, v128.load(b + 2 * stride, 16), right2);
+      left3 = multiplyAdd(factor, v128.load(b + 3 * stride), left3);
+      right3 = multiplyAdd(factor, v128.load(b + 3 * stride, 16), right3);
     }
     const low = f32x4.splat(pass.low);
     const high = f32x4.splat(pass.high);
     storeSums(left0, right0, c + at, addend ? addend + at : 0, 16, pass.clamps, low, high);
-storeSums(left1, right1, c + at + 32, addend ? addend + at + 32 : 0, 16, pass.clamps, low, high);
-storeSums(left2, right2, c + at + 64, addend ? addend + at + 64 : 0, 16, pass.clamps, low, high);
-storeSums(left3, right3, c + at + 96, addend ? addend + at + 96 : 0, 16, pass.clamps, low, high);
+    storeSums(left1, right1, c + at + 32, addend ? addend + at + 32 : 0, 16, pass.clamps, low, high);
+    storeSums(left2, right2, c + at + 64, addend ? addend + at + 64 : 0, 16, pass.clamps, low, high);
+    storeSums(left3, right3, c + at + 96, addend ? addend + at + 96 : 0, 16, pass.clamps, low, high);
   }
   multiplyRows(1, pass, column, c, addend);
 }
@@ -190,7 +190,16 @@ function biasAt(pass: Pass, offset: usize): v128 {
 }
 
 /** @inline */
-function storeSums(left: v128, right: v128, to: usize, addend: usize, half: usize, clamps: Flag, low: v128, high: v128): void {
+function storeSums(
+  left: v128,
+  right: v128,
+  to: usize,
+  addend: usize,
+  half: usize,
+  clamps: Flag,
+  low: v128,
+  high: v128,
+): void {
   if (addend) {
     left = f32x4.add(left, v128.load(addend));
     right = f32x4.add(right, v128.load(addend + half));

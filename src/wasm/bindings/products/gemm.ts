@@ -1,0 +1,120 @@
+// Packing, and the product of rows with packed matrices: the two steps behind matmul and dense convolution.
+
+import { numel } from "../../../core/shape.js";
+import type { Value } from "../../../core/value.js";
+import * as kernels from "../../generated/kernels.js";
+import { PACK_BLOCK, PANEL_COLUMNS, PRODUCT_SCRATCH } from "../../generated/kernels.js";
+import type { Pointer } from "../../step-code.js";
+import type { Steps } from "../../steps.js";
+import type { Epilogue } from "./epilogue.js";
+import { FLOAT, type Loops, loopTable, merged, roundUp } from "./loops.js";
+import { productWork, stripRows, tileProduct } from "./tiling.js";
+
+/** A batch of matrices, as loops over the elements of a value. */
+export interface Matrices {
+  readonly batch: Loops;
+  readonly depth: Loops;
+  readonly columns: Loops;
+}
+
+/** The floats of one packed matrix. */
+export function packedSize(depth: number, columns: number): number {
+  return depth * roundUp(columns, PANEL_COLUMNS);
+}
+
+export function packedBytes({ batch, depth, columns }: Matrices): number {
+  return numel(batch.sizes) * packedSize(numel(depth.sizes), numel(columns.sizes)) * FLOAT;
+}
+
+export function pack(steps: Steps, source: Pointer, matrices: Matrices, panels: Pointer, unpack = false): void {
+  const depth = numel(matrices.depth.sizes);
+  const columns = numel(matrices.columns.sizes);
+  const tiles = numel(matrices.batch.sizes) * Math.ceil(depth / PACK_BLOCK) * Math.ceil(columns / PACK_BLOCK);
+  kernels.packPanels(
+    steps,
+    { tiles, work: packedBytes(matrices), scratch: 2 * PACK_BLOCK * FLOAT },
+    {
+      matrices: source,
+      batchLoops: loopTable(steps, matrices.batch),
+      depthLoops: loopTable(steps, matrices.depth),
+      columnLoops: loopTable(steps, matrices.columns),
+      depth,
+      columns,
+      panels,
+      unpack,
+    },
+  );
+}
+
+/** The panels of `matrices`, whose loops must reach every element of `source`. A model's weights are packed once. */
+export function packed(steps: Steps, source: Value, matrices: Matrices): Pointer {
+  const { batch, depth, columns } = matrices;
+  return steps.prepared({
+    key: `panels ${[batch, depth, columns].map(({ sizes, strides }) => `${sizes}:${strides}`).join(" ")}`,
+    sources: [source],
+    bytes: packedBytes(matrices),
+    fill: (steps, panels) => pack(steps, steps.at(source), matrices, panels),
+    restore: (steps, panels, original) => pack(steps, original, matrices, panels, true),
+  });
+}
+
+/** A batch of products. Strides are in floats. */
+export interface Gemm {
+  readonly a: Pointer;
+  /** The innermost loop of the depth must be contiguous. */
+  readonly aLoops: { readonly batch: Loops; readonly rows: Loops; readonly depth: Loops };
+  readonly panels: Pointer;
+  readonly panelBatch: Loops;
+  readonly columns: number;
+  /** Whether the items of the batch are groups of channels, side by side, rather than one after another. */
+  readonly grouped: boolean;
+}
+
+export function gemm(
+  steps: Steps,
+  { a, aLoops, panels, panelBatch, columns, grouped }: Gemm,
+  epilogue: Epilogue,
+): void {
+  const batch = numel(aLoops.batch.sizes);
+  const rows = numel(aLoops.rows.sizes);
+  const depth = numel(aLoops.depth.sizes);
+  const size = { batch, rows, depth, columns };
+  const { tileRows, tileColumns } = tileProduct(steps.settings, size);
+  const tiles = batch * Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
+  const runs = depth > 0 ? runsOf(aLoops.depth) : [0];
+  kernels.gemm(
+    steps,
+    { tiles, work: productWork(size), scratch: PRODUCT_SCRATCH + tileRows * FLOAT },
+    {
+      ...epilogue,
+      a,
+      aBatchLoops: loopTable(steps, aLoops.batch),
+      rowLoops: loopTable(steps, aLoops.rows),
+      runOffsets: runs.length > 1 ? steps.table(runs) : undefined,
+      runLength: depth / runs.length,
+      panels,
+      bBatchLoops: loopTable(steps, panelBatch),
+      rows,
+      depth,
+      columns,
+      outputStride: (grouped ? batch : 1) * columns * FLOAT,
+      outputBatchStride: (grouped ? 1 : rows) * columns * FLOAT,
+      batchChannels: grouped ? columns : 0,
+      tileRows,
+      tileColumns,
+      stripRows: stripRows(steps.settings),
+    },
+  );
+}
+
+/** The byte offset of each contiguous run of a row: at most one for each tap of a filter. */
+function runsOf(depth: Loops): number[] {
+  const { sizes, strides } = merged(depth);
+  let offsets = [0];
+  for (let dim = 0; dim < sizes.length - (strides.at(-1) === 1 ? 1 : 0); dim++) {
+    const inner: number[] = [];
+    for (const offset of offsets) for (let i = 0; i < sizes[dim]; i++) inner.push(offset + i * strides[dim] * FLOAT);
+    offsets = inner;
+  }
+  return offsets;
+}

@@ -1,0 +1,188 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { apply } from "../../../dist/core/apply.js";
+import { contiguousStrides } from "../../../dist/core/layout.js";
+import { conv, convFilterGradientOp, convOp, convTranspose, convTransposeOp } from "../../../dist/ops/conv.js";
+import { cast } from "../../../dist/ops/copy.js";
+import { fromHost } from "../../../dist/ops/transfer.js";
+import { expand } from "../../../dist/ops/view.js";
+import { chooseWinograd } from "../../../dist/wasm/bindings/products/winograd.js";
+import { onEachBuild } from "../../support/devices.js";
+import {
+  anyEpilogue,
+  anyLayout,
+  assertClose,
+  checkEach,
+  elementsOf,
+  referenceConv,
+  seeded,
+  upload,
+} from "./support.js";
+
+const DIRECT_ERROR = 2e-6;
+const WINOGRAD_ERROR = 1e-5;
+
+/** `channels` and `filters` are for one group. */
+function convCase(random, { items = 1, groups = 1, channels, filters, sizes, kernel, error = DIRECT_ERROR, ...rest }) {
+  const each = (setting, byDefault) => kernel.map((_, dim) => setting?.[dim] ?? setting ?? byDefault);
+  const [stride, dilation, padBefore] = [each(rest.stride, 1), each(rest.dilation, 1), each(rest.padBefore, 0)];
+  const padAfter = each(rest.padAfter ?? padBefore);
+  const room = sizes.map((size, dim) => size + padBefore[dim] + padAfter[dim] - (kernel[dim] - 1) * dilation[dim] - 1);
+  if (room.some((size) => size < 0)) return undefined;
+  const outputSizes = room.map((size, dim) => Math.floor(size / stride[dim]) + 1);
+  const shapes = [
+    [items, groups * channels, ...sizes],
+    [groups * filters, channels, ...kernel],
+    [items, groups * filters, ...outputSizes],
+  ];
+  const arrays = shapes.map(random.array);
+  const geometry = { stride, dilation, padBefore, padAfter, groups };
+  const expected = referenceConv(...arrays, geometry);
+  return {
+    arrays,
+    layouts: shapes.map((shape) => anyLayout(random, shape.length)),
+    geometry,
+    extra: room.map((size, dim) => size % stride[dim]),
+    expected,
+    epilogues: [expected.output, expected.xGrad].map((product) => anyEpilogue(random, product, 1, error)),
+    error,
+  };
+}
+
+/** Checks the convolution, its transpose and its filter gradient, and the first two with an epilogue. */
+function checkCase(backend, { arrays, layouts, geometry, extra, expected, epilogues, error }, dtype = "float32") {
+  const label = `${arrays.map(({ shape }) => `[${shape}]`).join(" ")} ${JSON.stringify([geometry, layouts])}`;
+  const [x, weight, y] = arrays.map((array, i) => cast(upload(backend, array, layouts[i]), dtype));
+  const settings = { ...geometry, padding: geometry.padBefore, outputPadding: extra };
+  assertClose(conv(x, weight, undefined, settings), expected.output, `conv ${label}`, error);
+  assertClose(convTranspose(y, weight, undefined, settings), expected.xGrad, `transposed ${label}`, error);
+  const filterAttrs = { ...geometry, shape: weight.shape, strides: contiguousStrides(weight.shape) };
+  assertClose(apply(convFilterGradientOp, [x, y], filterAttrs), expected.weightGrad, `gradient ${label}`, error);
+  if (dtype !== "float32") return;
+
+  const exact = { ...geometry, padAfter: geometry.padAfter.map((pad, dim) => pad - extra[dim]) };
+  [
+    [convOp, x],
+    [convTransposeOp, y],
+  ].forEach(([op, input], i) => {
+    const { activation, tolerance } = epilogues[i];
+    const fused = apply(op, [input, weight, ...epilogues[i].upload(backend)], { ...exact, activation });
+    assertClose(fused, epilogues[i].expected, `${op.name} with an epilogue ${label}`, tolerance);
+  });
+}
+
+function anyCases(seed, total, grouping) {
+  const random = seeded(seed);
+  const cases = [];
+  while (cases.length < total) {
+    const rank = random.pick([1, 2, 2, 3]);
+    const each = (choices) => Array.from({ length: rank }, () => random.pick(choices));
+    const item = convCase(random, {
+      items: random.integer(1, 2),
+      sizes: each(
+        [
+          [1, 5, 14, 33],
+          [1, 4, 7, 10],
+          [2, 3, 5],
+        ][rank - 1],
+      ),
+      kernel: each(rank === 3 ? [1, 2, 3] : [1, 2, 3, 3, 5]),
+      stride: each([1, 1, 2, 3]),
+      dilation: each([1, 1, 1, 2]),
+      padBefore: each([0, 0, 1, 2, 4]),
+      padAfter: each([0, 0, 1, 3]),
+      ...grouping(random),
+    });
+    if (item) cases.push(item);
+  }
+  return cases;
+}
+
+const dense = ({ pick }) => ({ channels: pick([1, 2, 3, 4, 9]), filters: pick([1, 3, 6, 8, 13]) });
+const grouped = ({ pick }) => ({ groups: pick([2, 3]), channels: pick([2, 3, 8]), filters: pick([1, 2, 5, 9]) });
+const depthwise = ({ pick }) => ({ groups: pick([2, 3, 5, 8, 14, 16, 23, 36]), channels: 1, filters: pick([1, 1, 2]) });
+
+for (const [name, grouping] of Object.entries({ dense, grouped, depthwise })) {
+  test(`${name} convolutions are right in any geometry and layout`, () => {
+    checkEach(anyCases(name.length, 70, grouping), checkCase, { winograd: false });
+  });
+}
+
+test("float64 convolutions are right", () => {
+  const cases = anyCases(4, 8, grouped).map((item) => ({ ...item, error: 1e-14 }));
+  checkEach(cases, (backend, item) => checkCase(backend, item, "float64"));
+});
+
+test("convolutions of several tiles, passes and parts are right", () => {
+  const random = seeded(6);
+  const cases = [
+    { channels: 70, filters: 20, sizes: [6, 5], kernel: [3, 3], padBefore: 1 },
+    { channels: 3, filters: 16, sizes: [70, 80], kernel: [3, 3], padBefore: 1, stride: 2 },
+    { channels: 9, filters: 530, sizes: [3, 4], kernel: [1, 1], items: 3 },
+    { channels: 300, filters: 2, sizes: [210], kernel: [4], padBefore: 1, stride: 2 },
+    { channels: 150, filters: 2, sizes: [3, 9], kernel: [2, 5], padBefore: 2, items: 9 },
+    { groups: 8, channels: 1, filters: 1, sizes: [700], kernel: [5], padBefore: 2, items: 2 },
+    { channels: 0, filters: 3, sizes: [4, 4], kernel: [3, 3], padBefore: 1 },
+    { channels: 2, filters: 3, sizes: [4, 4], kernel: [3, 3], padBefore: 1, items: 0 },
+  ].map((spec) => convCase(random, spec));
+  checkEach(cases, checkCase, { winograd: false });
+});
+
+test("each Winograd variant is right, within its error", () => {
+  const random = seeded(7);
+  const cases = [
+    { channels: 32, filters: 32, sizes: [16, 16], kernel: [3, 3], padBefore: 1 },
+    { channels: 29, filters: 43, sizes: [15, 13], kernel: [3, 3], padBefore: [0, 3], padAfter: [2, 1], items: 2 },
+    { channels: 70, filters: 67, sizes: [2, 6], kernel: [3, 3], padBefore: 1, items: 9 },
+    { channels: 22, filters: 37, sizes: [12, 11], kernel: [5, 5], padBefore: 1, items: 2 },
+  ].map((spec) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
+  const chosen = cases.map(({ arrays: [x, weight, y], geometry }) => {
+    const variant = chooseWinograd({ inputs: [x, { ...weight, rank: 4 }], attrs: geometry, outputs: [y] });
+    return `F(${variant?.outputs}, ${variant?.taps})`;
+  });
+  assert.deepEqual(chosen, ["F(4, 3)", "F(4, 3)", "F(2, 3)", "F(2, 5)"]);
+  checkEach(cases, checkCase);
+});
+
+test("without Winograd, a NaN reaches only the windows that hold it", () => {
+  onEachBuild(
+    (backend) => {
+      const x = fromHost(backend, "float32", [32, 18, 18], new Float32Array(32 * 324).with(0, Number.NaN));
+      const weight = expand(fromHost(backend, "float32", [], [1]), [32, 32, 3, 3]);
+      assert.equal(elementsOf(conv(x, weight)).filter(Number.isNaN).length, 32);
+    },
+    { winograd: false },
+  );
+});
+
+test("padding may differ between the sides", () => {
+  onEachBuild((backend) => {
+    const row = (...elements) => fromHost(backend, "float32", [1, 1, elements.length], elements);
+    const transposed = convTranspose(row(1, 2), row(1, 1, 1), undefined, { stride: 2, padding: 0, padAfter: 1 });
+    assert.deepEqual([...elementsOf(transposed)], [1, 1, 3, 2]);
+    assert.deepEqual([...elementsOf(conv(row(1, 2, 3), row(1, 10), undefined, { padding: "same" }))], [21, 32, 3]);
+    assert.deepEqual([...elementsOf(convTranspose(row(1, 2), row(3), undefined, { padding: -1 }))], [0, 3, 6, 0]);
+  });
+});
+
+test("bad operands and settings are refused by name", () => {
+  onEachBuild((backend) => {
+    const zeros = (...shape) => expand(fromHost(backend, "float32", [], [0]), shape);
+    const refuses = (op, shapes, settings, code, message) => {
+      const [x, weight, bias] = shapes.map((shape) => zeros(...shape));
+      assert.throws(() => op(x, weight, bias, settings), { name: "LanewiseError", code, message });
+    };
+    const image = [1, 4, 5, 5];
+    refuses(conv, [image, [2, 3, 3, 3]], {}, "SHAPE", /input channels differ.*4 is not 3/);
+    refuses(conv, [image, [3, 2, 3, 3]], { groups: 2 }, "SHAPE", /does not divide into 2 groups/);
+    refuses(conv, [image, [2, 4, 7, 3]], {}, "SHAPE", /larger than the padded input/);
+    refuses(conv, [image, [2, 4, 3]], {}, "SHAPE", /spatial dimensions/);
+    refuses(conv, [image, [2, 4, 3, 3], [3]], {}, "SHAPE", /bias must have shape \[2\]/);
+    refuses(conv, [image, [2, 4, 3, 3]], { stride: 0 }, "ARGUMENT", /stride must be an integer of at least 1/);
+    refuses(conv, [image, [2, 4, 3, 3]], { padding: [1, 1, 1] }, "ARGUMENT", /padding must be one number or 2/);
+    refuses(conv, [image, [2, 4, 3, 3]], { padding: "same", stride: 2 }, "ARGUMENT", /needs a stride of 1/);
+    refuses(conv, [image, [2, 4, 3, 3]], { padding: 2 ** 20, stride: 2 ** 20 }, "LIMIT", /past the limit/);
+    refuses(convTranspose, [image, [4, 2, 3, 3]], { outputPadding: 1 }, "ARGUMENT", /outputPadding/);
+    refuses(convTranspose, [image, [4, 2, 3, 3]], { padding: 4 }, "SHAPE", /no output is left/);
+  });
+});
