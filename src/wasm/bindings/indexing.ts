@@ -1,3 +1,138 @@
-import type { Binding } from "../steps.js";
+import { ITEM_SIZE } from "../../core/dtype.js";
+import { mergeDims } from "../../core/layout.js";
+import { numel, range, replaceAt, type Shape } from "../../core/shape.js";
+import type { Value } from "../../core/value.js";
+import {
+  gatherOp,
+  type Indexing,
+  indexSelectOp,
+  type ScatterReduce,
+  scatterOp,
+  scatterReduceOp,
+} from "../../ops/indexing.js";
+import * as kernels from "../generated/kernels.js";
+import { Combiner } from "../generated/kernels.js";
+import { type Binding, bind, type Steps } from "../steps.js";
+import { ELEMENT_TYPE } from "./element-type.js";
 
-export const indexingBindings: readonly Binding[] = [];
+const ELEMENTS_PER_TILE = 16_384;
+
+/** A scatter's tiles are at least this many columns wide, so that threads seldom share a cache line. */
+const LEAST_COLUMNS = 64;
+
+const COMBINERS: Readonly<Record<ScatterReduce, Combiner>> = {
+  replace: Combiner.Replace,
+  sum: Combiner.Add,
+  prod: Combiner.Multiply,
+  amax: Combiner.Max,
+  amin: Combiner.Min,
+};
+
+/** The sizes of some loops, outermost first, and the strides of the table, the list and the indices in each. */
+type Loops = ReturnType<typeof mergeDims>;
+
+interface Walk extends Indexing {
+  readonly table: Value;
+  readonly list: Value;
+  readonly index: Value;
+  readonly loops: Loops;
+}
+
+function move(steps: Steps, walk: Walk, rowsPerTile: number, columnsPerTile: number, reduce?: ScatterReduce): void {
+  const { table, list, index, dim, wraps } = walk;
+  const { sizes, strides } = walk.loops;
+  const itemSize = ITEM_SIZE[table.dtype];
+  const [innermost = [1, 0, 0, 0], ...outer] = sizes
+    .map((size, i) => [
+      size,
+      strides[0][i] * itemSize,
+      strides[1][i] * itemSize,
+      strides[2][i] * ITEM_SIZE[index.dtype],
+    ])
+    .reverse();
+  const [columns, tableStep, listStep, indexStep] = innermost;
+  const rows = list.numel / columns;
+  const loops = steps.table(outer.flat());
+  kernels.moveIndexed(
+    steps,
+    { tiles: Math.ceil(rows / rowsPerTile) * Math.ceil(columns / columnsPerTile), work: list.numel },
+    {
+      table: steps.at(table),
+      list: steps.at(list),
+      indices: steps.at(index),
+      type: ELEMENT_TYPE[table.dtype],
+      itemSize,
+      wideIndices: index.dtype === "int64",
+      wraps,
+      limit: table.shape[dim],
+      pickStep: table.strides[dim] * itemSize,
+      scatters: reduce !== undefined,
+      combiner: COMBINERS[reduce ?? "replace"],
+      loops,
+      loopCount: outer.length,
+      rows,
+      columns,
+      tableStep,
+      listStep,
+      indexStep,
+      rowsPerTile,
+      columnsPerTile,
+    },
+  );
+}
+
+/** Each element of the output is written once, so a gather may be cut anywhere. */
+function gather(steps: Steps, walk: Walk): void {
+  move(steps, walk, Math.ceil(ELEMENTS_PER_TILE / (walk.loops.sizes.at(-1) ?? 1)), ELEMENTS_PER_TILE);
+}
+
+function zerosFor(shape: Shape): number[] {
+  return shape.map(() => 0);
+}
+
+const indexSelect = /* @__PURE__ */ bind(indexSelectOp, {
+  prepare(steps, { inputs: [table, index], attrs: { dim, wraps }, outputs: [list] }) {
+    const tableStrides = table.strides.toSpliced(dim, 1, ...zerosFor(index.shape));
+    const indexStrides = zerosFor(table.shape).toSpliced(dim, 1, ...index.strides);
+    const loops = mergeDims(list.shape, [tableStrides, list.strides, indexStrides]);
+    gather(steps, { table, list, index, dim, wraps, loops });
+  },
+});
+
+const gatherElements = /* @__PURE__ */ bind(gatherOp, {
+  prepare(steps, { inputs: [table, index], attrs: { dim, wraps }, outputs: [list] }) {
+    const loops = mergeDims(list.shape, [replaceAt(table.strides, dim, 0), list.strides, index.strides]);
+    gather(steps, { table, list, index, dim, wraps, loops });
+  },
+});
+
+/** Only elements along `dim` can collide, so each tile walks the whole of it, in order, at any thread count. */
+function bindScatter(op: typeof scatterOp): Binding {
+  return bind(op, {
+    prepare(steps, { inputs: [x, index, list], attrs: { dim, wraps, reduce }, outputs: [table] }) {
+      steps.copy(x, table);
+      if (list.numel === 0) return;
+      const { shape } = list;
+      const count = shape[dim];
+      const operands = [replaceAt(table.strides, dim, 0), list.strides, index.strides];
+      const loops = mergeDims(replaceAt(shape, dim, 1), operands);
+      const isInnermost = numel(shape.slice(dim + 1)) === 1;
+      const place = loops.sizes.length - (isInnermost ? 0 : 1);
+      loops.sizes.splice(place, 0, count);
+      for (const i of range(operands.length)) loops.strides[i].splice(place, 0, operands[i][dim]);
+
+      const linesPerTile = Math.ceil(ELEMENTS_PER_TILE / count);
+      const walk = { table, list, index, dim, wraps, loops };
+      if (isInnermost) return move(steps, walk, linesPerTile, count, reduce);
+      const columns = Math.min(loops.sizes[place + 1], LEAST_COLUMNS * Math.ceil(linesPerTile / LEAST_COLUMNS));
+      move(steps, walk, count * Math.ceil(linesPerTile / columns), columns, reduce);
+    },
+  });
+}
+
+export const indexingBindings: readonly Binding[] = [
+  indexSelect,
+  gatherElements,
+  /* @__PURE__ */ bindScatter(scatterOp),
+  /* @__PURE__ */ bindScatter(scatterReduceOp),
+];

@@ -1,0 +1,120 @@
+// Gather and scatter. Both walk a list and its indices together, and pair each element of the list with the element
+// of a table that its index picks. An index that stays the same along a row, as an embedding's does, moves whole rows.
+
+import { readElement } from "../elementwise/convert";
+import { Combiner, combineReals, combineWholes, isFloatType, loadReal, storeBits, storeReal } from "../reduce/scalar";
+import { reportFault } from "../runtime/fault";
+import { ceilDiv, ElementType, Flag, wordAt } from "../runtime/types";
+import { storeLanes } from "../simd/lanes";
+
+/** All steps are in bytes. */
+@unmanaged
+export class IndexedArgs {
+  table: usize;
+  list: usize;
+  indices: usize;
+  type: ElementType;
+  itemSize: i32;
+  /** Indices are int64 rather than int32. */
+  wideIndices: Flag;
+  /** A negative index counts from the end. */
+  wraps: Flag;
+  /** The size of the table's indexed dimension, and its step. */
+  limit: i32;
+  pickStep: u32;
+  /** The list goes into the table, by `combiner`, rather than out of it. */
+  scatters: Flag;
+  combiner: Combiner;
+  /** The loops over rows, innermost first: a size, then the steps of the table, the list and the indices. */
+  loops: usize;
+  loopCount: i32;
+  rows: i32;
+  columns: i32;
+  tableStep: u32;
+  listStep: u32;
+  indexStep: u32;
+  /** The binding cuts a scatter so that no two tiles can reach one element of the table. */
+  rowsPerTile: i32;
+  columnsPerTile: i32;
+}
+
+/** The index at `address`, or -1 after reporting it. @inline */
+function checkedIndex(args: IndexedArgs, address: usize): i32 {
+  const given = args.wideIndices ? load<i64>(address) : <i64>load<i32>(address);
+  const index = given < 0 && args.wraps ? given + args.limit : given;
+  if (<u64>index < <u64>args.limit) return <i32>index;
+  reportFault(<f64>given, args.limit);
+  return -1;
+}
+
+/** @inline */
+function moveElement(args: IndexedArgs, to: usize, from: usize): void {
+  const type = args.type;
+  if (args.combiner === Combiner.Replace) storeBits(args.itemSize, to, load<i64>(from));
+  else if (isFloatType(type))
+    storeReal(type, to, combineReals(args.combiner, loadReal(type, to), loadReal(type, from)));
+  else
+    storeBits(
+      args.itemSize,
+      to,
+      combineWholes(args.combiner, type, readElement<i64>(to, type), readElement<i64>(from, type)),
+    );
+}
+
+function moveElements(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+  for (; count > 0; count--, table += args.tableStep, list += args.listStep, indices += args.indexStep) {
+    const index = checkedIndex(args, indices);
+    if (index < 0) return;
+    const picked = table + args.pickStep * index;
+    moveElement(args, args.scatters ? picked : list, args.scatters ? list : picked);
+  }
+}
+
+function addRow(to: usize, from: usize, count: i32): void {
+  for (; count > 0; count -= 4, to += 16, from += 16) storeLanes(to, f32x4.add(v128.load(to), v128.load(from)), count);
+}
+
+/** A loop, since `memory.copy` on shared memory leaves wasm and copies a word at a time. */
+function copyRow(to: usize, from: usize, bytes: usize): void {
+  const last = bytes - 16;
+  for (let at: usize = 0; at < last; at += 16) v128.store(to + at, v128.load(from + at));
+  v128.store(to + last, v128.load(from + last));
+}
+
+function moveRow(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+  const size = <u32>args.itemSize;
+  const isWhole = args.indexStep === 0 && args.tableStep === size && args.listStep === size;
+  const copies = args.combiner === Combiner.Replace && size * count >= 16;
+  const adds = args.combiner === Combiner.Add && args.type === ElementType.Float32;
+  if (!isWhole || !(copies || adds)) {
+    moveElements(args, table, list, indices, count);
+    return;
+  }
+  const index = checkedIndex(args, indices);
+  if (index < 0) return;
+  const picked = table + args.pickStep * index;
+  if (adds) addRow(picked, list, count);
+  else copyRow(args.scatters ? picked : list, args.scatters ? list : picked, size * count);
+}
+
+/** @kernel */
+export function moveIndexed(args: IndexedArgs, tile: i32, _scratch: usize): void {
+  const columnBlocks = ceilDiv(args.columns, args.columnsPerTile);
+  const column = (tile % columnBlocks) * args.columnsPerTile;
+  const count = min(args.columnsPerTile, args.columns - column);
+  const first = (tile / columnBlocks) * args.rowsPerTile;
+  for (let row = first, end = first + min(args.rowsPerTile, args.rows - first); row < end; row++) {
+    let table = args.table + args.tableStep * column;
+    let list = args.list + args.listStep * column;
+    let indices = args.indices + args.indexStep * column;
+    for (let word = 0, rest = row; word < 4 * args.loopCount; word += 4) {
+      const size = wordAt(args.loops, word);
+      const i = rest % size;
+      rest /= size;
+      table += i * wordAt(args.loops, word + 1);
+      list += i * wordAt(args.loops, word + 2);
+      indices += i * wordAt(args.loops, word + 3);
+    }
+    moveRow(args, table, list, indices, count);
+  }
+}

@@ -1,0 +1,104 @@
+// Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as
+// 1, 2, 3", 2011). Each word depends only on the seed, the number of the draw and the word's place in it, so tiles
+// need no order.
+
+import { storeLanes } from "./simd/lanes";
+import { cos, log, sin } from "./simd/math";
+
+/** @shared */
+export enum Distribution {
+  Bits,
+  Uniform,
+  Normal,
+  Bernoulli,
+}
+
+/** @shared */
+export const RANDOM_WORDS_PER_TILE: i32 = 8192;
+
+@unmanaged
+export class RandomArgs {
+  /** Two 64-bit integers: the seed, and how many draws came before. */
+  state: usize;
+  target: usize;
+  words: u32;
+  distribution: Distribution;
+  /** Uniform gives `a + b * u`, Normal `a + b * z`, and Bernoulli `b` with probability `a` and otherwise 0. */
+  a: f32;
+  b: f32;
+}
+
+/** The high halves of the 64-bit products. @inline */
+function multiplyHigh(x: v128, y: v128): v128 {
+  return v128.shuffle<i32>(i64x2.extmul_low_i32x4_u(x, y), i64x2.extmul_high_i32x4_u(x, y), 1, 3, 5, 7);
+}
+
+/** Four Philox blocks, one in each lane, with counters (block, 0, draw). Stores word 0 of each, then word 1... @inline */
+function philox(state: usize, firstBlock: i32, target: usize): void {
+  const multiplier0 = i32x4.splat(0xd2511f53);
+  const multiplier1 = i32x4.splat(0xcd9e8d57);
+  let key0 = v128.load32_splat(state);
+  let key1 = v128.load32_splat(state, 4);
+  let x0 = i32x4.add(i32x4.splat(firstBlock), i32x4(0, 1, 2, 3));
+  let x1 = i32x4.splat(0);
+  let x2 = v128.load32_splat(state, 8);
+  let x3 = v128.load32_splat(state, 12);
+  for (let round = 0; round < 10; round++) {
+    const next0 = v128.xor(multiplyHigh(x2, multiplier1), v128.xor(x1, key0));
+    const next2 = v128.xor(multiplyHigh(x0, multiplier0), v128.xor(x3, key1));
+    x1 = i32x4.mul(x2, multiplier1);
+    x3 = i32x4.mul(x0, multiplier0);
+    x0 = next0;
+    x2 = next2;
+    key0 = i32x4.add(key0, i32x4.splat(0x9e3779b9));
+    key1 = i32x4.add(key1, i32x4.splat(0xbb67ae85));
+  }
+  v128.store(target, x0);
+  v128.store(target, x1, 16);
+  v128.store(target, x2, 32);
+  v128.store(target, x3, 48);
+}
+
+/** A multiple of 2^-24 in [0, 1). @inline */
+function unitInterval(bits: v128): v128 {
+  return f32x4.mul(f32x4.convert_i32x4_s(i32x4.shr_u(bits, 8)), f32x4.splat(1.0 / 16777216));
+}
+
+/** Box and Muller's transform, in place, from pairs of vectors of bits to pairs of standard normal numbers. */
+function makeNormal(start: usize, end: usize): void {
+  for (let at = start; at < end; at += 32) {
+    const radius = f32x4.sqrt(f32x4.mul(f32x4.splat(-2), log(f32x4.sub(f32x4.splat(1), unitInterval(v128.load(at))))));
+    const angle = f32x4.mul(unitInterval(v128.load(at, 16)), f32x4.splat(2 * Mathf.PI));
+    v128.store(at, f32x4.mul(radius, cos(angle)));
+    v128.store(at, f32x4.mul(radius, sin(angle)), 16);
+  }
+}
+
+/** Needs scratch for a tile's words. @kernel */
+export function fillRandom(args: RandomArgs, tile: i32, scratch: usize): void {
+  const first = <u32>tile * RANDOM_WORDS_PER_TILE;
+  const count = <i32>min<u32>(RANDOM_WORDS_PER_TILE, args.words - first);
+  const distribution = args.distribution;
+  for (let word = 0; word < count; word += 16) philox(args.state, (first + word) >>> 2, scratch + (word << 2));
+  if (distribution === Distribution.Normal) makeNormal(scratch, scratch + (count << 2));
+  const a = f32x4.splat(args.a);
+  const b = f32x4.splat(args.b);
+  const target = args.target + (first << 2);
+  for (let word = 0; word < count; word += 4) {
+    let x = v128.load(scratch + (word << 2));
+    if (distribution === Distribution.Bernoulli) x = v128.and(f32x4.lt(unitInterval(x), a), b);
+    else if (distribution === Distribution.Uniform) x = f32x4.add(a, f32x4.mul(b, unitInterval(x)));
+    else if (distribution === Distribution.Normal) x = f32x4.add(a, f32x4.mul(b, x));
+    storeLanes(target + (word << 2), x, count - word);
+  }
+}
+
+@unmanaged
+export class GeneratorArgs {
+  state: usize;
+}
+
+/** @kernel */
+export function countDraw(args: GeneratorArgs, _tile: i32, _scratch: usize): void {
+  store<u64>(args.state, load<u64>(args.state, 8) + 1, 8);
+}

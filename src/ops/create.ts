@@ -1,0 +1,53 @@
+// Sequences and patterns.
+
+import { checkInteger, checkNumber } from "../core/arguments.js";
+import type { Backend } from "../core/backend.js";
+import { type DType, isBigInteger } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import { hostArrayType } from "../core/host-array.js";
+import { checkLimits } from "../core/shape.js";
+import type { Value } from "../core/value.js";
+import { eq } from "./compare.js";
+import { cast } from "./copy.js";
+import { constant } from "./transfer.js";
+import { reshape } from "./view.js";
+
+function checkFinite(who: string, name: string, value: unknown): number {
+  if (!Number.isFinite(checkNumber(who, name, value))) fail("ARGUMENT", `${who}: ${name} must be finite, not ${value}`);
+  return value as number;
+}
+
+/** A constant vector of `element(0)`, `element(1)` and so on. */
+export function sequence(who: string, backend: Backend, dtype: DType, count: number, element: (i: number) => number) {
+  checkLimits(who, [count]);
+  const elements = new (hostArrayType(dtype))(count);
+  const isBig = isBigInteger(dtype);
+  for (let i = 0; i < count; i++) elements[i] = isBig ? BigInt(Math.trunc(element(i))) : element(i);
+  return constant(backend, dtype, [count], elements);
+}
+
+/** From `start` up to, and not including, `end`. It is empty if `step` leads away from `end`. */
+export function arange(backend: Backend, dtype: DType, start: number, end: number, step = 1): Value {
+  const span = checkFinite("arange", "end", end) - checkFinite("arange", "start", start);
+  if (checkFinite("arange", "step", step) === 0) fail("ARGUMENT", "arange: step must not be 0");
+  if (dtype === "bool") fail("DTYPE", "arange: cannot count in bool");
+  return sequence("arange", backend, dtype, Math.max(Math.ceil(span / step), 0), (i) => start + i * step);
+}
+
+/** 0 to `count - 1`, as a vector along the first of `rank` dimensions. */
+export function positions(backend: Backend, count: number, rank = 1): Value {
+  return reshape(arange(backend, "int32", 0, count), [count, ...Array(rank - 1).fill(1)]);
+}
+
+/** `count` evenly spaced numbers, with both ends exact. */
+export function linspace(backend: Backend, dtype: DType, start: number, end: number, count: number): Value {
+  const span = checkFinite("linspace", "end", end) - checkFinite("linspace", "start", start);
+  const step = span / Math.max(checkInteger("linspace", "steps", count, 0) - 1, 1);
+  const element = (i: number): number => (2 * i < count ? start + i * step : end - (count - 1 - i) * step);
+  return sequence("linspace", backend, dtype, count, element);
+}
+
+export function eye(backend: Backend, dtype: DType, rows: number, columns = rows): Value {
+  checkLimits("eye", [checkInteger("eye", "n", rows, 0), checkInteger("eye", "m", columns, 0)]);
+  return cast(eq(positions(backend, rows, 2), positions(backend, columns)), dtype);
+}

@@ -1,0 +1,77 @@
+// Diagonals and triangles of matrices.
+
+import { checkValue } from "../core/apply.js";
+import { checkInteger } from "../core/arguments.js";
+import { fail } from "../core/errors.js";
+import { formatShape, normalizeDims, range } from "../core/shape.js";
+import type { Value } from "../core/value.js";
+import { ge, le, where } from "./compare.js";
+import { full } from "./copy.js";
+import { arange, positions, sequence } from "./create.js";
+import { indexScatter, indexSelect } from "./indexing.js";
+import { sum } from "./reduce.js";
+import { permute, reshape } from "./view.js";
+
+export function checkMatrices(who: string, x: Value): Value {
+  if (checkValue(who, x).rank >= 2) return x;
+  return fail("SHAPE", `${who}: expected a matrix or a batch of them, not ${formatShape(x.shape)}`);
+}
+
+function triangle(who: string, keeps: typeof le, x: Value, diagonal: number): Value {
+  const [rows, columns] = checkMatrices(who, x).shape.slice(-2);
+  const offset = Math.min(Math.max(checkInteger(who, "diagonal", diagonal), -rows), columns);
+  const onDiagonal = reshape(arange(x.backend, "int32", offset, offset + rows), [rows, 1]);
+  return where(keeps(positions(x.backend, columns), onDiagonal), x, false);
+}
+
+export function tril(x: Value, diagonal = 0): Value {
+  return triangle("tril", le, x, diagonal);
+}
+
+export function triu(x: Value, diagonal = 0): Value {
+  return triangle("triu", ge, x, diagonal);
+}
+
+/** Where a diagonal is in a flattened matrix. */
+function diagonalPositions(who: string, x: Value, rows: number, columns: number, offset: number): Value {
+  const [row, column] = [Math.max(-offset, 0), Math.max(offset, 0)];
+  const length = Math.max(Math.min(rows - row, columns - column), 0);
+  return sequence(who, x.backend, "int32", length, (i) => (row + i) * columns + column + i);
+}
+
+/** A copy of a diagonal of the matrices in `dim1` and `dim2`, as the last dimension. */
+export function diagonal(x: Value, offset = 0, dim1 = 0, dim2 = 1): Value {
+  const { rank, shape } = checkMatrices("diagonal", x);
+  const dims = normalizeDims("diagonal", [dim1, dim2], rank);
+  const others = range(rank).filter((dim) => !dims.includes(dim));
+  const [rows, columns] = dims.map((dim) => shape[dim]);
+  const flat = reshape(permute(x, [...others, ...dims]), [...others.map((dim) => shape[dim]), rows * columns]);
+  const places = diagonalPositions("diagonal", x, rows, columns, checkInteger("diagonal", "offset", offset));
+  return indexSelect(flat, -1, places);
+}
+
+/** Square matrices that have the last dimension of `x` on a diagonal. */
+export function diagEmbed(x: Value, offset = 0): Value {
+  const who = "diagEmbed";
+  if (checkValue(who, x).rank === 0) fail("SHAPE", `${who}: expected a vector or a batch of them, not a scalar`);
+  const batch = x.shape.slice(0, -1);
+  const size = x.shape[x.rank - 1] + Math.abs(checkInteger(who, "offset", offset));
+  const blank = full(x.backend, { dtype: x.dtype, shape: [...batch, size * size] }, 0);
+  return reshape(indexScatter(who, blank, -1, diagonalPositions(who, x, size, size, offset), x), [
+    ...batch,
+    size,
+    size,
+  ]);
+}
+
+/** The matrix with this vector on a diagonal, or a diagonal of this matrix. */
+export function diag(x: Value, offset = 0): Value {
+  const { rank, shape } = checkValue("diag", x);
+  if (rank !== 1 && rank !== 2) fail("SHAPE", `diag: expected a vector or a matrix, not ${formatShape(shape)}`);
+  return rank === 1 ? diagEmbed(x, offset) : diagonal(x, offset);
+}
+
+export function trace(x: Value): Value {
+  if (checkValue("trace", x).rank !== 2) fail("SHAPE", `trace: expected a matrix, not ${formatShape(x.shape)}`);
+  return sum(diagonal(x));
+}

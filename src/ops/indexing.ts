@@ -1,0 +1,223 @@
+// Reading and writing the elements that a tensor of indices picks. The kernel checks every index.
+
+import { apply, checkValue } from "../core/apply.js";
+import { checkChoice } from "../core/arguments.js";
+import { isInteger, type Scalar } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import { type Op, OUTPUT } from "../core/op.js";
+import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
+import { Value } from "../core/value.js";
+import { div, mul } from "./arithmetic.js";
+import { eq, where } from "./compare.js";
+import { cast, scalar } from "./copy.js";
+import { resultType } from "./elementwise.js";
+import { widened } from "./reduce.js";
+import { expand, narrow, reshape } from "./view.js";
+
+export interface IndexOptions {
+  /** A negative index counts from the end, as in ONNX. Otherwise it is an error, as in PyTorch. */
+  readonly wraps?: boolean;
+}
+
+export interface Indexing {
+  readonly dim: number;
+  readonly wraps: boolean;
+}
+
+/** How a scatter combines a new element with the one that is there. */
+export type ScatterReduce = "replace" | "sum" | "prod" | "amax" | "amin";
+
+export interface Scattering extends Indexing {
+  readonly reduce: ScatterReduce;
+}
+
+export interface ScatterOptions extends IndexOptions {
+  readonly reduce?: ScatterReduce;
+}
+
+const SCATTER_REDUCES: readonly ScatterReduce[] = ["replace", "sum", "prod", "amax", "amin"];
+
+/** `index` in one of the two dtypes that the kernel reads. */
+export function asIndices(who: string, index: Value): Value {
+  const { dtype } = checkValue(who, index);
+  if (!isInteger(dtype)) fail("DTYPE", `${who}: indices must be integers, not ${dtype}; pass { dtype: "int64" }`);
+  return dtype === "int32" ? index : cast(index, "int64");
+}
+
+/** A number from the user, as a scalar of the dtype of `like`. */
+export function elementOf(who: string, like: Value, element: Scalar): Value {
+  resultType(who, [element]);
+  return scalar(like.backend, like.dtype, like.dtype === "bool" ? Number(element) !== 0 : element);
+}
+
+/** One element, seen at every place of `shape`. */
+function everywhere(like: Value, shape: Shape, element: Scalar): Value {
+  return expand(elementOf("scatter", like, element), shape);
+}
+
+/** A scalar as a vector of one element, so that it has a dimension to index. */
+function atLeast1d(x: Value): Value {
+  return x.rank === 0 ? reshape(x, [1]) : x;
+}
+
+/** The corner of `x` that has `shape`. */
+function corner(x: Value, shape: Shape): Value {
+  return shape.reduce((part, size, dim) => (size === part.shape[dim] ? part : narrow(part, dim, 0, size)), x);
+}
+
+/** Refuses indices that reach outside `x` in any dimension but `free`. */
+function checkFits(who: string, index: Value, name: string, x: Value, free?: number): void {
+  if (index.rank === x.rank && index.shape.every((size, dim) => dim === free || size <= x.shape[dim])) return;
+  const apart = free === undefined ? "" : ` outside dim ${free}`;
+  fail(
+    "SHAPE",
+    `${who}: the index must have the rank of the ${name} and be no larger${apart}: ` +
+      `${formatShape(index.shape)} and ${formatShape(x.shape)}`,
+  );
+}
+
+/** The indices, of any shape, take the place of `dim`. */
+function selectedShape(shape: Shape, dim: number, index: Value): Shape {
+  return shape.toSpliced(dim, 1, ...index.shape);
+}
+
+export const indexSelectOp: Op<readonly [Value, Value], Indexing> = {
+  name: "indexSelect",
+  infer: ([x, index], { dim }) => ({ dtype: x.dtype, shape: selectedShape(x.shape, dim, index) }),
+  saves: [[1]],
+  gradient: ({ grad, inputs: [x, index], attrs: { dim, wraps } }) => [
+    indexScatter("indexAdd", everywhere(grad, x.shape, 0), dim, index, grad, { reduce: "sum", wraps }),
+  ],
+};
+
+/** The slices along `dim` that `index` names. Its shape, whatever the rank, replaces that dimension. */
+export function indexSelect(x: Value, dim: number, index: Value, { wraps = false }: IndexOptions = {}): Value {
+  const axis = normalizeDim("indexSelect", dim, checkValue("indexSelect", x).rank);
+  return apply(indexSelectOp, [atLeast1d(x), asIndices("indexSelect", index)], { dim: axis, wraps });
+}
+
+/** The rows of `weight` that `ids` name. */
+export function embedding(ids: Value, weight: Value): Value {
+  if (checkValue("embedding", weight).rank !== 2) {
+    fail("SHAPE", `embedding: the weight must be [count, size], not ${formatShape(weight.shape)}`);
+  }
+  return indexSelect(weight, 0, asIndices("embedding", ids));
+}
+
+export const gatherOp: Op<readonly [Value, Value], Indexing> = {
+  name: "gather",
+  infer([x, index], { dim }) {
+    checkFits("gather", index, "input", x, dim);
+    return { dtype: x.dtype, shape: index.shape };
+  },
+  saves: [[1]],
+  gradient: ({ grad, inputs: [x, index], attrs: { dim, wraps } }) => [
+    scatter(everywhere(grad, x.shape, 0), dim, index, grad, { reduce: "sum", wraps }),
+  ],
+};
+
+/** For dim 0 of a matrix, `result[i][j] = x[index[i][j]][j]`. */
+export function gather(x: Value, dim: number, index: Value, { wraps = false }: IndexOptions = {}): Value {
+  const axis = normalizeDim("gather", dim, checkValue("gather", x).rank);
+  const picked = apply(gatherOp, [atLeast1d(x), atLeast1d(asIndices("gather", index))], { dim: axis, wraps });
+  return index.rank === 0 ? reshape(picked, []) : picked;
+}
+
+/** The source has the shape of the indices. Repeated indices are applied in order, so the last replacement stays. */
+export const scatterOp: Op<readonly [Value, Value, Value], Scattering> = {
+  name: "scatter",
+  infer: ([x]) => ({ dtype: x.dtype, shape: x.shape }),
+  flops: ([, index]) => index.numel,
+  saves: [[1], [1]],
+  gradient({ grad, inputs: [, index], attrs: { dim, wraps, reduce } }) {
+    const ofInput = (): Value => (reduce === "sum" ? grad : scatter(grad, dim, index, 0, { wraps }));
+    return [ofInput, () => gather(grad, dim, index, { wraps })];
+  },
+};
+
+/** The scatters whose gradients read the elements too. */
+export const scatterReduceOp: Op<readonly [Value, Value, Value], Scattering> = {
+  ...scatterOp,
+  name: "scatterReduce",
+  saves: [
+    [0, 1, 2, OUTPUT],
+    [0, 1, 2, OUTPUT],
+  ],
+  gradient({ grad, inputs: [x, index, source], output, attrs: { dim, wraps, reduce } }) {
+    const spread = (to: Value, from: Value, how: ScatterReduce): Value =>
+      scatter(to, dim, index, from, { wraps, reduce: how });
+    const pick = (from: Value): Value => gather(from, dim, index, { wraps });
+    const flag = (a: Value, b: Value | number): Value => cast(eq(a, b), x.dtype);
+    if (reduce !== "prod") {
+      const [inputWins, sourceWins] = [flag(x, output), flag(source, pick(output))];
+      const share = div(grad, spread(inputWins, sourceWins, "sum"));
+      return [mul(inputWins, share), mul(sourceWins, pick(share))];
+    }
+    // Each factor gets the product of the others, with no division by zero.
+    const [inputFactor, sourceFactor] = [x, source].map((factor) => where(eq(factor, 0), 1, factor));
+    const zeros = spread(flag(x, 0), flag(source, 0), "sum");
+    const scaled = mul(grad, spread(inputFactor, sourceFactor, "prod"));
+    return [
+      where(eq(zeros, flag(x, 0)), div(scaled, inputFactor), 0),
+      where(eq(pick(zeros), flag(source, 0)), div(pick(scaled), sourceFactor), 0),
+    ];
+  },
+};
+
+function scatterAs(who: string, x: Value, dim: number, index: Value, source: Value, options: ScatterOptions): Value {
+  const { wraps = false } = options;
+  let reduce = checkChoice(who, "reduce", options.reduce ?? "replace", SCATTER_REDUCES);
+  if (source.dtype !== x.dtype) fail("DTYPE", `${who}: the source is ${source.dtype}, but the input is ${x.dtype}`);
+  if (x.dtype === "bool" && reduce === "sum") reduce = "amax";
+  const [into, indices, from] = [x, index, source].map(atLeast1d);
+  checkFits(who, indices, "input", into, dim);
+  checkFits(who, indices, "source", from);
+  const op = reduce === "replace" || reduce === "sum" ? scatterOp : scatterReduceOp;
+  const inputs = [widened(into), indices, widened(corner(from, indices.shape))] as const;
+  const result = cast(apply(op, inputs, { dim, wraps, reduce }), x.dtype);
+  return x.rank === 0 ? reshape(result, []) : result;
+}
+
+/** A copy of `x` in which, for dim 0 of a matrix, `result[index[i][j]][j] = source[i][j]`. */
+export function scatter(
+  x: Value,
+  dim: number,
+  index: Value,
+  source: Value | Scalar,
+  options: ScatterOptions = {},
+): Value {
+  const axis = normalizeDim("scatter", dim, checkValue("scatter", x).rank);
+  const indices = asIndices("scatter", index);
+  const from = source instanceof Value ? source : everywhere(x, index.shape, source);
+  return scatterAs("scatter", x, axis, indices, from, options);
+}
+
+export function scatterAdd(x: Value, dim: number, index: Value, source: Value): Value {
+  return scatter(x, dim, index, source, { reduce: "sum" });
+}
+
+/** The inverse of `indexSelect`: a copy of `x` with the slices of `source` put at `index` along `dim`. */
+export function indexScatter(
+  who: string,
+  x: Value,
+  dim: number,
+  index: Value,
+  source: Value | Scalar,
+  options: ScatterOptions = {},
+): Value {
+  const axis = normalizeDim(who, dim, checkValue(who, x).rank);
+  const indices = asIndices(who, index);
+  const { shape } = atLeast1d(x);
+  const expected = selectedShape(shape, axis, indices);
+  const from = source instanceof Value ? source : everywhere(x, expected, source);
+  const slices = replaceAt(shape, axis, indices.numel);
+  if (!sameShape(from.shape, expected) && !sameShape(atLeast1d(from).shape, slices)) {
+    fail("SHAPE", `${who}: the source must be ${formatShape(expected)}, not ${formatShape(from.shape)}`);
+  }
+  const alongDim = slices.map((size, i) => (i === axis ? size : 1));
+  return scatterAs(who, x, axis, expand(reshape(indices, alongDim), slices), reshape(from, slices), options);
+}
+
+export function indexAdd(x: Value, dim: number, index: Value, source: Value): Value {
+  return indexScatter("indexAdd", x, dim, index, source, { reduce: "sum" });
+}

@@ -1,0 +1,70 @@
+// Between masks, indices and elements. The size of a selection depends on the data, so it is read on the host.
+
+import { checkValue } from "../core/apply.js";
+import { checkInteger } from "../core/arguments.js";
+import type { Scalar } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import { contiguousStrides } from "../core/layout.js";
+import { broadcastShapes, formatShape, sameShape } from "../core/shape.js";
+import { Value } from "../core/value.js";
+import { where } from "./compare.js";
+import { cast, scalar } from "./copy.js";
+import { asIndices, elementOf, indexSelect, scatter } from "./indexing.js";
+import { amax } from "./reduce.js";
+import { constant, toHost, toNumbers } from "./transfer.js";
+import { expand, reshape, unsqueeze } from "./view.js";
+
+function checkMask(who: string, mask: Value): Value {
+  if (checkValue(who, mask).dtype === "bool") return mask;
+  return fail("DTYPE", `${who}: the mask must be bool, not ${mask.dtype}`);
+}
+
+/** The row-major positions of the elements that are not zero. */
+function nonzeroPositions(who: string, x: Value): Int32Array {
+  const flags = toHost(who, cast(checkValue(who, x), "bool")).data as Uint8Array;
+  const positions = new Int32Array(flags.reduce((count, flag) => count + flag, 0));
+  for (let i = 0, found = 0; found < positions.length; i++) if (flags[i]) positions[found++] = i;
+  return positions;
+}
+
+/** int64 [count, rank]: the coordinates of the elements that are not zero, in row-major order. */
+export function nonzero(x: Value): Value {
+  const positions = nonzeroPositions("nonzero", x);
+  const { rank, shape, backend } = x;
+  const strides = contiguousStrides(shape);
+  const coordinates = new Int32Array(positions.length * rank);
+  positions.forEach((position, i) => {
+    for (let dim = 0; dim < rank; dim++) coordinates[i * rank + dim] = Math.floor(position / strides[dim]) % shape[dim];
+  });
+  return cast(constant(backend, "int32", [positions.length, rank], coordinates), "int64");
+}
+
+/** A vector of the elements where the mask is true. The two broadcast. */
+export function maskedSelect(x: Value, mask: Value): Value {
+  const who = "maskedSelect";
+  const shape = broadcastShapes(who, checkValue(who, x).shape, checkMask(who, mask).shape);
+  const positions = nonzeroPositions(who, expand(mask, shape));
+  const spread = expand(x, shape);
+  return indexSelect(
+    reshape(spread, [spread.numel]),
+    0,
+    constant(mask.backend, "int32", [positions.length], positions),
+  );
+}
+
+export function maskedFill(x: Value, mask: Value, value: Value | Scalar): Value {
+  const who = "maskedFill";
+  if (!sameShape(broadcastShapes(who, checkValue(who, x).shape, checkMask(who, mask).shape), x.shape)) {
+    fail("SHAPE", `${who}: a mask of ${formatShape(mask.shape)} does not broadcast to ${formatShape(x.shape)}`);
+  }
+  const filler = value instanceof Value ? cast(value, x.dtype) : elementOf(who, x, value);
+  return where(mask, filler, x);
+}
+
+/** int64 [...shape, classes]. Without `classes`, there is one more than the greatest index. */
+export function oneHot(indices: Value, classes?: number): Value {
+  const index = asIndices("oneHot", indices);
+  const count = classes ?? toNumbers("oneHot", amax(index))[0] + 1;
+  checkInteger("oneHot", "numClasses", count, 0);
+  return scatter(expand(scalar(index.backend, "int64", 0), [...index.shape, count]), -1, unsqueeze(index, -1), 1);
+}

@@ -1,0 +1,77 @@
+// Choosing elements by their order. Kernels find the indices; the values, and so their gradients, come from `gather`.
+
+import { apply, checkValue } from "../core/apply.js";
+import { checkChoice, checkInteger } from "../core/arguments.js";
+import { fail } from "../core/errors.js";
+import type { Op } from "../core/op.js";
+import { formatShape, normalizeDim, replaceAt } from "../core/shape.js";
+import type { Value } from "../core/value.js";
+import { isnan, where } from "./compare.js";
+import { fullLike } from "./copy.js";
+import { gather } from "./indexing.js";
+import { argmax, argmin, widened } from "./reduce.js";
+import { narrow, squeeze } from "./view.js";
+
+export type ValuesAndIndices = [values: Value, indices: Value];
+
+interface Ordering {
+  readonly dim: number;
+  /** Only the first `count` places of the order are found. */
+  readonly count: number;
+  readonly descending: boolean;
+}
+
+/** Equal elements keep their order, and NaN is greater than any number. */
+export const argsortOp: Op<readonly [Value], Ordering> = {
+  name: "argsort",
+  infer: ([x], { dim, count }) => ({ dtype: "int64", shape: replaceAt(x.shape, dim, count) }),
+  flops: ([x]) => x.numel,
+};
+
+function firstInOrder(who: string, x: Value, dim: number, descending: boolean, count?: number): Value {
+  const axis = normalizeDim(who, dim, checkValue(who, x).rank);
+  const length = x.shape[axis] ?? 1;
+  if (count !== undefined && count > length) {
+    fail("SHAPE", `${who}: cannot take ${count} elements from dim ${axis} of ${formatShape(x.shape)}`);
+  }
+  if (x.rank === 0) return fullLike(x, 0, "int64");
+  return apply(argsortOp, [widened(x)], { dim: axis, count: count ?? length, descending });
+}
+
+export function argsort(x: Value, dim = -1, descending = false): Value {
+  return firstInOrder("sort", x, dim, checkChoice("sort", "descending", descending, [true, false]));
+}
+
+export function sort(x: Value, dim = -1, descending = false): ValuesAndIndices {
+  const indices = argsort(x, dim, descending);
+  return [gather(x, dim, indices), indices];
+}
+
+export function topk(x: Value, k: number, dim = -1, largest = true): ValuesAndIndices {
+  checkChoice("topk", "largest", largest, [true, false]);
+  const indices = firstInOrder("topk", x, dim, largest, checkInteger("topk", "k", k, 0));
+  return [gather(x, dim, indices), indices];
+}
+
+/** The one element along `dim` that each of `indices` names. */
+function chosen(who: string, x: Value, dim: number, indices: Value, keepdim: boolean): ValuesAndIndices {
+  const values = gather(x, dim, indices);
+  if (checkChoice(who, "keepdim", keepdim, [true, false])) return [values, indices];
+  return [squeeze(values, dim), squeeze(indices, dim)];
+}
+
+export function max(x: Value, dim: number, keepdim = false): ValuesAndIndices {
+  return chosen("max", x, dim, argmax(x, dim, true), keepdim);
+}
+
+export function min(x: Value, dim: number, keepdim = false): ValuesAndIndices {
+  return chosen("min", x, dim, argmin(x, dim, true), keepdim);
+}
+
+/** The lower of the middle two, if there are two, and NaN if there is one. */
+export function median(x: Value, dim: number, keepdim = false): ValuesAndIndices {
+  const greatest = argmax(x, dim, true);
+  if (x.rank === 0) return chosen("median", x, dim, greatest, keepdim);
+  const middle = narrow(argsort(x, dim), dim, ((x.shape.at(dim) as number) - 1) >> 1, 1);
+  return chosen("median", x, dim, where(isnan(gather(x, dim, greatest)), greatest, middle), keepdim);
+}
