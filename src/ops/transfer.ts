@@ -14,7 +14,7 @@ import { clone, contiguous } from "./copy.js";
 export { scalar } from "./copy.js";
 
 /** Enough for any shape, or list of pads or scales. */
-const MOST_KNOWN_ELEMENTS = 32;
+export const MOST_KNOWN_ELEMENTS = 32;
 
 function checkCount(shape: Shape, count: number): void {
   checkLimits("tensor", shape);

@@ -1,0 +1,12 @@
+export type { BackwardOptions, GradOptions } from "./autograd/derivatives.js";
+export { defineOp, enableGrad, grad, isGradEnabled, noGrad, type OpDefinition } from "./autograd-api.js";
+export { Device, type DeviceInfo, type MemoryStats } from "./core/device.js";
+export type { DType, Scalar } from "./core/dtype.js";
+export { type ErrorCode, LanewiseError } from "./core/errors.js";
+export type { TypedArray } from "./core/host-array.js";
+export type { Shape } from "./core/shape.js";
+export { createDevice, type DeviceOptions, defaultDevice, init } from "./device.js";
+export { tensor } from "./tensor/create.js";
+export type { Nested, TensorData } from "./tensor/elements.js";
+export { keep, scope } from "./tensor/handle.js";
+export { Tensor } from "./tensor.js";

@@ -1,0 +1,111 @@
+// Between JavaScript's nested and typed arrays and a tensor's elements.
+
+import type { Backend } from "../core/backend.js";
+import { checkDType, DTYPES, type DType, integerRange, isHalf, isInteger, type Scalar } from "../core/dtype.js";
+import { describe, fail } from "../core/errors.js";
+import { bytesOf, hostArrayType, type TypedArray } from "../core/host-array.js";
+import { checkLimits, checkShape, formatShape, MAX_RANK, numel, type Shape } from "../core/shape.js";
+import type { Value } from "../core/value.js";
+import { fromHost, readInto, toHost } from "../ops/transfer.js";
+
+/** Elements nested as deep as a tensor has dimensions. */
+export type Nested<Element> = Element | Nested<Element>[];
+
+/** What a tensor can be made from. */
+export type TensorData = Scalar | TypedArray | Uint8ClampedArray | readonly TensorData[];
+
+export function isTypedArray(candidate: unknown): candidate is TypedArray {
+  return ArrayBuffer.isView(candidate) && !(candidate instanceof DataView);
+}
+
+function isList(candidate: unknown): candidate is ArrayLike<unknown> {
+  return Array.isArray(candidate) || isTypedArray(candidate);
+}
+
+/** By its tag, which also holds for a Buffer and for an array from another realm. */
+export function dtypeOfArray(array: TypedArray): DType {
+  const tag = array[Symbol.toStringTag].replace(/Big|Clamped|Array/g, "").toLowerCase();
+  return DTYPES.find((dtype) => dtype === tag) ?? fail("DTYPE", `tensor: no dtype matches ${describe(array)}`);
+}
+
+function flatten(data: unknown): { shape: Shape; elements: Scalar[]; natural: DType } {
+  const shape: number[] = [];
+  let natural: DType | undefined;
+  for (let level = data; isList(level) && shape.length <= MAX_RANK; level = level[0]) {
+    shape.push(level.length);
+    if (isTypedArray(level)) natural = dtypeOfArray(level);
+  }
+  checkLimits("tensor", shape);
+
+  const elements: Scalar[] = [];
+  const gather = (level: unknown, dim: number): void => {
+    if (dim === shape.length) {
+      if (typeof level === "number" || typeof level === "boolean" || typeof level === "bigint") elements.push(level);
+      else
+        fail(
+          isList(level) ? "SHAPE" : "ARGUMENT",
+          `tensor: element ${elements.length} is ${describe(level)}, not a number`,
+        );
+    } else if (isList(level) && level.length === shape[dim]) {
+      for (let i = 0; i < level.length; i++) gather(level[i], dim + 1);
+    } else
+      fail(
+        "SHAPE",
+        `tensor: the arrays are ragged: expected ${shape[dim]} items in dim ${dim}, not ${describe(level)}`,
+      );
+  };
+  gather(data, 0);
+  const isAll = (type: string): boolean => elements.length > 0 && elements.every((element) => typeof element === type);
+  natural ??= isAll("boolean") ? "bool" : isAll("bigint") ? "int64" : "float32";
+  return { shape, elements, natural };
+}
+
+/** An integer that would wrap is a mistake far more often than it is meant. */
+function checkFits(dtype: DType, elements: ArrayLike<Scalar>): void {
+  const [least, greatest] = integerRange(dtype);
+  for (let i = 0; i < elements.length; i++) {
+    const element = elements[i];
+    const whole = typeof element === "bigint" ? element : Math.trunc(Number(element));
+    if (!(whole >= least && whole <= greatest))
+      fail("DTYPE", `tensor: element ${i}, ${element}, does not fit in ${dtype}`);
+  }
+}
+
+export function valueFromData(backend: Backend, data: TensorData, dtype?: DType, shape?: Shape): Value {
+  const flat = isTypedArray(data)
+    ? { shape: [data.length], elements: data, natural: dtypeOfArray(data) }
+    : flatten(data);
+  const type = dtype === undefined ? flat.natural : checkDType("tensor", dtype);
+  if (isInteger(type) && !(flat.elements instanceof hostArrayType(type))) checkFits(type, flat.elements);
+  return fromHost(backend, type, shape === undefined ? flat.shape : checkShape("tensor", shape), flat.elements);
+}
+
+/** A row-major copy, in `into` if that is given. */
+export function readElements(who: string, value: Value, into?: TypedArray): TypedArray {
+  if (into === undefined) return toHost(who, value).data;
+  const type = hostArrayType(value.dtype);
+  if (!(into instanceof type))
+    fail("DTYPE", `${who}: ${value.dtype} is read into a ${type.name}, not ${describe(into)}`);
+  if (into.length !== value.numel) {
+    fail("SHAPE", `${who}: ${formatShape(value.shape)} has ${value.numel} elements, but the array has ${into.length}`);
+  }
+  if (isHalf(value.dtype)) (into as Float32Array).set(toHost(who, value).data as Float32Array);
+  else readInto(who, value, bytesOf(into));
+  return into;
+}
+
+export function readNested(who: string, value: Value): Nested<number | boolean> {
+  const { dtype, shape, data } = toHost(who, value);
+  const plain = (element: number | bigint): number | boolean => {
+    if (typeof element === "bigint" && (element > 2 ** 53 || element < -(2 ** 53))) {
+      fail("LIMIT", `${who}: ${element} is past 2^53, where numbers lose digits; use dataSync()`);
+    }
+    return dtype === "bool" ? element !== 0 : Number(element);
+  };
+  const nest = (dim: number, start: number): Nested<number | boolean> => {
+    if (dim === shape.length) return plain(data[start]);
+    const stride = numel(shape.slice(dim + 1));
+    return Array.from({ length: shape[dim] }, (_, i) => nest(dim + 1, start + i * stride));
+  };
+  return nest(0, 0);
+}
