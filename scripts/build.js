@@ -1,10 +1,11 @@
-// Builds dist/: kernel interface, wasm binaries, worker, then TypeScript.
+// Builds dist/: kernel interface, wasm binaries, worker, TypeScript, then the file for script tags.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { buildSync } from "esbuild";
-import { binariesModule, compileKernels } from "./build/binaries.js";
+import { binariesModule, compileKernels, standaloneBinary, WORKERD_MODULE } from "./build/binaries.js";
 import { dispatchModule, launchersModule, readKernelInterface } from "./build/kernel-interface.js";
+import { buildScriptTag } from "./build/script-tag.js";
 
 function write(path, content) {
   mkdirSync(dirname(path), { recursive: true });
@@ -19,6 +20,8 @@ write("src/wasm/generated/kernels.ts", launchersModule(kernelInterface));
 
 const binaries = await compileKernels();
 write("src/wasm/generated/binaries.ts", binariesModule(binaries));
+for (const [name, binary] of Object.entries(binaries)) write(`dist/${name}.wasm`, standaloneBinary(binary));
+write("dist/workerd.js", WORKERD_MODULE);
 
 const bundled = buildSync({ entryPoints: ["src/wasm/worker.ts"], bundle: true, minify: true, write: false });
 const worker = bundled.outputFiles[0].text;
@@ -27,3 +30,5 @@ write("dist/worker.js", worker);
 
 const tsc = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
 if (tsc.status !== 0) process.exit(1);
+
+buildScriptTag();

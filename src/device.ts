@@ -3,8 +3,9 @@
 import { checkChoice, checkInteger, checkOptions } from "./core/arguments.js";
 import type { Backend } from "./core/backend.js";
 import { backendOf, type Device } from "./core/device.js";
-import { fail } from "./core/errors.js";
+import { describe, fail } from "./core/errors.js";
 import { WasmBackend } from "./wasm/backend.js";
+import { buildOfModule } from "./wasm/load.js";
 
 /** How to set a device up. */
 export interface DeviceOptions {
@@ -18,6 +19,8 @@ export interface DeviceOptions {
   kernels?: "simd" | "relaxed-simd";
   /** Where `lanewise/worker.js` is served, for pages that forbid blob: workers. */
   workerUrl?: string | URL;
+  /** `lanewise/simd.wasm` or `lanewise/relaxed-simd.wasm`, compiled, for hosts that forbid compiling. It has one thread. */
+  module?: WebAssembly.Module;
 }
 
 const MOST_THREADS = 64;
@@ -27,8 +30,15 @@ const MOST_MEMORY = 2 ** 32;
 let defaultBackend: Backend | undefined;
 
 function createBackend(who: string, options?: DeviceOptions): Backend {
-  const known = ["threads", "maxMemory", "winograd", "kernels", "workerUrl"] as const;
-  const { threads, maxMemory = MOST_MEMORY, winograd = true, kernels, workerUrl } = checkOptions(who, options, known);
+  const known = ["threads", "maxMemory", "winograd", "kernels", "workerUrl", "module"] as const;
+  const {
+    threads,
+    maxMemory = MOST_MEMORY,
+    winograd = true,
+    kernels,
+    workerUrl,
+    module,
+  } = checkOptions(who, options, known);
   if (threads !== undefined && checkInteger(who, "threads", threads, 1) > MOST_THREADS) {
     fail("LIMIT", `${who}: ${threads} threads are more than the limit of ${MOST_THREADS}`);
   }
@@ -37,7 +47,13 @@ function createBackend(who: string, options?: DeviceOptions): Backend {
   }
   checkChoice(who, "winograd", winograd, [true, false]);
   if (kernels !== undefined) checkChoice(who, "kernels", kernels, ["simd", "relaxed-simd"]);
-  return new WasmBackend({ threads, maxMemory, winograd, kernels, workerUrl });
+  if (workerUrl !== undefined && typeof workerUrl !== "string" && !(workerUrl instanceof URL)) {
+    fail("ARGUMENT", `${who}: workerUrl must be a string or a URL, not ${describe(workerUrl)}`);
+  }
+  const build = module === undefined ? kernels : buildOfModule(who, module);
+  if (kernels && kernels !== build)
+    fail("ARGUMENT", `${who}: kernels is "${kernels}", but module is the ${build} build`);
+  return new WasmBackend({ threads, maxMemory, winograd, kernels: build, workerUrl, module });
 }
 
 /** Sets the default device up. It is optional, and must come before that device's first use. */

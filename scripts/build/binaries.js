@@ -60,12 +60,31 @@ function sharedFlagOffset(binary) {
   return found + memoryImport.length;
 }
 
+/** Tells one version's binary from another's, whose kernels take other arguments. */
+function fingerprint(binary) {
+  return createHash("sha256").update(binary).digest("hex").slice(0, 16);
+}
+
+/** The binary as a .wasm file for users to compile: on unshared memory, and with a section named by its fingerprint. */
+export function standaloneBinary(binary) {
+  const name = Buffer.from(fingerprint(binary));
+  const standalone = Buffer.concat([binary, Buffer.of(0, name.length + 1, name.length), name]);
+  standalone[sharedFlagOffset(binary)] = 0x01;
+  return standalone;
+}
+
+/** What `#precompiled` resolves to in workerd. */
+export const WORKERD_MODULE = `import simd from "./simd.wasm";
+import relaxed from "./relaxed-simd.wasm";
+export const PRECOMPILED = { simd, "relaxed-simd": relaxed };
+`;
+
 /** Deflated before base64, since gzip does badly on the base64 of raw wasm. */
 export function binariesModule(binaries) {
   const entries = Object.entries(binaries).map(([name, binary]) => {
     const deflated = deflateRawSync(binary, { level: 9 }).toString("base64");
-    return `  "${name}": { sharedFlagAt: ${sharedFlagOffset(binary)}, deflated: "${deflated}" },\n`;
+    return `  "${name}": { fingerprint: "${fingerprint(binary)}", sharedFlagAt: ${sharedFlagOffset(binary)}, deflated: "${deflated}" },\n`;
   });
-  const type = `Record<"simd" | "relaxed-simd", { sharedFlagAt: number; deflated: string }>`;
+  const type = `Record<"simd" | "relaxed-simd", { fingerprint: string; sharedFlagAt: number; deflated: string }>`;
   return `export const BINARIES: ${type} = {\n${entries.join("")}};\n`;
 }

@@ -1,3 +1,4 @@
+import { PRECOMPILED } from "#precompiled";
 import type { Executable, Program } from "../core/backend.js";
 import { Device, type DeviceInfo, type MemoryStats } from "../core/device.js";
 import { ITEM_SIZE } from "../core/dtype.js";
@@ -27,6 +28,8 @@ export interface WasmOptions {
   readonly winograd: boolean;
   readonly kernels?: KernelBuild;
   readonly workerUrl?: string | URL;
+  /** Compiled from the .wasm file of `kernels`. */
+  readonly module?: WebAssembly.Module;
 }
 
 /** What a disposed device lets go of, so that its memory can be collected while its tensors are still about. */
@@ -53,12 +56,13 @@ export class WasmBackend implements StepTarget {
     if (build === "simd" && !options.kernels) {
       notes.push("Plain SIMD: this engine has no relaxed SIMD. Node 22, Chrome 114 and later do.");
     }
-    const obstacle = options.threads === 1 ? undefined : obstacleToThreads();
+    const precompiled = options.module ?? PRECOMPILED?.[build];
+    const obstacle = options.threads === 1 ? undefined : obstacleToThreads(precompiled !== undefined);
     if (obstacle) notes.push(obstacle);
     const wantedThreads = obstacle ? 1 : (options.threads ?? defaultThreads());
 
     const { memory, shared, pageLimit } = createMemory(options.maxMemory, wantedThreads > 1, notes);
-    const module = kernelModule(build, shared);
+    const module = precompiled ?? kernelModule(build, shared);
     const kernels = instantiate(module, memory);
     const threads = shared ? wantedThreads : 1;
     const startWorkers = (): void => {

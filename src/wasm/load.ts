@@ -3,7 +3,7 @@
 import { instantiateSync } from "@assemblyscript/loader";
 import { inflateSync } from "fflate";
 import type { DeviceInfo } from "../core/device.js";
-import { fail } from "../core/errors.js";
+import { describe, fail } from "../core/errors.js";
 import type { KernelExports } from "./exports.js";
 import { BINARIES } from "./generated/binaries.js";
 import { PAGE_BYTES } from "./heap.js";
@@ -35,8 +35,19 @@ export function hasRelaxedSimd(): boolean {
   return WebAssembly.validate(new Uint8Array(RELAXED_PROBE));
 }
 
+/** Which build a user's precompiled module is. */
+export function buildOfModule(who: string, module: unknown): KernelBuild {
+  if (!(module instanceof WebAssembly.Module)) {
+    fail("ARGUMENT", `${who}: module must be a WebAssembly.Module, not ${describe(module)}`);
+  }
+  const matches = (build: KernelBuild): boolean =>
+    WebAssembly.Module.customSections(module, BINARIES[build].fingerprint).length > 0;
+  const problem = "module was not compiled from this version's lanewise/simd.wasm or lanewise/relaxed-simd.wasm";
+  return (["simd", "relaxed-simd"] as const).find(matches) ?? fail("ARGUMENT", `${who}: ${problem}`);
+}
+
 /** A module that imports shared memory does not link to unshared memory, but the two differ in one byte. */
-export function kernelBytes(build: KernelBuild, shared: boolean): Uint8Array<ArrayBuffer> {
+function kernelBytes(build: KernelBuild, shared: boolean): Uint8Array<ArrayBuffer> {
   const { deflated, sharedFlagAt } = BINARIES[build];
   const text = atob(deflated);
   const packed = new Uint8Array(text.length);

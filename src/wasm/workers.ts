@@ -8,12 +8,13 @@ function nodeBuiltins(): NodeJS.Process["getBuiltinModule"] | undefined {
 }
 
 export function defaultThreads(): number {
-  const cores = nodeBuiltins()?.("node:os").availableParallelism() ?? globalThis.navigator?.hardwareConcurrency;
+  const cores = globalThis.navigator?.hardwareConcurrency ?? nodeBuiltins()?.("node:os").availableParallelism();
   return Math.min(cores || 1, MOST_DEFAULT_THREADS);
 }
 
 /** Why there can be only one thread here, if that is so. */
-export function obstacleToThreads(): string | undefined {
+export function obstacleToThreads(precompiled: boolean): string | undefined {
+  if (precompiled) return "One thread: a precompiled module has no shared memory.";
   if (nodeBuiltins()) return undefined;
   if (typeof Worker === "undefined") return "One thread: this runtime has no workers.";
   if (globalThis.crossOriginIsolated) return undefined;

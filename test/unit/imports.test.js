@@ -1,0 +1,54 @@
+// The layering of docs/architecture.md. Biome's noImportCycles rule finds cycles between single files.
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { posix, sep } from "node:path";
+import { test } from "node:test";
+
+const SOURCE = new URL("../../src/", import.meta.url);
+
+/** The layers that each of the lower layers may import. Those that are not listed may import any but `wasm`. */
+const ALLOWED = {
+  core: [],
+  ops: ["core"],
+  autograd: ["core", "ops"],
+  graph: ["core", "ops", "autograd"],
+  wasm: ["core", "ops", "graph"],
+  tensor: ["core", "ops", "autograd", "graph", "device"],
+  device: ["core", "wasm"],
+};
+
+/** A folder of src/. The files directly in it are the public face of tensors, but for the one that names the backend. */
+function layerOf(file) {
+  if (file.includes("/")) return file.split("/")[0];
+  return file.startsWith("device.") ? "device" : "tensor";
+}
+
+const imports = readdirSync(SOURCE, { recursive: true })
+  .filter((file) => file.endsWith(".ts"))
+  .map((file) => file.replaceAll(sep, "/"))
+  .flatMap((file) => {
+    const text = readFileSync(new URL(file, SOURCE), "utf8");
+    const statements = text.matchAll(/^(?:import|export)( type)? (?:[^;"]* from )?"([^"]+)";/gm);
+    return [...statements].map(([, onlyTypes, specifier]) => ({ file, specifier, onlyTypes }));
+  });
+
+test("imports point one way", () => {
+  const internal = imports.filter(({ specifier }) => specifier.startsWith("."));
+  assert.ok(internal.length > 100, "the pattern finds the imports");
+  const backwards = internal.filter(({ file, specifier }) => {
+    const [from, to] = [file, posix.join(posix.dirname(file), specifier)].map(layerOf);
+    return from !== to && !(ALLOWED[from]?.includes(to) ?? to !== "wasm");
+  });
+  assert.deepEqual(
+    backwards.map(({ file, specifier }) => `${file} imports ${specifier}`),
+    [],
+  );
+});
+
+test("only the command imports Node's built-in modules, which bundlers would try to resolve", () => {
+  const builtIn = imports.filter(({ specifier, onlyTypes }) => specifier.startsWith("node:") && !onlyTypes);
+  assert.deepEqual(
+    builtIn.map(({ file }) => file).filter((file) => layerOf(file) !== "cli"),
+    [],
+  );
+});
