@@ -1,8 +1,8 @@
-// The user's handle: short methods over ops/.
+// The user's handle: its data, its gradient, and the bridge to ops/. The methods that compute are in tensor/.
 
 import { type BackwardOptions, backward } from "./autograd/derivatives.js";
 import { apply } from "./core/apply.js";
-import { isPlainObject } from "./core/arguments.js";
+import { checkOptions, isPlainObject } from "./core/arguments.js";
 import { Device } from "./core/device.js";
 import type { DType, Scalar } from "./core/dtype.js";
 import { describe, fail } from "./core/errors.js";
@@ -12,12 +12,14 @@ import type { TypedArray } from "./core/host-array.js";
 import { formatShape, type Shape } from "./core/shape.js";
 import { Value } from "./core/value.js";
 import { backendFor } from "./device.js";
-import { add } from "./ops/arithmetic.js";
-import { assign } from "./ops/assign.js";
+import { assign, update } from "./ops/assign.js";
 import { cast, clone, contiguous } from "./ops/copy.js";
-import { detach, reshape, reshapeOp } from "./ops/view.js";
+import { detach, existingDim, reshape, reshapeOp } from "./ops/view.js";
 import { isTypedArray, type Nested, readElements, readNested } from "./tensor/elements.js";
 import { Handle } from "./tensor/handle.js";
+import type { PublicArgs } from "./tensor/methods.js";
+import { formatTensor } from "./tensor/print.js";
+import { RandomMethods } from "./tensor/random-methods.js";
 import { moveTo, setGrad, setRequiresGrad, writeElements } from "./tensor/state.js";
 
 /** `Value` replaced by `Tensor`, also in arrays and records. */
@@ -75,19 +77,46 @@ export function call<Args extends unknown[], Result>(
   }
 }
 
+const INSPECT = /* @__PURE__ */ Symbol.for("nodejs.util.inspect.custom");
+
 const lentGradients = /* @__PURE__ */ new WeakMap<Value, Tensor>();
 
 /** An array of any number of dimensions on a device. Ops borrow their arguments and return new tensors. */
-export class Tensor extends Handle {
+export class Tensor extends RandomMethods {
   /** The size of each dimension. */
   get shape(): Shape {
     return unwrap(this, "shape").shape.slice();
   }
 
+  /** How many dimensions there are. */
+  get ndim(): number {
+    return unwrap(this, "ndim").rank;
+  }
+
+  /** {@link ndim}. */
+  dim(): number {
+    return this.ndim;
+  }
+
+  /** {@link shape}. */
+  size(): Shape;
+  /** The size of one dimension. */
+  size(dim: number): number;
+  size(dim?: number): Shape | number {
+    return dim === undefined ? this.shape : this.shape[existingDim("size", unwrap(this, "size"), dim)];
+  }
+
+  /** How many elements there are. */
+  numel(): number {
+    return unwrap(this, "numel").numel;
+  }
+
+  /** The type of the elements. */
   get dtype(): DType {
     return unwrap(this, "dtype").dtype;
   }
 
+  /** Where the elements are. */
   get device(): Device {
     return unwrap(this, "device").backend.device;
   }
@@ -100,8 +129,10 @@ export class Tensor extends Handle {
   }
 
   /** As `dataSync`, on any device. */
-  async data(): Promise<TypedArray> {
-    return readElements("data", unwrap(this, "data"));
+  data(): Promise<TypedArray>;
+  data<Elements extends TypedArray>(into: Elements): Promise<Elements>;
+  async data(into?: TypedArray): Promise<TypedArray> {
+    return readElements("data", unwrap(this, "data"), into);
   }
 
   /** The elements as nested numbers or booleans. An integer past 2^53 is an error. */
@@ -123,10 +154,63 @@ export class Tensor extends Handle {
     return this;
   }
 
+  /** Sets every element to `value`. */
+  fill_(value: Scalar | Tensor): this {
+    call((target: Value, from: Value | Scalar) => void assign(target, from, "fill_"), this, value);
+    return this;
+  }
+
+  /** Sets every element to 0. */
+  zero_(): this {
+    return this.fill_(0);
+  }
+
   /** The tensor in another dtype or on another device. If it already is so, the result shares its memory. */
-  to(target: DType | Device): Tensor {
-    if (target instanceof Device) return call((x: Value) => moveTo(x, backendFor("to", target)), this);
-    return call(cast, this, target);
+  to(target: DType | Device | { dtype?: DType; device?: Device }): Tensor {
+    const wanted =
+      target instanceof Device ? { device: target } : typeof target === "string" ? { dtype: target } : target;
+    const { dtype, device = this.device } = checkOptions("to", wanted ?? null, ["dtype", "device"]);
+    return this.derive((x) => cast(moveTo(x, backendFor("to", device)), dtype ?? x.dtype));
+  }
+
+  /** {@link to} the dtype of `other`. */
+  typeAs(other: Tensor): Tensor {
+    return this.to(unwrap(other, "typeAs").dtype);
+  }
+
+  /** `to("float32")`. */
+  float(): Tensor {
+    return this.to("float32");
+  }
+
+  /** `to("float64")`. */
+  double(): Tensor {
+    return this.to("float64");
+  }
+
+  /** `to("float16")`. */
+  half(): Tensor {
+    return this.to("float16");
+  }
+
+  /** `to("bfloat16")`. */
+  bfloat16(): Tensor {
+    return this.to("bfloat16");
+  }
+
+  /** `to("int32")`. */
+  int(): Tensor {
+    return this.to("int32");
+  }
+
+  /** `to("int64")`. */
+  long(): Tensor {
+    return this.to("int64");
+  }
+
+  /** `to("bool")`. */
+  bool(): Tensor {
+    return this.to("bool");
   }
 
   /** A copy with memory of its own. */
@@ -180,7 +264,31 @@ export class Tensor extends Handle {
     return call(detach, this);
   }
 
-  add(other: Tensor | Scalar): Tensor {
-    return call(add, this, other);
+  /** The elements, the shape and the dtype. A large tensor shows only the ends of each dimension. */
+  override toString(): string {
+    return this.isDisposed ? "tensor(<disposed>)" : call(formatTensor, this);
+  }
+
+  /** @internal What console.log shows in Node. */
+  [INSPECT](): string {
+    return this.toString();
+  }
+
+  /** @internal */
+  derive<Args extends unknown[], Result>(
+    op: (x: Value, ...args: Args) => Result,
+    ...args: PublicArgs<Args>
+  ): Public<Result> {
+    return call<unknown[], Result>(op as (...args: unknown[]) => Result, this, ...(args as unknown[]));
+  }
+
+  /** @internal */
+  update<Args extends unknown[]>(who: string, op: (x: Value, ...args: Args) => Value, ...args: PublicArgs<Args>): this {
+    const overwrite = (target: Value, ...rest: unknown[]): void => {
+      const tracked = rest.find((argument) => argument instanceof Value && argument.history) as Value | undefined;
+      update(who, target, (current) => op(current, ...(rest as Args)), tracked);
+    };
+    call(overwrite, this, ...args);
+    return this;
   }
 }

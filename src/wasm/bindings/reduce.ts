@@ -1,51 +1,18 @@
-import { type DType, ITEM_SIZE } from "../../core/dtype.js";
-import { physicalOrder, stridesInOrder, stridesLike } from "../../core/layout.js";
-import { numel, type Shape } from "../../core/shape.js";
+import { ITEM_SIZE } from "../../core/dtype.js";
+import { physicalOrder, stridesLike } from "../../core/layout.js";
+import { numel } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { amaxOp, aminOp, argmaxOp, argminOp, meanOp, prodOp, type ReductionOp, sumOp } from "../../ops/reduce.js";
-import { cumprodOp, cumsumOp, type ScanOp } from "../../ops/scan.js";
-import { argsortOp } from "../../ops/sort.js";
 import * as kernels from "../generated/kernels.js";
 import { Combiner } from "../generated/kernels.js";
-import type { Pointer } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
-import { ELEMENT_TYPE } from "./element-type.js";
-
-/** A gapless array, seen as [outer, length, inner]. */
-interface Lines {
-  readonly outer: number;
-  readonly length: number;
-  readonly inner: number;
-}
-
-const ELEMENTS_PER_TILE = 65_536;
+import { alongAxis, ELEMENTS_PER_TILE, linesAlong, linesOf } from "./axis.js";
 
 /** Partial results of this many columns stay in the first-level cache. */
 const COLUMNS_PER_TILE = 1024;
 
 /** A column is summed in float32 over this many rows at most, and those sums again, so that error stays small. */
 const ROWS_PER_CHUNK = 128;
-
-function linesOf(sizes: Shape, first: number, end = first + 1): Lines {
-  return {
-    outer: numel(sizes.slice(0, first)),
-    length: numel(sizes.slice(first, end)),
-    inner: numel(sizes.slice(end)),
-  };
-}
-
-/** The arguments that every kernel along an axis takes, cut into tiles of about `linesPerTile` lines. */
-function alongAxis(dtype: DType, source: Pointer, target: Pointer, lines: Lines, linesPerTile: number) {
-  const { outer, length, inner } = lines;
-  const innerPerTile = Math.min(inner, Math.ceil(linesPerTile));
-  const outerPerTile = Math.min(outer, Math.ceil(linesPerTile / innerPerTile));
-  const tiles = Math.ceil(outer / outerPerTile) * Math.ceil(inner / innerPerTile);
-  const [type, itemSize] = [ELEMENT_TYPE[dtype], ITEM_SIZE[dtype]];
-  return {
-    launch: { tiles, work: outer * length * inner },
-    args: { source, target, type, itemSize, outer, length, inner, outerPerTile, innerPerTile },
-  };
-}
 
 /**
  * The sizes of `x` from outermost in memory to innermost, with neighbours merged, so that kept and reduced runs
@@ -92,14 +59,6 @@ function bindFold(op: ReductionOp, combiner: Combiner): Binding {
   });
 }
 
-/** `x` without gaps and in the physical order of `model`, as lines along `dim`. */
-function linesAlong(steps: Steps, x: Value, dim: number | undefined, model: Value): [Pointer, Lines] {
-  const order = physicalOrder(model);
-  const source = steps.at(steps.arranged(x, stridesInOrder(x.shape, order)));
-  const sizes = order.map((i) => x.shape[i]);
-  return [source, linesOf(sizes, dim === undefined ? 0 : order.indexOf(dim))];
-}
-
 function bindPlace(op: ReductionOp, greatest: boolean): Binding {
   return bind(op, {
     prepare(steps, { inputs: [x], attrs: { dims }, outputs: [output] }) {
@@ -110,33 +69,6 @@ function bindPlace(op: ReductionOp, greatest: boolean): Binding {
   });
 }
 
-function bindScan(op: ScanOp, combiner: Combiner): Binding {
-  return bind(op, {
-    prepare(steps, { inputs: [x], attrs: { dim }, outputs: [output] }) {
-      const [source, lines] = linesAlong(steps, x, dim, output);
-      const { launch, args } = alongAxis(x.dtype, source, steps.at(output), lines, ELEMENTS_PER_TILE / lines.length);
-      kernels.scanLines(steps, launch, { ...args, combiner });
-    },
-  });
-}
-
-/** Each tile of a sort has a workspace of its own, so their number is bounded. */
-const SORT_TILES = 16;
-
-/** Spare entries when picking the best few, so that they are not sorted again for each newcomer. */
-const SORT_SLACK = 32;
-
-const argsort = /* @__PURE__ */ bind(argsortOp, {
-  prepare(steps, { inputs: [x], attrs: { dim, count, descending }, outputs: [output] }) {
-    const [source, lines] = linesAlong(steps, x, dim, output);
-    const { launch, args } = alongAxis(x.dtype, source, steps.at(output), lines, x.numel / lines.length / SORT_TILES);
-    const capacity = Math.min(lines.length, 2 * count + SORT_SLACK);
-    const workspace = steps.workspace(launch.tiles * 2 * capacity * kernels.SORT_ENTRY_BYTES);
-    const work = launch.work * Math.log2(capacity);
-    kernels.sortLines(steps, { tiles: launch.tiles, work }, { ...args, descending, count, capacity, workspace });
-  },
-});
-
 export const reduceBindings: readonly Binding[] = [
   /* @__PURE__ */ bindFold(sumOp, Combiner.Add),
   /* @__PURE__ */ bindFold(meanOp, Combiner.Add),
@@ -145,7 +77,4 @@ export const reduceBindings: readonly Binding[] = [
   /* @__PURE__ */ bindFold(aminOp, Combiner.Min),
   /* @__PURE__ */ bindPlace(argmaxOp, true),
   /* @__PURE__ */ bindPlace(argminOp, false),
-  /* @__PURE__ */ bindScan(cumsumOp, Combiner.Add),
-  /* @__PURE__ */ bindScan(cumprodOp, Combiner.Multiply),
-  argsort,
 ];

@@ -1,0 +1,70 @@
+// PyTorch's elementwise signatures where they differ from an op's own: options, and small composites.
+
+import { checkValue } from "../core/apply.js";
+import { checkChoice, checkNumber, checkOptions } from "../core/arguments.js";
+import { type DType, isFloat } from "../core/dtype.js";
+import type { Value } from "../core/value.js";
+import * as arithmetic from "../ops/arithmetic.js";
+import { eq, isnan, where } from "../ops/compare.js";
+import { clone } from "../ops/copy.js";
+import type { Operand } from "../ops/elementwise.js";
+import { named } from "./methods.js";
+
+const GREATEST: Partial<Record<DType, number>> = {
+  float16: (2 - 2 ** -10) * 2 ** 15,
+  bfloat16: (2 - 2 ** -7) * 2 ** 127,
+  float32: (2 - 2 ** -23) * 2 ** 127,
+  float64: Number.MAX_VALUE,
+};
+
+/** `operand` times the option called `key`. */
+function scaled(who: string, operand: Operand, key: string, options: Record<string, number> | undefined): Operand {
+  const factor = checkOptions(who, options, [key])[key];
+  if (factor === undefined) return operand;
+  checkNumber(who, key, factor);
+  return typeof operand === "number" ? operand * factor : arithmetic.mul(operand, factor);
+}
+
+export function add(x: Value, other: Operand, options?: { alpha?: number }): Value {
+  return arithmetic.add(x, options === undefined ? other : scaled("add", other, "alpha", options));
+}
+
+export function sub(x: Value, other: Operand, options?: { alpha?: number }): Value {
+  return arithmetic.sub(x, options === undefined ? other : scaled("sub", other, "alpha", options));
+}
+
+export function div(x: Value, other: Operand, options?: { roundingMode?: "floor" | "trunc" }): Value {
+  const { roundingMode } = checkOptions("div", options, ["roundingMode"]);
+  if (roundingMode === undefined) return arithmetic.div(x, other);
+  checkChoice("div", "roundingMode", roundingMode, ["floor", "trunc"]);
+  return roundingMode === "floor" ? arithmetic.floorDivide(x, other) : arithmetic.truncDivide(x, other);
+}
+
+export function addcmul(x: Value, a: Value, b: Value, options?: { value?: number }): Value {
+  return arithmetic.add(x, scaled("addcmul", arithmetic.mul(a, b), "value", options));
+}
+
+export function addcdiv(x: Value, a: Value, b: Value, options?: { value?: number }): Value {
+  return arithmetic.add(x, scaled("addcdiv", arithmetic.div(a, b), "value", options));
+}
+
+export function lerp(x: Value, end: Value, weight: Operand): Value {
+  return arithmetic.add(x, arithmetic.mul(arithmetic.sub(checkValue("lerp", end), x), weight));
+}
+
+export function clamp(x: Value, ...bounds: unknown[]): Value {
+  const { min, max } = named("clamp", bounds as [{ min?: Operand; max?: Operand }], ["min", "max"]);
+  return arithmetic.clamp(x, min, max);
+}
+
+export function nanToNum(x: Value, options?: { nan?: number; posinf?: number; neginf?: number }): Value {
+  const greatest = GREATEST[x.dtype] ?? 0;
+  const known = ["nan", "posinf", "neginf"] as const;
+  const { nan = 0, posinf = greatest, neginf = -greatest } = checkOptions("nanToNum", options, known);
+  if (!isFloat(x.dtype)) return clone(x);
+  return where(isnan(x), nan, where(eq(x, Infinity), posinf, where(eq(x, -Infinity), neginf, x)));
+}
+
+export function whereFrom(x: Value, condition: Value, other: Operand): Value {
+  return where(condition, x, other);
+}
