@@ -1,13 +1,14 @@
-// Where a file's bytes are: on disk, in a Blob, in memory or still on the network.
+// Where a file's bytes are: on disk, in a Blob, in memory or still on their way.
 
 import { fail } from "../core/errors.js";
 import { failSystem, nodeModules } from "./node.js";
 
 export interface Contents {
+  /** Infinity, for a stream that does not say. */
   readonly size: number;
-  /** Fills `target` from byte `offset` on. The range is inside the file. */
-  fill(target: Uint8Array, offset: number): Promise<void> | void;
-  close?(): Promise<void>;
+  /** Fills `target` from byte `offset` on, and returns how much it filled, which is less where the bytes end. */
+  fill(target: Uint8Array, offset: number): Promise<number> | number;
+  close?(): Promise<unknown>;
 }
 
 /** Bytes in memory, in pieces of any size. */
@@ -19,14 +20,43 @@ export function memoryContents(pieces: readonly Uint8Array[]): Contents {
     fill(target, offset) {
       let index = 0;
       for (let step = 2 ** 30; step >= 1; step /= 2) if (starts[index + step] <= offset) index += step;
-      for (let done = 0; done < target.length; index++) {
-        const from = offset + done - starts[index];
-        const part = pieces[index].subarray(from, from + target.length - done);
-        target.set(part, done);
-        done += part.length;
+      let done = 0;
+      for (; done < target.length && index < pieces.length; index++) {
+        done += copyPart(target, done, pieces[index], offset + done - starts[index]);
       }
+      return done;
     },
   };
+}
+
+/** Bytes that are read from front to back. It holds only the pieces from the start of the latest read on. */
+export function streamContents(stream: AsyncGenerator<Uint8Array>, size: number): Contents {
+  const held: Uint8Array[] = [];
+  let heldFrom = 0;
+  return {
+    size,
+    async fill(target, offset) {
+      if (offset < heldFrom) throw new Error("a stream was read backwards");
+      while (held.length > 0 && heldFrom + held[0].length <= offset) heldFrom += held.shift()?.length ?? 0;
+      let done = 0;
+      for (let index = 0, start = heldFrom; done < target.length; start += held[index++].length) {
+        if (index === held.length) {
+          const next = await stream.next();
+          if (next.done) break;
+          held.push(next.value);
+        }
+        done += copyPart(target, done, held[index], offset + done - start);
+      }
+      return done;
+    },
+    close: () => stream.return(undefined),
+  };
+}
+
+function copyPart(target: Uint8Array, at: number, piece: Uint8Array, from: number): number {
+  const part = piece.subarray(from, from + target.length - at);
+  target.set(part, at);
+  return part.length;
 }
 
 export function blobContents(label: string, blob: Blob): Contents {
@@ -37,7 +67,7 @@ export function blobContents(label: string, blob: Blob): Contents {
         .slice(offset, offset + target.length)
         .arrayBuffer()
         .catch((error: Error) => fail("IO", `${label}: cannot be read: ${error.message}`, error));
-      target.set(new Uint8Array(buffer));
+      return copyPart(target, 0, new Uint8Array(buffer), 0);
     },
   };
 }
@@ -59,45 +89,14 @@ export async function diskContents(label: string, path: string): Promise<Content
   return {
     size: stats.size,
     async fill(target, offset) {
-      for (let done = 0; done < target.length; ) {
+      let done = 0;
+      while (done < target.length) {
         const { bytesRead } = await handle.read(target, done, target.length - done, offset + done).catch(refuse);
-        if (bytesRead === 0) fail("IO", `${label}: became shorter while it was being read`);
+        if (bytesRead === 0) break;
         done += bytesRead;
       }
+      return done;
     },
     close: () => handle.close(),
   };
-}
-
-export async function fetchResponse(label: string, url: URL, signal: AbortSignal | undefined): Promise<Response> {
-  return fetch(url, { signal }).catch((error) => failNetwork(`${label}: cannot be fetched`, error, signal));
-}
-
-/** A response's body, as it arrives. Stopping early cancels the download. */
-export async function* bodyOf(label: string, response: Response, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
-  if (response.bodyUsed || response.body?.locked) fail("ARGUMENT", `${label}: the Response's body was already read`);
-  const reader = response.body?.getReader();
-  // A stream that has failed rejects `cancel` with the error that `read` reports.
-  const cancel = (): void => void reader?.cancel().catch(() => {});
-  signal?.addEventListener("abort", cancel);
-  try {
-    if (!response.ok) fail("IO", `${label}: the server answered HTTP ${response.status} ${response.statusText}`.trim());
-    while (reader !== undefined) {
-      signal?.throwIfAborted();
-      const { done, value } = await reader
-        .read()
-        .catch((error) => failNetwork(`${label}: the download broke off`, error, signal));
-      signal?.throwIfAborted();
-      if (done) return;
-      yield value;
-    }
-  } finally {
-    signal?.removeEventListener("abort", cancel);
-    cancel();
-  }
-}
-
-function failNetwork(doing: string, error: Error, signal: AbortSignal | undefined): never {
-  signal?.throwIfAborted();
-  return fail("IO", `${doing}: ${(error.cause as Error | undefined)?.message || error.message}`, error);
 }

@@ -3,7 +3,8 @@
 import { isPlainObject } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
 import { bytesOf } from "../core/host-array.js";
-import { blobContents, bodyOf, type Contents, diskContents, fetchResponse, memoryContents } from "./contents.js";
+import { blobContents, type Contents, diskContents, memoryContents, streamContents } from "./contents.js";
+import { download } from "./download.js";
 import { isNode, nodeModules, toPath } from "./node.js";
 
 /** A path (in Node), a URL, a `Response`, a `Blob` or bytes. In a page, a string is a URL relative to the page. */
@@ -22,8 +23,13 @@ export interface ReadOptions {
   onProgress?: (progress: Progress) => void;
   /** Stops the loading, which then rejects with the signal's reason. */
   signal?: AbortSignal;
+}
+
+export interface OpenOptions extends ReadOptions {
   /** The files that this one refers to, by the names that it uses. Without this they are looked for beside it. */
   siblings?: Readonly<Record<string, Source>>;
+  /** A promise that no read starts before the one before it, which lets a download be read as it arrives. */
+  sequential?: boolean;
 }
 
 export const READ_OPTIONS = ["onProgress", "signal"] as const;
@@ -35,18 +41,19 @@ const MAX_READ_BYTES = 2 ** 31 - 1;
 export async function withSource<Result>(
   who: string,
   source: Source,
-  options: ReadOptions,
+  options: OpenOptions,
   use: (file: SourceFile) => Promise<Result>,
 ): Promise<Result> {
   const { onProgress, signal, siblings } = options;
-  const expect = (holds: boolean, name: keyof ReadOptions, kind: string): void => {
-    if (holds || options[name] === undefined) return;
-    fail("ARGUMENT", `${who}: ${name} must be ${kind}, not ${describe(options[name])}`);
+  const expect = (name: string, option: unknown, holds: boolean, kind: string): void => {
+    if (option !== undefined && !holds) fail("ARGUMENT", `${who}: ${name} must be ${kind}, not ${describe(option)}`);
   };
-  expect(typeof onProgress === "function", "onProgress", "a function");
-  expect(signal instanceof AbortSignal, "signal", "an AbortSignal");
-  expect(isPlainObject(siblings), "siblings", "an object of sources by name");
+  expect("onProgress", onProgress, typeof onProgress === "function", "a function");
+  expect("signal", signal, signal instanceof AbortSignal, "an AbortSignal");
+  expect("externalData", siblings, isPlainObject(siblings), "an object of sources by name");
 
+  // A caller that has looked into a file hands it to a loader, so that a URL or a pipe is read only once.
+  if (source instanceof SourceFile) return use(source);
   const reading: Reading = { who, options, files: [], siblings: new Map() };
   try {
     return await use(await open(reading, source));
@@ -58,7 +65,7 @@ export async function withSource<Result>(
 /** What the files of one `withSource` share. */
 interface Reading {
   readonly who: string;
-  readonly options: ReadOptions;
+  readonly options: OpenOptions;
   readonly files: Contents[];
   readonly siblings: Map<string, Promise<SourceFile>>;
 }
@@ -75,47 +82,64 @@ export class SourceFile {
     readonly name: string,
     private readonly location: string | URL | undefined,
     private readonly contents: Contents,
-    downloaded: boolean,
+    /** False where something else reports progress. */
+    reports: boolean,
   ) {
     this.label = `${reading.who}: ${name}`;
     this.size = contents.size;
-    this.#loaded = downloaded ? this.size : 0;
+    this.#loaded = reports ? 0 : this.size;
   }
 
   /** Refuses a range that the file does not hold. Call it before taking memory for what a header claims. */
   checkRange(offset: number, length: number, what = "its data"): void {
-    if (offset >= 0 && length >= 0 && offset + length <= this.size) return;
-    const holds = this.size === 0 ? "is empty" : `has ${this.size} bytes`;
-    fail("FORMAT", `${this.label}: truncated: ${what} should end at byte ${offset + length}, but the file ${holds}`);
+    if (!(offset >= 0 && length >= 0 && offset + length <= this.size))
+      this.#truncated(what, offset + length, this.size);
+  }
+
+  /** Refuses a file that goes on after `offset`. For a stream this also reaches the checksum. */
+  async checkEnd(offset: number): Promise<void> {
+    if ((await this.contents.fill(new Uint8Array(1), offset)) === 0) return;
+    fail("FORMAT", `${this.label}: its header accounts for ${offset} bytes, but the file has more`);
   }
 
   /** A range, or by default the whole file, in a new array. */
-  async read(offset = 0, length = this.size - offset, what?: string): Promise<Uint8Array<ArrayBuffer>> {
+  async read(offset = 0, length = this.size - offset, what = "its data"): Promise<Uint8Array<ArrayBuffer>> {
     this.checkRange(offset, length, what);
     if (length > MAX_READ_BYTES) fail("LIMIT", `${this.label}: ${length} bytes are past the limit of 2 GiB`);
     const bytes = new Uint8Array(length);
     for (let done = 0; done < length; done += CHUNK_BYTES) {
-      await this.#fill(bytes.subarray(done, done + CHUNK_BYTES), offset + done);
+      await this.#fill(bytes.subarray(done, done + CHUNK_BYTES), offset + done, what, offset + length);
     }
     return bytes;
   }
 
   /** A range in pieces. Each is overwritten by the next, and all but the last hold a multiple of 8 bytes. */
-  async *chunks(offset = 0, length = this.size - offset, what?: string): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+  async *chunks(offset = 0, length = this.size - offset, what = "its data"): AsyncGenerator<Uint8Array<ArrayBuffer>> {
     this.checkRange(offset, length, what);
     const buffer = new Uint8Array(Math.min(length, CHUNK_BYTES));
     for (let done = 0; done < length; done += buffer.length) {
       const chunk = buffer.subarray(0, length - done);
-      await this.#fill(chunk, offset + done);
+      await this.#fill(chunk, offset + done, what, offset + length);
       yield chunk;
     }
   }
 
   /** The first bytes, or as many as there are. They do not count as progress. */
   async peek(length: number): Promise<Uint8Array> {
-    const bytes = new Uint8Array(Math.min(length, this.size));
-    await this.contents.fill(bytes, 0);
-    return bytes;
+    const bytes = new Uint8Array(length);
+    return bytes.subarray(0, await this.contents.fill(bytes, 0));
+  }
+
+  /** This open file, for a loader that takes a source. */
+  asSource(): Source {
+    return this as unknown as Source;
+  }
+
+  /** A file inside this one, such as a member of an archive, to be read from front to back. */
+  inner(name: string, stream: AsyncGenerator<Uint8Array>, size: number): SourceFile {
+    const contents = streamContents(stream, size);
+    this.reading.files.push(contents);
+    return new SourceFile(this.reading, name, undefined, contents, false);
   }
 
   /** A file in this one's folder or below it, opened once however often it is asked for. */
@@ -138,17 +162,23 @@ export class SourceFile {
     if (location?.pathname.startsWith("/")) return new URL(parts.map(encodeURIComponent).join("/"), location);
     return fail(
       "IO",
-      `${this.label}: needs the file ${describe(relative)}; load it by path or URL, or pass that file in "siblings"`,
+      `${this.label}: needs the file ${describe(relative)}; load it by path or URL, or pass that file in externalData`,
     );
   }
 
-  async #fill(target: Uint8Array, offset: number): Promise<void> {
+  async #fill(target: Uint8Array, offset: number, what: string, end: number): Promise<void> {
     const { signal, onProgress } = this.reading.options;
     signal?.throwIfAborted();
-    await this.contents.fill(target, offset);
+    const filled = await this.contents.fill(target, offset);
+    if (filled < target.length) this.#truncated(what, end, offset + filled);
     if (this.#loaded === this.size) return;
     this.#loaded = Math.min(this.size, this.#loaded + target.length);
     onProgress?.({ file: this.name, loaded: this.#loaded, total: this.size });
+  }
+
+  #truncated(what: string, end: number, size: number): never {
+    const holds = size === 0 ? "is empty" : `has ${size} bytes`;
+    return fail("FORMAT", `${this.label}: truncated: ${what} should end at byte ${end}, but the file ${holds}`);
   }
 }
 
@@ -159,16 +189,17 @@ async function open(reading: Reading, source: Source, unnamed = "the data"): Pro
   const name = nameOf(source, location) ?? unnamed;
   const label = `${who}: ${name}`;
 
+  const remote = source instanceof Response ? source : location instanceof URL ? location : undefined;
   let contents: Contents;
-  if (typeof location === "string") contents = await diskContents(label, location);
-  else if (source instanceof Response) contents = await download(label, name, source, options);
-  else if (location)
-    contents = await download(label, name, await fetchResponse(label, location, options.signal), options);
+  if (remote !== undefined) {
+    const report = (loaded: number, total?: number): void => options.onProgress?.({ file: name, loaded, total });
+    contents = await download(remote, { label, report, signal: options.signal, sequential: options.sequential });
+  } else if (typeof location === "string") contents = await diskContents(label, location);
   else if (source instanceof Blob) contents = blobContents(label, source);
   else contents = memoryContents([toBytes(who, source)]);
   reading.files.push(contents);
 
-  const file = new SourceFile(reading, name, location, contents, source instanceof Response || location instanceof URL);
+  const file = new SourceFile(reading, name, location, contents, remote === undefined);
   refuseStandIn(label, await file.peek(256));
   return file;
 }
@@ -197,21 +228,6 @@ function toBytes(who: string, source: unknown): Uint8Array {
   if (ArrayBuffer.isView(source)) return bytesOf(source);
   if (/ArrayBuffer\]$/.test(Object.prototype.toString.call(source))) return new Uint8Array(source as ArrayBuffer);
   return fail("ARGUMENT", `${who}: expected a path, a URL, a Response, a Blob or bytes, not ${describe(source)}`);
-}
-
-async function download(label: string, file: string, response: Response, options: ReadOptions): Promise<Contents> {
-  const { signal, onProgress } = options;
-  // The header counts compressed bytes when the server compresses, so it is only a hint.
-  const announced = Number(response.headers.get("content-length"));
-  const pieces: Uint8Array[] = [];
-  let loaded = 0;
-  for await (const piece of bodyOf(label, response, signal)) {
-    pieces.push(piece);
-    loaded += piece.length;
-    if (loaded !== announced) onProgress?.({ file, loaded, total: loaded < announced ? announced : undefined });
-  }
-  onProgress?.({ file, loaded, total: loaded });
-  return memoryContents(pieces);
 }
 
 /** What people most often have in place of the file that they meant to download. */
