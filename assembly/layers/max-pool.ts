@@ -1,0 +1,167 @@
+// Max pooling of [items, depth, height, width, channels]. The scratch lists the places in one window.
+
+import { ceilDiv } from "../runtime/types";
+import { choose } from "../simd/lanes";
+import { floats, lanesLeft, storeInRow, tileEnd } from "./rows";
+import { countOf, firstOf, Windows } from "./windows";
+
+/** `depth`, `height` and `width` are `Windows`, none of them empty. */
+@unmanaged
+export class PoolArgs {
+  input: usize;
+  output: usize;
+  depth: usize;
+  height: usize;
+  width: usize;
+  channels: i32;
+}
+
+/** Lists the byte offset of each place that output `pixel` reads, in row-major order. Returns the list's end. */
+export function listWindow(args: PoolArgs, pixel: u32, list: usize): usize {
+  const depth = changetype<Windows>(args.depth);
+  const height = changetype<Windows>(args.height);
+  const width = changetype<Windows>(args.width);
+  const row = pixel / <u32>width.outputSize;
+  const plane = row / <u32>height.outputSize;
+  const item = plane / <u32>depth.outputSize;
+  const x = pixel - row * width.outputSize;
+  const y = row - plane * height.outputSize;
+  const z = plane - item * depth.outputSize;
+  const placeBytes = floats(args.channels);
+  const step = placeBytes * width.step;
+  let inputPlane = item * depth.inputSize + firstOf(depth, z);
+  for (let planes = countOf(depth, z); planes > 0; planes--, inputPlane += depth.step) {
+    let inputRow = inputPlane * height.inputSize + firstOf(height, y);
+    for (let rows = countOf(height, y); rows > 0; rows--, inputRow += height.step) {
+      let place = placeBytes * (inputRow * width.inputSize + firstOf(width, x));
+      for (let places = countOf(width, x); places > 0; places--, place += step, list += 4) store<usize>(list, place);
+    }
+  }
+  return list;
+}
+
+/** `pmax` keeps a NaN in `held` but skips one in `x`. The comparison's all ones are a NaN in its place. @inline */
+function larger(held: v128, x: v128): v128 {
+  return v128.or(f32x4.pmax(held, x), f32x4.ne(x, x));
+}
+
+@unmanaged
+export class MaxPoolArgs extends PoolArgs {
+  pixels: i32;
+  pixelsPerTile: i32;
+}
+
+/** @kernel */
+export function maxPool(args: MaxPoolArgs, tile: i32, scratch: usize): void {
+  const bytes = floats(args.channels);
+  const input = args.input;
+  const first = tile * args.pixelsPerTile;
+  for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
+    const listEnd = listWindow(args, pixel, scratch);
+    const output = args.output + bytes * pixel;
+    let at: usize = 0;
+    for (; at + 64 <= bytes; at += 64) {
+      let place = input + at + load<usize>(scratch);
+      let a = v128.load(place);
+      let b = v128.load(place, 16);
+      let c = v128.load(place, 32);
+      let d = v128.load(place, 48);
+      for (let entry = scratch + 4; entry < listEnd; entry += 4) {
+        place = input + at + load<usize>(entry);
+        a = larger(a, v128.load(place));
+        b = larger(b, v128.load(place, 16));
+        c = larger(c, v128.load(place, 32));
+        d = larger(d, v128.load(place, 48));
+      }
+      v128.store(output + at, a);
+      v128.store(output + at, b, 16);
+      v128.store(output + at, c, 32);
+      v128.store(output + at, d, 48);
+    }
+    for (; at < bytes; at += 16) {
+      let a = v128.load(input + at + load<usize>(scratch));
+      for (let entry = scratch + 4; entry < listEnd; entry += 4) {
+        a = larger(a, v128.load(input + at + load<usize>(entry)));
+      }
+      storeInRow(output, at, bytes, a);
+    }
+  }
+}
+
+/** In each lane, the byte offset of the place with the maximum: the first of equal values, or the last NaN. @inline */
+function findMaxima(input: usize, list: usize, listEnd: usize): v128 {
+  let best = v128.load(input + load<usize>(list));
+  let places = v128.load32_splat(list);
+  for (let entry = list + 4; entry < listEnd; entry += 4) {
+    const x = v128.load(input + load<usize>(entry));
+    const wins = v128.or(f32x4.gt(x, best), f32x4.ne(x, x));
+    best = choose(wins, x, best);
+    places = choose(wins, v128.load32_splat(entry), places);
+  }
+  return places;
+}
+
+/** Writes each maximum's row-major index within its item, as int64. @kernel */
+export function maxPoolIndices(args: MaxPoolArgs, tile: i32, scratch: usize): void {
+  const bytes = floats(args.channels);
+  const area = inputPlaces(args);
+  const first = tile * args.pixelsPerTile;
+  let output = args.output + 2 * bytes * first;
+  for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
+    const listEnd = listWindow(args, pixel, scratch);
+    for (let at: usize = 0; at < bytes; at += 16) {
+      let places = findMaxima(args.input + at, scratch, listEnd);
+      for (let lanes = min(lanesLeft(at, bytes), 4); lanes > 0; lanes--, output += 8) {
+        store<u64>(output, <u64>((<usize>i32x4.extract_lane(places, 0) / bytes) % <usize>area));
+        places = v128.shuffle<u32>(places, places, 1, 2, 3, 0);
+      }
+    }
+  }
+}
+
+/** @inline */
+function inputPlaces(args: PoolArgs): i32 {
+  const plane = changetype<Windows>(args.height).inputSize * changetype<Windows>(args.width).inputSize;
+  return changetype<Windows>(args.depth).inputSize * plane;
+}
+
+/** Windows may overlap, so a tile is every pixel of one item, for `channelsPerTile` channels. */
+@unmanaged
+export class MaxPoolBackwardArgs extends PoolArgs {
+  grad: usize;
+  itemPixels: i32;
+  channelsPerTile: i32;
+}
+
+/** @kernel */
+export function maxPoolBackward(args: MaxPoolBackwardArgs, tile: i32, scratch: usize): void {
+  const tilesAcross = ceilDiv(args.channels, args.channelsPerTile);
+  const item = tile / tilesAcross;
+  const firstChannel = (tile % tilesAcross) * args.channelsPerTile;
+  const bytes = floats(min(args.channelsPerTile, args.channels - firstChannel));
+  const placeBytes = floats(args.channels);
+  const input = args.input + floats(firstChannel);
+  const output = args.output + floats(firstChannel);
+
+  const itemBytes = placeBytes * inputPlaces(args);
+  if (tilesAcross === 1) memory.fill(output + itemBytes * item, 0, itemBytes);
+  else for (let at: usize = 0; at < itemBytes; at += placeBytes) memory.fill(output + itemBytes * item + at, 0, bytes);
+
+  for (let pixel = item * args.itemPixels, end = pixel + args.itemPixels; pixel < end; pixel++) {
+    const listEnd = listWindow(args, pixel, scratch);
+    const grad = args.grad + placeBytes * pixel + floats(firstChannel);
+    for (let at: usize = 0; at < bytes; at += 16) {
+      const places = findMaxima(input + at, scratch, listEnd);
+      const lanes = lanesLeft(at, bytes);
+      addTo(output + at + i32x4.extract_lane(places, 0), grad + at);
+      if (lanes > 1) addTo(output + at + 4 + i32x4.extract_lane(places, 1), grad + at + 4);
+      if (lanes > 2) addTo(output + at + 8 + i32x4.extract_lane(places, 2), grad + at + 8);
+      if (lanes > 3) addTo(output + at + 12 + i32x4.extract_lane(places, 3), grad + at + 12);
+    }
+  }
+}
+
+/** @inline */
+function addTo(sum: usize, term: usize): void {
+  store<f32>(sum, load<f32>(sum) + load<f32>(term));
+}

@@ -1,0 +1,116 @@
+// Weighted sums along the middle dimension of [outer, size, inner]. A line is one run of `inner` elements.
+
+import { ceilDiv } from "../runtime/types";
+import { multiplyAdd } from "../simd/lanes";
+import { floats, storeInRow, tileEnd } from "./rows";
+import { countOf, firstOf, Windows } from "./windows";
+
+/** A tile is up to `innerPerTile` elements of each of `partsPerTile` parts. The kernel says what a part is. */
+@unmanaged
+export class ResampleArgs {
+  input: usize;
+  output: usize;
+  windows: usize;
+  /** `width` floats for each window: one for each input that it reads, or just one for all. */
+  weights: usize;
+  width: i32;
+  parts: i32;
+  partsPerTile: i32;
+  inner: i32;
+  innerPerTile: i32;
+}
+
+/** Writes the weighted sum of `count` lines, which begin at `lines` and lie `step` bytes apart. @inline */
+export function blendLines(
+  output: usize,
+  bytes: usize,
+  lines: usize,
+  step: usize,
+  count: i32,
+  weights: usize,
+  weightStep: usize,
+): void {
+  let at: usize = 0;
+  for (; at + 64 <= bytes; at += 64) {
+    let a = f32x4.splat(0);
+    let b = a;
+    let c = a;
+    let d = a;
+    for (let left = count, line = lines + at, weight = weights; left > 0; left--, line += step, weight += weightStep) {
+      const w = v128.load32_splat(weight);
+      a = multiplyAdd(v128.load(line), w, a);
+      b = multiplyAdd(v128.load(line, 16), w, b);
+      c = multiplyAdd(v128.load(line, 32), w, c);
+      d = multiplyAdd(v128.load(line, 48), w, d);
+    }
+    v128.store(output + at, a);
+    v128.store(output + at, b, 16);
+    v128.store(output + at, c, 32);
+    v128.store(output + at, d, 48);
+  }
+  for (; at < bytes; at += 16) {
+    let sum = f32x4.splat(0);
+    for (let left = count, line = lines + at, weight = weights; left > 0; left--, line += step, weight += weightStep) {
+      sum = multiplyAdd(v128.load(line), v128.load32_splat(weight), sum);
+    }
+    storeInRow(output, at, bytes, sum);
+  }
+}
+
+/** A part is one line of the output. @kernel */
+export function resample(args: ResampleArgs, tile: i32, _scratch: usize): void {
+  const windows = changetype<Windows>(args.windows);
+  const tilesAcross = ceilDiv(args.inner, args.innerPerTile);
+  const firstInner = (tile % tilesAcross) * args.innerPerTile;
+  const bytes = floats(min(args.innerPerTile, args.inner - firstInner));
+  const lineBytes = floats(args.inner);
+  const step = lineBytes * windows.step;
+  const weightStep: usize = args.width > 1 ? 4 : 0;
+  const first = (tile / tilesAcross) * args.partsPerTile;
+  let input = args.input + lineBytes * windows.inputSize * (first / windows.outputSize) + floats(firstInner);
+  let output = args.output + lineBytes * first + floats(firstInner);
+  let window = first % windows.outputSize;
+  for (let left = min(args.partsPerTile, args.parts - first); left > 0; left--, output += lineBytes) {
+    const lines = input + lineBytes * firstOf(windows, window);
+    const weights = args.weights + floats(window * args.width);
+    blendLines(output, bytes, lines, step, countOf(windows, window), weights, weightStep);
+    if (++window === windows.outputSize) {
+      window = 0;
+      input += lineBytes * windows.inputSize;
+    }
+  }
+}
+
+/** Adds each line of the input to the lines of its window. Those overlap, so a part is one outer index. @kernel */
+export function resampleTransposed(args: ResampleArgs, tile: i32, _scratch: usize): void {
+  const windows = changetype<Windows>(args.windows);
+  const tilesAcross = ceilDiv(args.inner, args.innerPerTile);
+  const firstInner = (tile % tilesAcross) * args.innerPerTile;
+  const bytes = floats(min(args.innerPerTile, args.inner - firstInner));
+  const lineBytes = floats(args.inner);
+  const height = lineBytes * windows.inputSize;
+  const first = (tile / tilesAcross) * args.partsPerTile;
+  for (let outer = first, end = tileEnd(first, args.partsPerTile, args.parts); outer < end; outer++) {
+    const output = args.output + height * outer + floats(firstInner);
+    if (tilesAcross === 1) memory.fill(output, 0, height);
+    else for (let line: usize = 0; line < height; line += lineBytes) memory.fill(output + line, 0, bytes);
+    let input = args.input + lineBytes * windows.outputSize * outer + floats(firstInner);
+    for (let window = 0; window < windows.outputSize; window++, input += lineBytes) {
+      for (let tap = 0; tap < countOf(windows, window); tap++) {
+        const line = output + lineBytes * (firstOf(windows, window) + tap * windows.step);
+        const weight = args.weights + floats(window * args.width + (args.width > 1 ? tap : 0));
+        addScaled(line, input, bytes, weight);
+      }
+    }
+  }
+}
+
+/** The tail is scalar: a vector load that overlaps a narrower store just made would stall. @inline */
+function addScaled(sums: usize, terms: usize, bytes: usize, weight: usize): void {
+  const weights = v128.load32_splat(weight);
+  let at: usize = 0;
+  for (; at + 16 <= bytes; at += 16) {
+    v128.store(sums + at, multiplyAdd(v128.load(terms + at), weights, v128.load(sums + at)));
+  }
+  for (; at < bytes; at += 4) store<f32>(sums + at, load<f32>(terms + at) * load<f32>(weight) + load<f32>(sums + at));
+}

@@ -1,0 +1,144 @@
+import { apply, checkValue } from "../core/apply.js";
+import { checkChoice, checkInteger, checkNumber } from "../core/arguments.js";
+import { isFloat } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import { stridesInOrder } from "../core/layout.js";
+import type { Op } from "../core/op.js";
+import { broadcastShapes, formatShape, numel, range, type Shape, sameShape } from "../core/shape.js";
+import type { Value } from "../core/value.js";
+import { add, mul } from "./arithmetic.js";
+import { eq, le, where } from "./compare.js";
+import { cast } from "./copy.js";
+import { matmul } from "./matmul.js";
+import { allWidened, needsWidening } from "./precision.js";
+import { amax, checkFloat } from "./reduce.js";
+import { softmax } from "./softmax.js";
+import { constant } from "./transfer.js";
+import { detach, expand, reshape, transpose, unsqueeze } from "./view.js";
+
+export type AttentionInputs = readonly [query: Value, key: Value, value: Value, mask?: Value];
+
+export interface AttentionAttrs {
+  readonly scale: number;
+  /** Query `i` sees only the keys up to `i + causalOffset`. The keys and values that it does not see may go unread. */
+  readonly causal: boolean;
+  /** By default 0. With a cache, it is the number of keys that came before the first query. */
+  readonly causalOffset?: number;
+  /** Whether a query that sees no key gives zeros, as in PyTorch. By default it gives NaN, as softmax does. */
+  readonly zeroMaskedRows?: boolean;
+}
+
+export interface AttentionSettings {
+  readonly mask?: Value;
+  /** By default one over the square root of the keys' width. */
+  readonly scale?: number;
+  readonly causal?: boolean;
+  readonly causalOffset?: number;
+}
+
+/**
+ * `softmax(query @ keyᵀ * scale + mask) @ value`, for [B, H, S, D], [B, G, T, D] and [B, G, T, E] with any strides.
+ * G divides H, and each run of H / G query heads shares one head of keys and values. The mask broadcasts to
+ * [B, H, S, T]; a bool mask is true where a query sees a key.
+ *
+ * A row whose scores are all −∞ gives NaN, exactly as the separate ops do, unless `zeroMaskedRows` is set.
+ * The result is [B, H, S, E] and lies in memory as [B, S, H, E], so that merging the heads is a view.
+ */
+export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
+  name: "attention",
+  infer(inputs) {
+    const [query, key, value, mask] = inputs;
+    checkOperands(inputs);
+    if (mask) checkMask(mask, [...query.shape.slice(0, 3), key.shape[2]]);
+    const shape = [...query.shape.slice(0, 3), value.shape[3]];
+    return { dtype: query.dtype, shape, strides: stridesInOrder(shape, [0, 2, 1, 3]) };
+  },
+  expand(inputs, attrs) {
+    const [query, key, value, mask] = inputs;
+    if (needsWidening(inputs)) return cast(apply(attentionOp, allWidened(inputs), attrs), query.dtype);
+    const heads = query.shape[1];
+    return matmul(attentionWeights(query, repeatHeads(key, heads), mask, attrs), repeatHeads(value, heads));
+  },
+  flops([query, key, value], _, { causal }) {
+    const pairs = numel(query.shape.slice(0, 3)) * key.shape[2];
+    return (causal ? 1 : 2) * pairs * (key.shape[3] + value.shape[3]);
+  },
+};
+
+/** PyTorch's `scaled_dot_product_attention`, for [..., H, S, D] or [S, D]. Keys and values may have fewer heads. */
+export function attention(query: Value, key: Value, value: Value, settings: AttentionSettings = {}): Value {
+  const operands = [query, key, value].map((operand) => checkValue("attention", operand));
+  if (operands.some(({ rank }) => rank < 2)) {
+    fail("SHAPE", `attention: the query, key and value need at least 2 dimensions: ${operands.join(", ")}`);
+  }
+  const attrs = {
+    scale: checkNumber("attention", "scale", settings.scale ?? 1 / Math.sqrt(query.shape[query.rank - 1] || 1)),
+    causal: checkChoice("attention", "causal", settings.causal ?? false, [true, false]),
+    causalOffset: checkInteger("attention", "causalOffset", settings.causalOffset ?? 0),
+    zeroMaskedRows: true,
+  };
+  const batch = operands
+    .map(({ shape }): Shape => shape.slice(0, -3))
+    .reduce((a, b) => broadcastShapes("attention, in the batch dimensions", a, b));
+  const [q, k, v] = operands.map((operand) => withOneBatchDim(operand, batch));
+  const { mask } = settings;
+  if (mask !== undefined) checkMask(checkValue("attention", mask), [...batch, q.shape[1], q.shape[2], k.shape[2]]);
+  const result = apply(attentionOp, [q, k, v, mask && mask.rank > 3 ? withOneBatchDim(mask, batch) : mask], attrs);
+  const rank = Math.max(query.rank, key.rank, value.rank);
+  return rank === 4 ? result : reshape(result, [...batch, ...result.shape.slice(1)].slice(-rank));
+}
+
+/** The share of each key in each query's result, as [..., S, T]. */
+export function attentionWeights(query: Value, key: Value, mask: Value | undefined, attrs: AttentionAttrs): Value {
+  let scores = matmul(mul(query, attrs.scale), transpose(key, -2, -1));
+  if (mask) scores = mask.dtype === "bool" ? where(mask, scores, -Infinity) : add(scores, cast(mask, scores.dtype));
+  const { causalOffset = 0 } = attrs;
+  if (attrs.causal) scores = where(causalMask(scores, causalOffset), scores, -Infinity);
+  const mayHideRow = mask !== undefined || (attrs.causal && causalOffset < 0);
+  if (!attrs.zeroMaskedRows || !mayHideRow || scores.numel === 0) return softmax(scores, -1);
+  // The scores are replaced too, since a NaN that is merely not selected would still reach the gradients.
+  const isHidden = eq(amax(detach(scores), -1, true), -Infinity);
+  return where(isHidden, 0, softmax(where(isHidden, 0, scores), -1));
+}
+
+function causalMask({ backend, shape }: Value, offset: number): Value {
+  const [queries, keys] = shape.slice(-2);
+  const lastSeen = range(queries).map((query) => Math.min(Math.max(query + offset, -1), keys));
+  return le(constant(backend, "int32", [keys], range(keys)), constant(backend, "int32", [queries, 1], lastSeen));
+}
+
+function repeatHeads(x: Value, heads: number): Value {
+  const [batch, groups, length, width] = x.shape;
+  if (groups === heads || groups === 1) return x;
+  const repeated = expand(unsqueeze(x, 2), [batch, groups, heads / groups, length, width]);
+  return reshape(repeated, [batch, heads, length, width]);
+}
+
+/** [..., H, S, D] as [B, H, S, D], where B counts the items of `batch`. */
+function withOneBatchDim(x: Value, batch: Shape): Value {
+  const item = [1, ...x.shape].slice(-3);
+  const shape = [numel(batch), ...item];
+  return batch.length === 1 && sameShape(x.shape, shape) ? x : reshape(expand(x, [...batch, ...item]), shape);
+}
+
+function checkOperands([query, key, value]: AttentionInputs): void {
+  const refuse = (code: "SHAPE" | "DTYPE", rule: string): never =>
+    fail(code, `attention: ${rule}: query ${query}, key ${key}, value ${value}`);
+  checkFloat("attention", query);
+  if (key.dtype !== query.dtype || value.dtype !== query.dtype) refuse("DTYPE", "the dtypes differ");
+  if (query.rank !== 4 || key.rank !== 4 || value.rank !== 4) refuse("SHAPE", "each must have 4 dimensions");
+  if (query.shape[0] !== key.shape[0]) refuse("SHAPE", "the batch sizes differ");
+  if (query.shape[3] !== key.shape[3]) refuse("SHAPE", "queries and keys differ in width");
+  if (!sameShape(key.shape.slice(0, 3), value.shape.slice(0, 3))) refuse("SHAPE", "each key needs one value");
+  if (query.shape[1] !== key.shape[1] && query.shape[1] % key.shape[1] !== 0) {
+    refuse("SHAPE", "the query heads must be a multiple of the key heads");
+  }
+}
+
+function checkMask(mask: Value, scores: Shape): void {
+  if (mask.dtype !== "bool" && !isFloat(mask.dtype)) fail("DTYPE", `attention: a mask is bool or float, not ${mask}`);
+  const added = scores.length - mask.rank;
+  if (added < 0 || mask.shape.some((size, dim) => size !== 1 && size !== scores[added + dim])) {
+    fail("SHAPE", `attention: the mask ${formatShape(mask.shape)} does not broadcast to ${formatShape(scores)}`);
+  }
+}

@@ -1,0 +1,232 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { apply } from "../../../dist/core/apply.js";
+import { framed } from "../../../dist/core/frame.js";
+import { attention, attentionOp } from "../../../dist/ops/attention.js";
+import { contiguous } from "../../../dist/ops/copy.js";
+import { expand, reshape, transpose } from "../../../dist/ops/view.js";
+import { onEachBuild, testBackend } from "../../support/devices.js";
+import {
+  checkCases,
+  checkRefusals,
+  checkSameOnAnyThreads,
+  coordinatesOf,
+  indexOf,
+  numel,
+  range,
+  sample,
+  total,
+  upload,
+} from "./support.js";
+
+/** The element of `array` at broadcast coordinates. */
+function elementAt({ shape, data }, at) {
+  return data[
+    indexOf(
+      shape.map((size, dim) => at[at.length - shape.length + dim] % size),
+      shape,
+    )
+  ];
+}
+
+function reference([query, key, value, mask], { scale, causal, causalOffset = 0, zeroMaskedRows }) {
+  const rows = query.shape.slice(0, 3);
+  const [, keyHeads, keys, width] = key.shape;
+  const valueWidth = value.shape[3];
+  return range(numel(rows)).flatMap((row) => {
+    const [item, head, place] = coordinatesOf(row, rows);
+    const firstKey = (item * keyHeads + Math.floor((head * keyHeads) / rows[1])) * keys;
+    const scores = range(keys).map((j) => {
+      const masking = mask ? elementAt(mask, [item, head, place, j]) : 0;
+      if ((causal && j > place + causalOffset) || (mask?.dtype === "bool" && !masking)) return -Infinity;
+      const dot = total(range(width).map((d) => query.data[row * width + d] * key.data[(firstKey + j) * width + d]));
+      return dot * scale + (mask?.dtype === "bool" ? 0 : masking);
+    });
+    const largest = Math.max(...scores);
+    if (largest === -Infinity && zeroMaskedRows) return Array(valueWidth).fill(0);
+    const powers = scores.map((score) => Math.exp(score - largest));
+    const weighted = (e) => total(powers.map((power, j) => power * value.data[(firstKey + j) * valueWidth + e]));
+    return range(valueWidth).map((e) => weighted(e) / total(powers));
+  });
+}
+
+function operands({ items = 1, heads = 1, keyHeads = heads, queries, keys, width = 6, valueWidth = width }) {
+  const shapes = [
+    [heads, queries, width],
+    [keyHeads, keys, width],
+    [keyHeads, keys, valueWidth],
+  ];
+  return shapes.map((shape, seed) => sample([items, ...shape], { seed }));
+}
+
+function attentionCase(sizes, settings = {}, mask = undefined, inputs = [...operands(sizes), mask]) {
+  const attrs = { scale: 0.4, causal: false, ...settings };
+  const name = `${JSON.stringify({ ...sizes, ...settings })}, mask ${mask?.dtype ?? ""}[${mask?.shape}]`;
+  return { name, inputs, run: (...values) => apply(attentionOp, values, attrs), expected: [reference(inputs, attrs)] };
+}
+
+const PRECISION = { tolerance: 5e-6 };
+
+/** One query takes the kernel for decoding, and the others take the one for blocks. */
+const QUERY_COUNTS = [1, 3, 5, 14];
+
+function masksOf(shape) {
+  const floats = sample(shape, { seed: 3 });
+  const bools = { dtype: "bool", shape, data: floats.data.map((x) => x > -1) };
+  return [bools, { shape, data: floats.data.map((x) => (x > -1 ? x : -Infinity)) }];
+}
+
+test("attention matches float64 at the edges of every block", () => {
+  const cases = [
+    ...[1, 2, 4, 5, 6, 7, 8, 9, 12, 17, 129].map((queries) => ({ queries, keys: 11 })),
+    ...[1, 2, 3, 4, 5, 63, 64, 65, 131].flatMap((keys) => [1, 9].map((queries) => ({ queries, keys }))),
+    ...[1, 2, 3, 4, 9, 16, 37].flatMap((width) =>
+      [1, 9].map((queries) => ({ queries, keys: 7, width, valueWidth: 38 - width })),
+    ),
+    ...[2, 6].map((queries) => ({ items: 2, heads: 3, queries, keys: 5, width: 600 })),
+  ];
+  checkCases(
+    cases.map((sizes) => attentionCase(sizes, { scale: (sizes.width ?? 6) ** -0.5 })),
+    PRECISION,
+  );
+});
+
+test("a causal mask may be offset, and may hide whole blocks", () => {
+  const cases = [
+    [1, 70, 69],
+    [3, 9, 2],
+    [7, 7, 0],
+    [141, 141, 0],
+    [13, 70, 57],
+    [70, 9, 0],
+    [9, 9, -3],
+    [2, 5, -1],
+  ].flatMap(([queries, keys, causalOffset]) =>
+    [false, true].map((zeroMaskedRows) =>
+      attentionCase({ queries, keys }, { causal: true, causalOffset, zeroMaskedRows }),
+    ),
+  );
+  checkCases(cases, PRECISION);
+});
+
+test("bool and float masks broadcast", () => {
+  const cases = QUERY_COUNTS.flatMap((queries) =>
+    [[67], [2, 1, 1, 67], [queries, 67], [2, 3, queries, 67], [3, queries, 1]]
+      .flatMap(masksOf)
+      .map((mask) => attentionCase({ items: 2, heads: 3, queries, keys: 67 }, { causal: queries === 5 }, mask)),
+  );
+  checkCases(cases, PRECISION);
+});
+
+test("a row that sees no key gives NaN or zeros, and one whose first block is hidden gives neither", () => {
+  const cases = QUERY_COUNTS.flatMap((queries) =>
+    masksOf([2, 1, 1, 70]).flatMap((mask) => {
+      mask.data.fill(mask.dtype ? 0 : -Infinity, 0, 70 + 64);
+      return [false, true].map((zeroMaskedRows) =>
+        attentionCase({ items: 2, queries, keys: 70 }, { zeroMaskedRows }, mask),
+      );
+    }),
+  );
+  checkCases(cases, PRECISION);
+});
+
+test("the least float32 as a mask hides keys, or spreads a row evenly, as the separate ops do", () => {
+  const mask = { shape: [2, 1, 1, 70], data: new Float32Array(140).fill(-3.4028234663852886e38, 3) };
+  checkCases(
+    QUERY_COUNTS.map((queries) => attentionCase({ items: 2, queries, keys: 70 }, {}, mask)),
+    PRECISION,
+  );
+});
+
+test("a NaN in one query stays in its row", () => {
+  const cases = [3, 14].map((queries) => {
+    const inputs = operands({ queries, keys: 9 });
+    inputs[0].data[6] = Number.NaN;
+    return attentionCase({ queries }, { zeroMaskedRows: true }, undefined, inputs);
+  });
+  checkCases(cases, PRECISION);
+});
+
+test("4 query heads on 2 key heads use heads 0, 0, 1, 1", () => {
+  const cases = QUERY_COUNTS.map((queries) => attentionCase({ items: 2, heads: 4, keyHeads: 2, queries, keys: 6 }));
+  const inputs = [sample([1, 4, 1, 3]), sample([1, 2, 1, 3]), { shape: [1, 2, 1, 1], data: [0, 1] }];
+  checkCases([...cases, { name: "one key", inputs, run: attention, expected: [[0, 0, 1, 1]] }], PRECISION);
+});
+
+test("operands may be expanded views", () => {
+  const inputs = [...operands({ queries: 6, keys: 5 }), masksOf([6, 5])[1]];
+  const twice = (value) => expand(value, [2, 1, ...value.shape.slice(-2)]);
+  const attrs = { scale: 1, causal: false };
+  const once = reference(inputs, attrs);
+  const run = (...values) => apply(attentionOp, values.map(twice), attrs);
+  checkCases([{ name: "expanded", inputs, run, expected: [[...once, ...once]] }], PRECISION);
+});
+
+test("merging the heads of the result is a view", () => {
+  onEachBuild((backend) => {
+    const result = attention(...operands({ heads: 3, queries: 6, keys: 5 }).map((input) => upload(backend, input)));
+    assert.equal(reshape(transpose(result, 1, 2), [1, 6, 18]).storage, result.storage);
+  });
+});
+
+test("memory grows linearly with the length of the sequence", () => {
+  const [short, long] = [512, 5120].map((length) => {
+    const backend = testBackend();
+    framed(() => {
+      const inputs = operands({ queries: length, keys: length, width: 8 }).map((input) => upload(backend, input));
+      attention(...inputs, { causal: true });
+    });
+    const { peakBytes } = backend.memory();
+    backend.dispose();
+    return peakBytes;
+  });
+  assert.ok(long <= 10 * short, `${short} bytes, then ${long}`);
+});
+
+test("attention gives the same bits on 1, 2 and 3 threads", () => {
+  for (const queries of [1, 150]) {
+    checkSameOnAnyThreads(operands({ heads: 5, queries, keys: 400, width: 32 }), (...values) =>
+      attention(...values.map(contiguous), { causal: true, causalOffset: 300 }),
+    );
+  }
+});
+
+test("attention names what is wrong with its arguments", () => {
+  const attend = (shapes, settings) => (make) => attention(...shapes.map((shape) => make(shape)), settings?.(make));
+  const fitting = [
+    [3, 4],
+    [5, 4],
+    [5, 2],
+  ];
+  checkRefusals([
+    [
+      attend([
+        [3, 4],
+        [5, 2],
+        [5, 2],
+      ]),
+      "SHAPE",
+      /differ in width/,
+    ],
+    [
+      attend([
+        [3, 4],
+        [5, 4],
+        [6, 2],
+      ]),
+      "SHAPE",
+      /each key needs one value/,
+    ],
+    [
+      attend([
+        [3, 1, 4],
+        [2, 5, 4],
+        [2, 5, 4],
+      ]),
+      "SHAPE",
+      /multiple of the key heads/,
+    ],
+    [attend(fitting, (make) => ({ mask: make([5, 3]) })), "SHAPE", /mask \[5, 3\] does not broadcast/],
+    [attend(fitting, (make) => ({ mask: make([3, 5], "int32") })), "DTYPE", /bool or float/],
+  ]);
+});
