@@ -57,6 +57,10 @@ export function loadedDType({ dataType }: TensorProto): DType {
   return isFourBit(dataType) ? (dataType === DataType.int4 ? "int8" : "uint8") : dtypeOf(dataType);
 }
 
+export function isLoadable({ dataType }: TensorProto): boolean {
+  return isFourBit(dataType) || dataTypeName(dataType) in ITEM_SIZE;
+}
+
 export function isExternal(tensor: TensorProto): boolean {
   return tensor.dataLocation === EXTERNAL;
 }

@@ -1,0 +1,242 @@
+// From an ordered graph to a program: names become slots, attributes are parsed, and what depends only on constants is
+// computed, all once.
+
+import { fail, LanewiseError, locate } from "../core/errors.js";
+import { framed } from "../core/frame.js";
+import { withoutGradients } from "../core/mode.js";
+import { Value } from "../core/value.js";
+import { Attributes } from "./attributes.js";
+import type { GraphProto, NodeProto, TensorProto } from "./format/proto.js";
+import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
+import type { Item, OnnxNode, Operator, Subgraph } from "./operator.js";
+import { operatorFor } from "./operators/index.js";
+import { placeOf } from "./order.js";
+import { ABSENT, evaluateStep, type Program, releaseAll, runProgram, type Step } from "./program.js";
+import { emptySpecOf, inputsOf } from "./signature.js";
+import { densified, knownIfSmall, type Weights } from "./weights.js";
+
+/** What all the graphs of one model share. */
+export interface Compilation {
+  readonly weights: Weights;
+  opsetOf(domain: string): number;
+  /** The constants that the programs use, with a count on each. */
+  readonly held: Item[];
+}
+
+/** The program's inputs are those of the graph that have no initializer. */
+export function compileGraph(compilation: Compilation, graph: GraphProto): Program {
+  return withoutGradients(() => new GraphCompiler(compilation, graph, undefined).compile([]));
+}
+
+class GraphCompiler {
+  /** What is known at load, with a count on each, for as long as a node that is yet to be compiled reads it. */
+  readonly #constants = new Map<string, Item>();
+  readonly #initializers = new Map<string, TensorProto>();
+  readonly #readsLeft = new Map<string, number>();
+  readonly #slots = new Map<string, number>([["", ABSENT]]);
+  readonly #initial: Item[] = [undefined];
+  readonly #steps: Step[] = [];
+
+  constructor(
+    private readonly compilation: Compilation,
+    private readonly graph: GraphProto,
+    private readonly outer: GraphCompiler | undefined,
+  ) {}
+
+  /** `captured` follow the declared inputs. */
+  compile(captured: readonly string[]): Program {
+    const { graph } = this;
+    try {
+      for (const name of [...graph.node.flatMap(namesReadBy), ...graph.output.map(({ name }) => name)]) {
+        this.#readsLeft.set(name, (this.#readsLeft.get(name) ?? 0) + 1);
+      }
+      this.#defineInitializers();
+      const capturedSlots = captured.map((name) => this.#newSlot(this.#constants.has(name) ? "" : name));
+      const inputs = [...inputsOf(graph).map(({ name }) => this.#newSlot(name)), ...capturedSlots];
+      for (const node of graph.node) this.#compileNode(node);
+      const outputs = graph.output.map(({ name }) => this.#slotOf(name));
+      markDeadSlots(this.#steps, outputs);
+      return { initial: this.#initial, inputs, outputs, steps: this.#steps };
+    } finally {
+      releaseAll([...this.#constants.values()]);
+    }
+  }
+
+  #defineInitializers(): void {
+    const { weights } = this.compilation;
+    for (const tensor of this.graph.initializer) {
+      this.#defineConstant(tensor.name, weights.get(tensor).retain());
+      this.#initializers.set(tensor.name, tensor);
+    }
+    for (const sparse of this.graph.sparseInitializer) {
+      const load = (tensor: TensorProto): Value => weights.get(tensor);
+      framed(() => this.#defineConstant(sparse.values?.name ?? "", densified(sparse, load).retain()));
+    }
+  }
+
+  /** Takes over one count of `item`. */
+  #defineConstant(name: string, item: Item): void {
+    this.#constants.get(name)?.release();
+    this.#constants.set(name, item);
+    if (item instanceof Value) item.storage.constant = true;
+  }
+
+  #constantOf(name: string): Item {
+    if (this.#constants.has(name) || this.#slots.has(name)) return this.#constants.get(name);
+    return this.outer ? this.outer.#constantOf(name) : undefined;
+  }
+
+  #newSlot(name: string, content?: Item): number {
+    const slot = this.#initial.push(content) - 1;
+    if (name !== "") this.#slots.set(name, slot);
+    return slot;
+  }
+
+  #slotOf(name: string): number {
+    return this.#slots.get(name) ?? this.#newSlot(name, this.#hold(this.#constantOf(name)));
+  }
+
+  #hold<Held extends Item>(item: Held): Held {
+    if (item instanceof Value) item.storage.constant = true;
+    this.compilation.held.push(item?.retain());
+    return item;
+  }
+
+  #compileNode(node: NodeProto): void {
+    const place = placeOf(node);
+    const operator = operatorFor(node) ?? fail("UNSUPPORTED", `ONNX: ${node.opType} is not supported, in ${place}`);
+    const inputs = [...node.input];
+    const captured = [...new Set(subgraphsOf(node).flatMap(capturesOf))].filter((name) => !this.#constantOf(name));
+    let action: Pick<Step, "evaluate" | "flow">;
+    try {
+      checkInputs(node, operator);
+      const view = this.#viewOf(node, inputs, captured);
+      action = framed(() => actionOf(operator, view, inputs));
+      view.attributes.checkAllRead();
+    } catch (error) {
+      throw locate(error, place);
+    }
+
+    const isConstant = !operator.random && !action.flow && inputs.every((name) => !name || this.#constantOf(name));
+    if (!isConstant || !this.#fold(node, inputs, { place, outputs: node.output.map(() => ABSENT), ...action })) {
+      this.#steps.push({
+        place,
+        inputs: inputs.map((name) => this.#slotOf(name)),
+        captured: captured.map((name) => this.#slotOf(name)),
+        outputs: node.output.map((name) => this.#newSlot(name)),
+        dead: [],
+        evaluate: action.evaluate,
+        flow: action.flow,
+      });
+    }
+    for (const name of namesReadBy(node)) this.#countRead(name);
+  }
+
+  #fold(node: NodeProto, inputs: readonly string[], step: Parameters<typeof evaluateStep>[0]): boolean {
+    const evaluate = (items: Item[]): Item[] =>
+      (step.evaluate?.(items) ?? []).map((item) => (item instanceof Value ? knownIfSmall(item) : item));
+    try {
+      const items = inputs.map((name) => this.#constantOf(name));
+      evaluateStep({ ...step, evaluate }, items).forEach((item, i) => {
+        if (this.#readsLeft.has(node.output[i])) this.#defineConstant(node.output[i], item);
+        else item?.release();
+      });
+      return true;
+    } catch (error) {
+      // A branch may be wrong for these constants and never be taken.
+      if (this.outer && error instanceof LanewiseError) return false;
+      throw error;
+    }
+  }
+
+  #countRead(name: string): void {
+    const left = (this.#readsLeft.get(name) ?? 0) - 1;
+    this.#readsLeft.set(name, left);
+    if (left > 0) return;
+    this.#constants.get(name)?.release();
+    this.#constants.delete(name);
+    // A subgraph may be compiled again, when a function got it as an attribute.
+    const initializer = this.outer ? undefined : this.#initializers.get(name);
+    if (initializer) this.compilation.weights.forget(initializer);
+  }
+
+  /** `take` blanks the name in `inputs`. */
+  #viewOf(node: NodeProto, inputs: string[], captured: readonly string[]): OnnxNode {
+    const { weights, opsetOf } = this.compilation;
+    const attributes = new Attributes(node.opType, node.attribute);
+    const constant = (index: number): Value | undefined => {
+      const item = this.#constantOf(node.input[index] ?? "");
+      return item instanceof Value ? item : undefined;
+    };
+    return {
+      opType: node.opType,
+      opset: opsetOf(node.domain),
+      attributes,
+      backend: weights.backend,
+      inputCount: node.input.length,
+      outputCount: node.output.length,
+      hasInput: (index) => Boolean(node.input[index]),
+      hasOutput: (index) => this.#readsLeft.has(node.output[index]),
+      constant,
+      take(index) {
+        if (constant(index)) inputs[index] = "";
+        return constant(index);
+      },
+      hold: (value) => this.#hold(value),
+      load: (tensor) => weights.get(tensor),
+      subgraph: (name) => this.#compileSubgraph(attributes.graph(name), captured),
+    };
+  }
+
+  #compileSubgraph(graph: GraphProto, captured: readonly string[]): Subgraph {
+    const program = new GraphCompiler(this.compilation, graph, this).compile(captured);
+    return {
+      inputCount: program.inputs.length - captured.length,
+      emptyOutputs: graph.output.map(emptySpecOf),
+      run: (inputs, outerItems) => runProgram(program, [...inputs, ...outerItems]),
+    };
+  }
+}
+
+function checkInputs({ opType, input }: NodeProto, { inputs: [least, most] }: Operator): void {
+  if (input.length < least || input.length > most) {
+    const expected = least === most ? least : most === Infinity ? `at least ${least}` : `${least} to ${most}`;
+    fail("FORMAT", `${opType}: takes ${expected} inputs, not ${input.length}`);
+  }
+  const blank = input.indexOf("");
+  if (blank >= 0 && blank < least) fail("FORMAT", `${opType}: input ${blank} is not optional`);
+}
+
+function actionOf(operator: Operator, node: OnnxNode, inputs: readonly string[]): Pick<Step, "evaluate" | "flow"> {
+  if (operator.kind === "flow") return { flow: operator.prepare(node) };
+  if (operator.kind === "items") return { evaluate: operator.prepare(node) };
+
+  const evaluate = operator.prepare(node);
+  const { opType } = node;
+  const isVariadic = operator.inputs[1] === Infinity;
+  const required = inputs.map((name) => isVariadic || name !== "");
+  const wanted = Array.from({ length: node.outputCount }, (_, i) => node.hasOutput(i));
+  return {
+    evaluate(items) {
+      for (let i = 0; i < items.length; i++) {
+        if (required[i] && !(items[i] instanceof Value)) fail("DTYPE", `${opType}: input ${i} must be a tensor`);
+      }
+      const result = evaluate(items as Value[]);
+      const results = result instanceof Value ? [result] : result;
+      for (let i = 0; i < wanted.length; i++) {
+        if (wanted[i] && !results[i]) fail("UNSUPPORTED", `${opType}: has no output ${i} here`);
+      }
+      return results;
+    },
+  };
+}
+
+function markDeadSlots(steps: readonly Step[], outputs: readonly number[]): void {
+  const lastUse = new Map<number, Step>();
+  for (const step of steps) {
+    for (const slot of [...step.inputs, ...step.captured]) if (lastUse.has(slot)) lastUse.set(slot, step);
+    for (const slot of step.outputs) lastUse.set(slot, step);
+  }
+  for (const slot of outputs) lastUse.delete(slot);
+  for (const [slot, step] of lastUse) step.dead.push(slot);
+}

@@ -1,0 +1,3 @@
+export { type LoadOnnxOptions, loadOnnx } from "./load.js";
+export type { OnnxModel, RunOptions } from "./model.js";
+export type { ValueInfo } from "./signature.js";

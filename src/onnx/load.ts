@@ -1,0 +1,102 @@
+import { checkOptions } from "../core/arguments.js";
+import type { Backend } from "../core/backend.js";
+import type { Device } from "../core/device.js";
+import { describe, fail } from "../core/errors.js";
+import { backendFor } from "../device.js";
+import type { Source } from "../io/source.js";
+import { compileGraph } from "./compile.js";
+import { MODEL_FILE_OPTIONS, type Model, type ModelFileOptions, withModelFile } from "./format/file.js";
+import type { GraphProto } from "./format/proto.js";
+import { inlineFunctions } from "./functions.js";
+import { LoadedModel, OnnxModel } from "./model.js";
+import type { Item } from "./operator.js";
+import { canonicalDomain, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
+import { orderGraph } from "./order.js";
+import { runPasses } from "./passes.js";
+import { releaseAll } from "./program.js";
+import { inputsOf, valueInfoOf } from "./signature.js";
+import { Weights } from "./weights.js";
+
+export interface LoadOnnxOptions extends ModelFileOptions {
+  /** Where the model lives and runs. By default, the default device. */
+  device?: Device;
+  /** The names of the values to compute, in place of the model's own outputs. What they do not need is never read. */
+  outputs?: readonly string[];
+}
+
+/** Loads an ONNX model. The first run with each set of input shapes plans it, and later ones reuse that plan. */
+export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promise<OnnxModel> {
+  const { device, outputs, ...reading } = checkOptions("loadOnnx", options, [
+    "device",
+    "outputs",
+    ...MODEL_FILE_OPTIONS,
+  ]);
+  const backend = backendFor("loadOnnx", device);
+  const weights = new Weights(backend);
+  try {
+    const model = await withModelFile("loadOnnx", source, reading, async (model, file) => {
+      inlineFunctions(model);
+      if (outputs !== undefined) cutAt(model.graph, outputs);
+      else orderGraph(model.graph);
+      checkSupport(model, file.label);
+      await weights.read(model, file);
+      return model;
+    });
+    runPasses(model.graph, weights);
+    return new OnnxModel(compileModel(backend, model, weights));
+  } finally {
+    weights.release();
+  }
+}
+
+/** Makes the named values the outputs, and drops all that they do not need, inputs too. */
+function cutAt(graph: GraphProto, names: readonly string[]): void {
+  if (!Array.isArray(names) || names.length === 0 || names.some((name) => typeof name !== "string")) {
+    fail("ARGUMENT", `loadOnnx: outputs must be a list of one or more names, not ${describe(names)}`);
+  }
+  const declared = new Map([...graph.valueInfo, ...graph.input, ...graph.output].map((info) => [info.name, info]));
+  const computed = new Set([
+    ...graph.node.flatMap(({ output }) => output),
+    ...graph.initializer.map(({ name }) => name),
+  ]);
+  graph.output = [...new Set(names)].map((name) => {
+    if (name !== "" && (declared.has(name) || computed.has(name))) return declared.get(name) ?? { name };
+    return fail("ARGUMENT", `loadOnnx: outputs names ${describe(name)}, but the model has no such value`);
+  });
+  const used = orderGraph(graph);
+  graph.input = graph.input.filter(({ name }) => used.has(name));
+}
+
+/** Before any weight is read. */
+function checkSupport(model: Model, label: string): void {
+  const missing = unsupportedOperators(model.graph);
+  if (missing.length > 0) fail("UNSUPPORTED", `${label} has operators that are not supported: ${missing.join(", ")}`);
+  for (const { domain, version } of model.opsetImport) {
+    if (canonicalDomain(domain) === "" && (version < 1 || version > MAX_OPSET)) {
+      fail("UNSUPPORTED", `${label} uses opset ${version}, and the newest that is supported is ${MAX_OPSET}`);
+    }
+  }
+  for (const input of inputsOf(model.graph)) valueInfoOf("input", input);
+  for (const output of model.graph.output) valueInfoOf("output", output);
+}
+
+function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: Model, weights: Weights): LoadedModel {
+  const opsets = new Map(opsetImport.map(({ domain, version }) => [canonicalDomain(domain), version]));
+  const opsetOf = (domain: string): number =>
+    opsets.get(canonicalDomain(domain)) ??
+    (canonicalDomain(domain) ? 1 : fail("FORMAT", "ONNX: the model does not name a version of the standard operators"));
+  const held: Item[] = [];
+  try {
+    return new LoadedModel(
+      backend,
+      Object.freeze(inputsOf(graph).map((input) => valueInfoOf("input", input))),
+      Object.freeze(graph.output.map((output) => valueInfoOf("output", output))),
+      Object.freeze(Object.fromEntries(metadataProps.map(({ key, value }) => [key, value]))),
+      compileGraph({ weights, opsetOf, held }, graph),
+      held,
+    );
+  } catch (error) {
+    releaseAll(held);
+    throw error;
+  }
+}

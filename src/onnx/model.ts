@@ -1,0 +1,116 @@
+import { checkOptions } from "../core/arguments.js";
+import type { Backend } from "../core/backend.js";
+import { Counted } from "../core/counted.js";
+import type { Device } from "../core/device.js";
+import { describe, fail } from "../core/errors.js";
+import { framed } from "../core/frame.js";
+import { Value } from "../core/value.js";
+import { clone } from "../ops/copy.js";
+import { type Tensor, wrap } from "../tensor.js";
+import type { Item, Pausing } from "./operator.js";
+import { finishInSlices, finishNow } from "./pacing.js";
+import { type Program, releaseAll, runProgram } from "./program.js";
+import { checkFeeds, type ValueInfo } from "./signature.js";
+
+export interface RunOptions {
+  /** Stops the run, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+/** A model as it was loaded: its signature, its program and that program's constants. */
+export class LoadedModel extends Counted {
+  constructor(
+    readonly backend: Backend,
+    readonly inputs: readonly ValueInfo[],
+    readonly outputs: readonly ValueInfo[],
+    readonly metadata: Readonly<Record<string, string>>,
+    private readonly program: Program,
+    private readonly constants: readonly Item[],
+  ) {
+    super();
+  }
+
+  /** Applies the model's ops. The caller must release the results. */
+  *interpret(inputs: readonly Value[]): Pausing<Value[]> {
+    const results = yield* runProgram(this.program, inputs);
+    const other = results.findIndex((result) => !(result instanceof Value));
+    if (other < 0) return results as Value[];
+    releaseAll(results);
+    return fail("UNSUPPORTED", `ONNX: the output ${describe(this.outputs[other].name)} is not a tensor`);
+  }
+
+  /** Gives the caller tensors for `results`, and releases those. */
+  named(results: readonly Value[]): Record<string, Tensor> {
+    try {
+      return framed(() => Object.fromEntries(this.outputs.map(({ name }, i) => [name, wrap(clone(results[i]))])));
+    } finally {
+      releaseAll(results);
+    }
+  }
+
+  protected free(): void {
+    releaseAll(this.constants);
+  }
+}
+
+/** An ONNX model, ready to run. Get one from `loadOnnx`. */
+export class OnnxModel {
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  /** The file's `metadata_props`, where exporters put such things as class names. */
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly device: Device;
+  #loaded: LoadedModel | undefined;
+
+  /** @internal */
+  constructor(loaded: LoadedModel) {
+    this.inputs = loaded.inputs;
+    this.outputs = loaded.outputs;
+    this.metadata = loaded.metadata;
+    this.device = loaded.backend.device;
+    this.#loaded = loaded;
+  }
+
+  /** Runs the model on one tensor for each input, and returns a new tensor for each output, by name. */
+  runSync(feeds: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
+    const loaded = this.#live("runSync");
+    const inputs = checkFeeds("runSync", this.inputs, loaded.backend, feeds);
+    return loaded.named(finishNow(loaded.interpret(inputs)));
+  }
+
+  /** The same as `runSync`, but it gives the event loop a turn every few milliseconds. */
+  async run(feeds: Readonly<Record<string, Tensor>>, options?: RunOptions): Promise<Record<string, Tensor>> {
+    const { signal } = checkOptions("run", options, ["signal"]);
+    if (signal !== undefined && !(signal instanceof AbortSignal)) {
+      fail("ARGUMENT", `run: signal must be an AbortSignal, not ${describe(signal)}`);
+    }
+    const loaded = this.#live("run");
+    const inputs = checkFeeds("run", this.inputs, loaded.backend, feeds);
+    // The caller is free to dispose of the feeds, or of the model, while the run waits.
+    const held = [loaded, ...inputs].map((each) => each.retain());
+    try {
+      const results = await finishInSlices(loaded.interpret(inputs), () => {
+        signal?.throwIfAborted();
+        this.#live("run");
+      });
+      return loaded.named(results);
+    } finally {
+      for (const each of held) each.release();
+    }
+  }
+
+  /** Frees the weights and the plans. A run that is under way rejects. */
+  dispose(): void {
+    this.#loaded?.release();
+    this.#loaded = undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  #live(who: string): LoadedModel {
+    if (this.#loaded?.backend.disposed) fail("DISPOSED", `${who}: the model's device was disposed`);
+    return this.#loaded ?? fail("DISPOSED", `${who}: the model was disposed`);
+  }
+}

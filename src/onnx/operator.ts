@@ -1,0 +1,93 @@
+// What an ONNX operator is here: a function over src/ops, made once for each node. Operators have no kernels and no
+// shape rules of their own, and the differences between opsets end in them.
+
+import type { Backend } from "../core/backend.js";
+import { Counted } from "../core/counted.js";
+import type { Value } from "../core/value.js";
+import type { Attributes } from "./attributes.js";
+import type { TensorProto } from "./format/proto.js";
+
+/** ONNX's list of tensors. It holds a count on each. */
+export class Sequence extends Counted {
+  constructor(readonly items: readonly Value[]) {
+    super();
+    for (const item of items) item.retain();
+  }
+
+  protected free(): void {
+    for (const item of this.items) item.release();
+  }
+}
+
+/** What flows along an edge of a graph. `undefined` is an input that is left out, or an empty optional. */
+export type Item = Value | Sequence | undefined;
+
+/** Work that may pause, so that `run` can yield to the event loop. No frame may be open at a pause. */
+export type Pausing<Result> = Generator<void, Result, void>;
+
+/** A graph inside a node. */
+export interface Subgraph {
+  readonly inputCount: number;
+  /** The declared dtype and shape of each output, where there is one. Unknown sizes are 0. */
+  readonly emptyOutputs: readonly (Pick<Value, "dtype" | "shape"> | undefined)[];
+  /** Borrows its inputs. The caller must release the results. */
+  run(inputs: readonly Item[], captured: readonly Item[]): Pausing<Item[]>;
+}
+
+/** What an operator knows of its node when the model loads. */
+export interface OnnxNode {
+  readonly opType: string;
+  /** The version of the operator set of its domain. */
+  readonly opset: number;
+  readonly attributes: Attributes;
+  readonly backend: Backend;
+  readonly inputCount: number;
+  readonly outputCount: number;
+  hasInput(index: number): boolean;
+  /** Whether the node names this output. An optional one that it does not may be left undefined. */
+  hasOutput(index: number): boolean;
+  /** An input that is known at load. It is only lent, unless passed to `hold`. */
+  constant(index: number): Value | undefined;
+  /** The same, for an operator that keeps its own form of a weight: its function then gets undefined for that input. */
+  take(index: number): Value | undefined;
+  /** Makes a value that was computed at load a constant that lives as long as the model. */
+  hold(value: Value): Value;
+  /** The elements of a tensor attribute. They are only lent, unless passed to `hold`. */
+  load(tensor: TensorProto): Value;
+  subgraph(attribute: string): Subgraph;
+}
+
+/** Runs in a frame. Inputs past the `least` that its operator needs may be undefined, as may unnamed outputs. */
+export type Evaluate = (inputs: Value[]) => Value | readonly (Value | undefined)[];
+
+interface OperatorBase {
+  /** How many inputs it must have, and may have. */
+  readonly inputs: readonly [least: number, most: number];
+  /** Its results differ from run to run, so they are never computed at load. */
+  readonly random?: boolean;
+}
+
+export type Operator = OperatorBase &
+  (
+    | { readonly kind: "tensors"; prepare(node: OnnxNode): Evaluate }
+    | { readonly kind: "items"; prepare(node: OnnxNode): (inputs: Item[]) => readonly Item[] }
+    | { readonly kind: "flow"; prepare(node: OnnxNode): (inputs: Item[], captured: Item[]) => Pausing<Item[]> }
+  );
+
+/** Operators by name. One outside the standard domain has that as a prefix: "com.microsoft.Attention". */
+export type OperatorTable = Readonly<Record<string, Operator>>;
+
+/** An exact number of inputs, or the least and the most. */
+type Arity = number | readonly [least: number, most: number];
+
+export const VARIADIC: Arity = [1, Infinity];
+
+/** An operator on tensors. `prepare` runs in a frame, once, at load, and must read every attribute that it allows. */
+export function operator(inputs: Arity, prepare: (node: OnnxNode) => Evaluate): Operator {
+  return { kind: "tensors", inputs: typeof inputs === "number" ? [inputs, inputs] : inputs, prepare };
+}
+
+/** An operator with no attributes, whose inputs are the arguments of `op`. */
+export function direct(inputs: number, op: (...inputs: Value[]) => Value): Operator {
+  return operator(inputs, () => (values) => op(...values));
+}

@@ -1,0 +1,172 @@
+import { isFloat } from "../../core/dtype.js";
+import type { Value } from "../../core/value.js";
+import * as activation from "../../ops/activation.js";
+import {
+  add,
+  clamp,
+  div,
+  fmod,
+  maximum,
+  minimum,
+  mul,
+  neg,
+  reciprocal,
+  remainder,
+  sub,
+  truncDivide,
+} from "../../ops/arithmetic.js";
+import * as compare from "../../ops/compare.js";
+import { eq, gt, lt, where } from "../../ops/compare.js";
+import { cast } from "../../ops/copy.js";
+import * as unary from "../../ops/unary.js";
+import { bitcast, reshape } from "../../ops/view.js";
+import { dtypeOf } from "../format/tensor-data.js";
+import { direct, type Operator, type OperatorTable, operator, VARIADIC } from "../operator.js";
+
+function variadic(combine: (a: Value, b: Value) => Value): Operator {
+  return operator(VARIADIC, () => (inputs) => inputs.reduce((a, b) => combine(a, b)));
+}
+
+/** An activation with float attributes, which are listed with their defaults. */
+function parametric(defaults: Record<string, number>, op: (x: Value, ...parameters: number[]) => Value): Operator {
+  return operator(1, ({ attributes }) => {
+    const parameters = Object.entries(defaults).map(([name, fallback]) => attributes.float(name, fallback));
+    return ([x]) => op(x, ...parameters);
+  });
+}
+
+export function hardSigmoid(x: Value, alpha: number, beta: number): Value {
+  if (alpha === Math.fround(1 / 6) && beta === 0.5) return activation.hardsigmoid(x);
+  return clamp(add(mul(x, alpha), beta), 0, 1);
+}
+
+const clip = operator([1, 3], ({ opset, attributes }) => {
+  const limit = (name: string): number | undefined => (attributes.has(name) ? attributes.float(name) : undefined);
+  const [low, high] = opset < 11 ? [limit("min"), limit("max")] : [];
+  const asScalar = (bound: Value | undefined): Value | undefined => (bound?.rank ? reshape(bound, []) : bound);
+  return ([x, min, max]) => {
+    const bounds = [low ?? asScalar(min), high ?? asScalar(max)] as const;
+    return bounds.every((bound) => bound === undefined) ? x : clamp(x, ...bounds);
+  };
+});
+
+/** Both bear only on 8-bit floats. */
+const FLOAT8_ATTRIBUTES = ["saturate", "round_mode"];
+
+export const ELEMENTWISE: OperatorTable = {
+  Abs: direct(1, unary.abs),
+  Acos: direct(1, unary.acos),
+  Acosh: direct(1, unary.acosh),
+  Asin: direct(1, unary.asin),
+  Asinh: direct(1, unary.asinh),
+  Atan: direct(1, unary.atan),
+  Atanh: direct(1, unary.atanh),
+  Ceil: direct(1, unary.ceil),
+  Cos: direct(1, unary.cos),
+  Cosh: direct(1, unary.cosh),
+  Erf: direct(1, unary.erf),
+  Exp: direct(1, unary.exp),
+  Floor: direct(1, unary.floor),
+  Log: direct(1, unary.log),
+  Neg: direct(1, neg),
+  Reciprocal: direct(1, reciprocal),
+  Round: direct(1, unary.round),
+  Sign: direct(1, unary.sign),
+  Sin: direct(1, unary.sin),
+  Sinh: direct(1, unary.sinh),
+  Sqrt: direct(1, unary.sqrt),
+  Tan: direct(1, unary.tan),
+  Tanh: direct(1, unary.tanh),
+
+  Add: direct(2, add),
+  Sub: direct(2, sub),
+  Mul: direct(2, mul),
+  Div: direct(2, (a, b) => (isFloat(a.dtype) ? div(a, b) : truncDivide(a, b))),
+  Pow: direct(2, (base, exponent) => {
+    if (isFloat(base.dtype)) return unary.pow(base, cast(exponent, base.dtype));
+    return cast(unary.pow(isFloat(exponent.dtype) ? cast(base, "float64") : base, exponent), base.dtype);
+  }),
+  Mod: operator(2, ({ attributes }) => {
+    const op = attributes.flag("fmod") ? fmod : remainder;
+    return ([a, b]) => op(a, b);
+  }),
+  Max: variadic(maximum),
+  Min: variadic(minimum),
+  Sum: variadic(add),
+  Mean: operator(
+    VARIADIC,
+    () => (inputs) =>
+      div(
+        inputs.reduce((a, b) => add(a, b)),
+        inputs.length,
+      ),
+  ),
+  Clip: clip,
+
+  Equal: direct(2, eq),
+  Greater: direct(2, gt),
+  GreaterOrEqual: direct(2, compare.ge),
+  Less: direct(2, lt),
+  LessOrEqual: direct(2, compare.le),
+  And: direct(2, compare.logicalAnd),
+  Or: direct(2, compare.logicalOr),
+  Xor: direct(2, compare.logicalXor),
+  Not: direct(1, compare.logicalNot),
+  BitwiseAnd: direct(2, compare.bitwiseAnd),
+  BitwiseOr: direct(2, compare.bitwiseOr),
+  BitwiseXor: direct(2, compare.bitwiseXor),
+  BitwiseNot: direct(1, compare.bitwiseNot),
+  BitShift: operator(2, ({ attributes }) => {
+    const isLeft = attributes.choice("direction", ["LEFT", "RIGHT"]) === "LEFT";
+    return ([x, places]) => (isLeft ? compare.bitwiseLeftShift : compare.bitwiseRightShift)(x, places);
+  }),
+  IsNaN: direct(1, compare.isnan),
+  IsInf: operator(1, ({ attributes }) => {
+    const [negative, positive] = [attributes.flag("detect_negative", true), attributes.flag("detect_positive", true)];
+    if (negative && positive) return ([x]) => compare.isinf(x);
+    // Nothing equals NaN.
+    return ([x]) => eq(x, negative ? -Infinity : positive ? Infinity : Number.NaN);
+  }),
+  Where: direct(3, where),
+
+  Relu: direct(1, activation.relu),
+  Sigmoid: direct(1, activation.sigmoid),
+  HardSwish: direct(1, activation.hardswish),
+  Mish: direct(1, activation.mish),
+  Softplus: direct(1, (x) => activation.softplus(x)),
+  Softsign: direct(1, (x) => div(x, add(unary.abs(x), 1))),
+  PRelu: direct(2, (x, slope) => where(lt(x, 0), mul(x, slope), x)),
+  LeakyRelu: parametric({ alpha: 0.01 }, activation.leakyRelu),
+  Elu: parametric({ alpha: 1 }, activation.elu),
+  Celu: parametric({ alpha: 1 }, (x, alpha) => where(gt(x, 0), x, mul(unary.expm1(div(x, alpha)), alpha))),
+  Selu: parametric({ alpha: 1.6732631921768188, gamma: 1.0507010221481323 }, (x, alpha, gamma) =>
+    mul(activation.elu(x, alpha), gamma),
+  ),
+  HardSigmoid: parametric({ alpha: 0.2, beta: 0.5 }, hardSigmoid),
+  ThresholdedRelu: parametric({ alpha: 1 }, (x, alpha) => where(gt(x, alpha), x, 0)),
+  Swish: parametric({ alpha: 1 }, (x, alpha) =>
+    alpha === 1 ? activation.silu(x) : mul(x, activation.sigmoid(mul(x, alpha))),
+  ),
+  Shrink: parametric({ lambd: 0.5, bias: 0 }, (x, lambd, bias) =>
+    cast(where(lt(x, -lambd), add(x, bias), where(gt(x, lambd), sub(x, bias), 0)), x.dtype),
+  ),
+  Gelu: operator(1, ({ attributes }) => {
+    const approximate = attributes.choice("approximate", ["none", "tanh"]);
+    return ([x]) => activation.gelu(x, { approximate });
+  }),
+
+  Identity: { kind: "items", inputs: [1, 1], prepare: () => (inputs) => inputs },
+  Cast: operator(1, ({ attributes }) => {
+    attributes.ignore(...FLOAT8_ATTRIBUTES);
+    const dtype = dtypeOf(attributes.int("to"));
+    return ([x]) => cast(x, dtype);
+  }),
+  CastLike: operator(2, ({ attributes }) => {
+    attributes.ignore(...FLOAT8_ATTRIBUTES);
+    return ([x, like]) => cast(x, like.dtype);
+  }),
+  BitCast: operator(1, ({ attributes }) => {
+    const dtype = dtypeOf(attributes.int("to"));
+    return ([x]) => bitcast(x, dtype);
+  }),
+};

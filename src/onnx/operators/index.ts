@@ -1,0 +1,70 @@
+import type { GraphProto, NodeProto } from "../format/proto.js";
+import { allNodes } from "../format/walk.js";
+import type { Operator, OperatorTable } from "../operator.js";
+import { CONTROL } from "./control.js";
+import { CREATION } from "./creation.js";
+import { ELEMENTWISE } from "./elementwise.js";
+import { INDEXING } from "./indexing.js";
+import { LINEAR } from "./linear.js";
+import { NORMALIZATION } from "./normalization.js";
+import { REDUCTION } from "./reduction.js";
+import { SEQUENCE } from "./sequence.js";
+import { SHAPE } from "./shape.js";
+import { WINDOWS } from "./windows.js";
+
+/** The newest version of the standard operator set. */
+export const MAX_OPSET = 27;
+
+/** For nodes that a pass makes. */
+const PRIVATE_DOMAIN = "lanewise";
+
+/** By the title under which the docs list them. */
+export const FAMILIES: Readonly<Record<string, OperatorTable>> = {
+  Elementwise: ELEMENTWISE,
+  "Creation and random": CREATION,
+  Shape: SHAPE,
+  Indexing: INDEXING,
+  Reduction: REDUCTION,
+  "Linear algebra": LINEAR,
+  "Convolution and pooling": WINDOWS,
+  Normalization: NORMALIZATION,
+  "Control flow": CONTROL,
+  "Sequences and optionals": SEQUENCE,
+};
+
+const OPERATORS = new Map(Object.values(FAMILIES).flatMap((family) => Object.entries(family)));
+
+/** "" for the standard domain, which has two names. */
+export function canonicalDomain(domain: string): string {
+  return domain === "ai.onnx" ? "" : domain;
+}
+
+export function qualifiedName({ domain, opType }: NodeProto): string {
+  return canonicalDomain(domain) ? `${domain}.${opType}` : opType;
+}
+
+export function operatorFor(node: NodeProto): Operator | undefined {
+  return OPERATORS.get(qualifiedName(node));
+}
+
+/** Each once, in order of name. */
+export function unsupportedOperators(graph: GraphProto): string[] {
+  const nodes = [...allNodes(graph.node)].filter((node) => !operatorFor(node));
+  return [...new Set(nodes.map(qualifiedName))].sort();
+}
+
+export interface SupportedOperator {
+  /** With its domain in front, unless it is a standard one. */
+  readonly name: string;
+  readonly family: string;
+}
+
+/** In the order of the families, then by name. */
+export function supportedOperators(): SupportedOperator[] {
+  return Object.entries(FAMILIES).flatMap(([family, table]) =>
+    Object.keys(table)
+      .filter((name) => !name.startsWith(`${PRIVATE_DOMAIN}.`))
+      .sort()
+      .map((name) => ({ name, family })),
+  );
+}

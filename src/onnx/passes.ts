@@ -1,0 +1,48 @@
+// Changes to a model's main graph at load: after its weights are read, and before anything is folded.
+
+import type { Backend } from "../core/backend.js";
+import { framed } from "../core/frame.js";
+import { withoutGradients } from "../core/mode.js";
+import type { Value } from "../core/value.js";
+import type { GraphProto, TensorProto } from "./format/proto.js";
+import { create } from "./format/schema.js";
+import { DataType } from "./format/tensor-data.js";
+import { orderGraph } from "./order.js";
+import type { Weights } from "./weights.js";
+
+export interface PassContext {
+  readonly backend: Backend;
+  /** Lends the value of an initializer or of a Constant node's tensor. */
+  constant(name: string): Value | undefined;
+  /** Adds an initializer with a value that the pass computed. */
+  define(name: string, value: Value): void;
+}
+
+/**
+ * Runs in a frame, edits the graph in place and says whether it did. The nodes are in order before it; after it they are
+ * ordered again, and those that nothing reads are dropped. Nodes of its own making belong in the domain "lanewise".
+ */
+export type GraphPass = (graph: GraphProto, context: PassContext) => boolean;
+
+const PASSES: readonly GraphPass[] = [];
+
+export function runPasses(graph: GraphProto, weights: Weights): void {
+  const tensors = new Map<string, TensorProto | undefined>(graph.initializer.map((tensor) => [tensor.name, tensor]));
+  for (const { opType, output, attribute } of graph.node) {
+    if (opType === "Constant") tensors.set(output[0], attribute[0]?.t);
+  }
+  const context: PassContext = {
+    backend: weights.backend,
+    constant(name) {
+      const tensor = tensors.get(name);
+      return tensor && weights.get(tensor);
+    },
+    define(name, value) {
+      const tensor = create("tensor", { name, dataType: DataType[value.dtype], dims: [...value.shape] });
+      weights.set(tensor, value);
+      tensors.set(name, tensor);
+      graph.initializer.push(tensor);
+    },
+  };
+  for (const pass of PASSES) if (framed(() => withoutGradients(() => pass(graph, context)))) orderGraph(graph);
+}

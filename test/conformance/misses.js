@@ -1,0 +1,2 @@
+/** The cases in scope that do not pass, with the reason. */
+export const MISSES = {};
