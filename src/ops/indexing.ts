@@ -4,7 +4,7 @@ import { apply, checkValue } from "../core/apply.js";
 import { checkChoice } from "../core/arguments.js";
 import { isInteger, type Scalar } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
-import { type Op, OUTPUT } from "../core/op.js";
+import type { Op } from "../core/op.js";
 import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { div, mul } from "./arithmetic.js";
@@ -128,10 +128,10 @@ export const scatterOp: Op<readonly [Value, Value, Value], Scattering> = {
   name: "scatter",
   infer: ([x]) => ({ dtype: x.dtype, shape: x.shape }),
   flops: ([, index]) => index.numel,
-  saves: [[1], [1]],
+  saves: [[1], [], [1]],
   gradient({ grad, inputs: [, index], attrs: { dim, wraps, reduce } }) {
     const ofInput = (): Value => (reduce === "sum" ? grad : scatter(grad, dim, index, 0, { wraps }));
-    return [ofInput, () => gather(grad, dim, index, { wraps })];
+    return [ofInput, undefined, () => gather(grad, dim, index, { wraps })];
   },
 };
 
@@ -139,10 +139,7 @@ export const scatterOp: Op<readonly [Value, Value, Value], Scattering> = {
 export const scatterReduceOp: Op<readonly [Value, Value, Value], Scattering> = {
   ...scatterOp,
   name: "scatterReduce",
-  saves: [
-    [0, 1, 2, OUTPUT],
-    [0, 1, 2, OUTPUT],
-  ],
+  saves: "all",
   gradient({ grad, inputs: [x, index, source], output, attrs: { dim, wraps, reduce } }) {
     const spread = (to: Value, from: Value, how: ScatterReduce): Value =>
       scatter(to, dim, index, from, { wraps, reduce: how });
@@ -151,7 +148,7 @@ export const scatterReduceOp: Op<readonly [Value, Value, Value], Scattering> = {
     if (reduce !== "prod") {
       const [inputWins, sourceWins] = [flag(x, output), flag(source, pick(output))];
       const share = div(grad, spread(inputWins, sourceWins, "sum"));
-      return [mul(inputWins, share), mul(sourceWins, pick(share))];
+      return [mul(inputWins, share), undefined, mul(sourceWins, pick(share))];
     }
     // Each factor gets the product of the others, with no division by zero.
     const [inputFactor, sourceFactor] = [x, source].map((factor) => where(eq(factor, 0), 1, factor));
@@ -159,6 +156,7 @@ export const scatterReduceOp: Op<readonly [Value, Value, Value], Scattering> = {
     const scaled = mul(grad, spread(inputFactor, sourceFactor, "prod"));
     return [
       where(eq(zeros, flag(x, 0)), div(scaled, inputFactor), 0),
+      undefined,
       where(eq(pick(zeros), flag(source, 0)), div(pick(scaled), sourceFactor), 0),
     ];
   },

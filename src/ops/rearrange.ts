@@ -127,6 +127,11 @@ export function pad(x: Value, pads: readonly number[], mode: PadMode = "constant
   if (mode === "constant") return padConstant(x, before, after, value);
   const sizes = shape.map((size, dim) => before[dim] + size + after[dim]);
   if (sizes.some((size) => size < 0)) fail("SHAPE", `pad: ${describe(pads)} crops more than ${formatShape(shape)} has`);
+  if (mode === "circular" && pads.some((count) => count < 0)) {
+    // What is cropped does not come round again.
+    const [crops, growths] = [Math.min, Math.max].map((bound) => pads.map((count) => bound(count, 0)));
+    return pad(pad(x, crops), growths, mode, value);
+  }
   if (value !== 0) fail("ARGUMENT", `pad: the mode "${mode}" takes no value`);
   const padded = range(rank).reduceRight((y, dim) => {
     if (before[dim] === 0 && after[dim] === 0) return y;

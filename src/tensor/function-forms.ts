@@ -204,6 +204,10 @@ export const std = /* @__PURE__ */ functionOf("std");
 export const norm = /* @__PURE__ */ functionOf("norm");
 /** {@link Tensor.logsumexp} */
 export const logsumexp = /* @__PURE__ */ functionOf("logsumexp");
+/** {@link Tensor.softmax} */
+export const softmax = /* @__PURE__ */ functionOf("softmax");
+/** {@link Tensor.logSoftmax} */
+export const logSoftmax = /* @__PURE__ */ functionOf("logSoftmax");
 /** {@link Tensor.cumsum} */
 export const cumsum = /* @__PURE__ */ functionOf("cumsum");
 /** {@link Tensor.cumprod} */

@@ -5,6 +5,7 @@ import { cast } from "../ops/copy.js";
 import { bincount, unique } from "../ops/counting.js";
 import { all, amax, amin, any, argmax, argmin, type Dims, mean, prod, sum } from "../ops/reduce.js";
 import { cumprod, cumsum } from "../ops/scan.js";
+import { logSoftmax, softmax } from "../ops/softmax.js";
 import { argsort, max, median, min, sort, topk } from "../ops/sort.js";
 import { countNonzero, logsumexp, norm, std, variance } from "../ops/statistics.js";
 import { flatten } from "../ops/view.js";
@@ -79,14 +80,14 @@ function choose(
   self: Methods,
   who: string,
   whole: typeof amax,
-  along: typeof max,
+  alongDim: typeof max,
   args: DimAnd<ReduceOptions>,
 ): Tensor | ValuesAndIndices {
   const { dim, keepdim } = named(who, args, ["dim"], ["keepdim"]);
-  return dim === undefined ? self.derive(whole, undefined, keepdim) : paired(self.derive(along, dim, keepdim));
+  return dim === undefined ? self.derive(whole, undefined, keepdim) : paired(self.derive(alongDim, dim, keepdim));
 }
 
-function scan(self: Methods, who: string, op: typeof cumsum, args: DimAnd<InDType>): Tensor {
+function along(self: Methods, who: string, op: typeof cumsum, args: DimAnd<InDType>): Tensor {
   const { dim, dtype } = named(who, args, ["dim"], ["dtype"]);
   return self.derive((x) => inDType(who, x, dtype, (y) => op(y, dim as number)));
 }
@@ -188,14 +189,24 @@ export abstract class ReductionMethods extends LogicMethods {
     return reduce(this, "logsumexp", logsumexp, args);
   }
 
+  /** `exp(x)`, scaled so that it adds up to 1 along `dim`. */
+  softmax(dim: number, options?: InDType): Tensor {
+    return along(this, "softmax", softmax, [dim, options]);
+  }
+
+  /** The logarithm of {@link softmax}, without its overflow. */
+  logSoftmax(dim: number, options?: InDType): Tensor {
+    return along(this, "logSoftmax", logSoftmax, [dim, options]);
+  }
+
   /** The running sums along `dim`. */
   cumsum(dim: number, options?: InDType): Tensor {
-    return scan(this, "cumsum", cumsum, [dim, options]);
+    return along(this, "cumsum", cumsum, [dim, options]);
   }
 
   /** The running products along `dim`. */
   cumprod(dim: number, options?: InDType): Tensor {
-    return scan(this, "cumprod", cumprod, [dim, options]);
+    return along(this, "cumprod", cumprod, [dim, options]);
   }
 
   /** Sorts along `dim`, by default the last. Equal elements keep their order, and NaN counts as greatest. */
