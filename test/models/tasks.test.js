@@ -1,0 +1,39 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { ones, scope, tensor, zeros } from "lanewise";
+import { loadOnnx } from "lanewise/onnx";
+import { referenceModel } from "./reference.js";
+import { testModel } from "./support.js";
+
+for (const name of ["distilbert", "vit", "detr", "piper", "whisper-encoder", "whisper-decoder", "distilgpt2"]) {
+  testModel("task_models", name);
+}
+
+test("distilgpt2 decodes the same 50 tokens as onnxruntime from its key-value cache", async (t) => {
+  const { folder, path } = referenceModel("task_models", "distilgpt2");
+  const expected = JSON.parse(readFileSync(join(folder, "greedy.json"), "utf8"));
+  const model = await loadOnnx(path);
+  t.after(() => model.dispose());
+
+  const names = model.inputs.map(({ name }) => name).filter((name) => name.startsWith("past."));
+  let past = Object.fromEntries(names.map((name) => [name, zeros([1, 12, 0, 64])]));
+  const text = [...expected.prompt];
+  for (let seen = 0; text.length < expected.prompt.length + 50; seen = text.length - 1) {
+    const before = past;
+    past = scope(() => {
+      const row = (integers) => tensor([integers], { dtype: "int64" });
+      const results = model.runSync({
+        input_ids: row(text.slice(seen)),
+        position_ids: row([...text.keys()].slice(seen)),
+        attention_mask: ones([1, text.length], { dtype: "int64" }),
+        ...before,
+      });
+      text.push(results.logits.select(1, -1).argmax(-1).item());
+      return Object.fromEntries(names.map((name) => [name, results[name.replace("past", "present")]]));
+    });
+    for (const each of Object.values(before)) each.dispose();
+  }
+  assert.deepEqual(text.slice(expected.prompt.length), expected.tokens);
+});

@@ -1,0 +1,154 @@
+// What ONNX's own cases leave out: older spellings, and inputs that other runtimes got wrong. Expected values are worked
+// out from the specification.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { manualSeed } from "lanewise";
+import { evaluate, floats, integer, integers, node } from "./support.js";
+
+/** One node. Its first input is fed and the others are initializers. */
+async function apply(opType, [first, ...rest], attributes, opset) {
+  const constants = Object.fromEntries(rest.flatMap((input, i) => (input ? [[`c${i}`, input]] : [])));
+  const names = ["x", ...rest.map((input, i) => (input ? `c${i}` : ""))];
+  return (await evaluate({ nodes: [node(opType, names, ["y"], attributes)], feeds: { x: first }, constants, opset })).y;
+}
+
+function assertNear(actual, expected, tolerance = 1e-4) {
+  const [got, wanted] = [[actual].flat(Infinity), [expected].flat(Infinity)];
+  assert.equal(got.length, wanted.length);
+  assert.ok(
+    got.every((element, i) => element === wanted[i] || Math.abs(element - wanted[i]) <= tolerance),
+    `${got} is not ${wanted}`,
+  );
+}
+
+const row = (...elements) => floats([1, 1, elements.length], elements);
+const vector = (...elements) => floats([elements.length], elements);
+const [INT64_MAX, INT64_MIN] = [2n ** 63n - 1n, -(2n ** 63n)];
+const overhang = { kernel_shape: [2], strides: [2], ceil_mode: 1 };
+
+/** title, operator, inputs, attributes, expected, opset */
+const CASES = [
+  ["a window that hangs over", "AveragePool", [row(2, 4, 6)], { ...overhang, count_include_pad: 1 }, [3, 6]],
+  ["a window that starts in padding", "MaxPool", [row(1, 2, 3, 4, 5)], { ...overhang, pads: [1, 1] }, [1, 3, 5]],
+  ["a sum that hangs over", "LpPool", [row(3, -4, 5)], { ...overhang, p: 1 }, [7, 5]],
+  ["SAME_UPPER", "ConvTranspose", [row(1, 2), row(1, 1, 1)], { strides: [2], auto_pad: "SAME_UPPER" }, [1, 1, 3, 2]],
+  ["SAME_LOWER", "ConvTranspose", [row(1, 2), row(1, 1, 1)], { strides: [2], auto_pad: "SAME_LOWER" }, [1, 3, 2, 2]],
+  [
+    "SAME_UPPER with a stride and a dilation",
+    "Conv",
+    [row(1, 2, 3, 4), row(1, 10)],
+    { strides: [2], dilations: [3], auto_pad: "SAME_UPPER" },
+    [30, 2],
+  ],
+  [
+    "a large mean",
+    "LayerNormalization",
+    [vector(50000, 50001, 50002, 50003), vector(1, 1, 1, 1)],
+    {},
+    [-1.34164, -0.44721, 0.44721, 1.34164],
+  ],
+  [
+    "float16 squares",
+    "LayerNormalization",
+    [
+      ["float16", [2], [300, -300]],
+      ["float16", [2], [1, 1]],
+    ],
+    {},
+    [1, -1],
+  ],
+  ["infinities", "ReduceLogSumExp", [vector(-Infinity, -Infinity)], {}, [-Infinity]],
+  ["an infinity", "Softmax", [vector(0, -Infinity, 0)], {}, [0.5, 0, 0.5]],
+  ["no inner size", "MatMul", [floats([2, 0], []), floats([0, 3], [])], {}, [0, 0, 0, 0, 0, 0]],
+  ["no elements", "ReduceSum", [floats([0], [])], {}, [0]],
+  ["integers past 2^24", "ReduceSum", [["int32", [2], [16777217, 1]]], {}, [16777218]],
+  ["integers round towards zero", "ReduceMean", [["int32", [2], [-3, 0]]], {}, [-1]],
+  ["integers round towards zero", "Div", [integers(-7, 7), integers(2, -2)], {}, [-3, -3]],
+  ["the largest end", "Slice", [vector(1, 2, 3), integers(1), integers(INT64_MAX)], {}, [2, 3]],
+  [
+    "the least end, backwards",
+    "Slice",
+    [vector(1, 2, 3), integers(-1), integers(INT64_MIN), undefined, integers(-1)],
+    {},
+    [3, 2, 1],
+  ],
+  ["the largest step", "Slice", [vector(1, 2, 3), integers(1), integers(9), undefined, integers(INT64_MAX)], {}, [2]],
+  ["an end before the start", "Slice", [vector(1, 2, 3), integers(2), integers(1)], {}, []],
+  ["a crop, then a reflection", "Pad", [vector(1, 2, 3, 4), integers(-1, 2)], { mode: "reflect" }, [2, 3, 4, 3, 2]],
+  ["a negative index", "Gather", [vector(1, 2, 3), integer(-1)], {}, 3],
+  ["the least value above the greatest", "Clip", [vector(0, 5), floats([], [3]), floats([], [1])], {}, [1, 1]],
+  ["p = 1", "GlobalLpPool", [row(3, -4)], { p: 1 }, [7]],
+
+  ["attributes", "Slice", [vector(1, 2, 3)], { starts: [1], ends: [INT64_MAX] }, [2, 3], 9],
+  ["attributes", "Pad", [vector(1)], { pads: [1, 2], value: { float: 7 } }, [7, 1, 7, 7], 10],
+  ["attributes", "Clip", [vector(-1, 3, 9)], { min: { float: 0 }, max: { float: 6 } }, [0, 3, 6], 10],
+  ["an attribute", "TopK", [vector(1, 3, 2)], { k: 2 }, [3, 2], 9],
+  ["an attribute", "ReduceSum", [floats([2, 2], [1, 2, 3, 4])], { axes: [1] }, [3, 7], 12],
+  ["all the later axes as one", "Softmax", [floats([1, 2, 2], [0, 0, 0, 0])], {}, [0.25, 0.25, 0.25, 0.25], 12],
+  [
+    "parameters for each group",
+    "GroupNormalization",
+    [floats([1, 4, 1], [0, 2, 0, 2]), vector(1, 10), vector(0, 5)],
+    { num_groups: 2, epsilon: { float: 0 } },
+    [-1, 1, -5, 15],
+    18,
+  ],
+  [
+    "parameters for each place",
+    "BatchNormalization",
+    [
+      row(1, 2),
+      ...[
+        [2, 3],
+        [0, 1],
+        [0, 1],
+        [1, 4],
+      ].map((pair) => floats([1, 2], pair)),
+    ],
+    { spatial: 0, epsilon: { float: 0 } },
+    [2, 2.5],
+    7,
+  ],
+];
+
+for (const [title, opType, inputs, attributes, expected, opset] of CASES) {
+  test(`${opType}${opset ? ` in opset ${opset}` : ""}: ${title}`, async () => {
+    assertNear(await apply(opType, inputs, attributes, opset), expected);
+  });
+}
+
+test("each coordinate of GatherND is checked against its own dimension", async () => {
+  const data = floats([2, 2], [1, 2, 3, 4]);
+  assert.deepEqual(await apply("GatherND", [data, ["int64", [1, 2], [-1, -2]]]), [3]);
+  await assert.rejects(apply("GatherND", [data, ["int64", [1, 2], [0, 2]]]), { code: "INDEX" });
+});
+
+test("random operators follow their distributions and the seed, and are not folded", async () => {
+  const count = 20_000;
+  const nodes = [
+    node("RandomNormal", [], ["normal"], { shape: [count], mean: { float: 3 }, scale: { float: 2 } }),
+    node("RandomUniformLike", ["normal"], ["uniform"], { low: { float: -1 }, high: { float: 5 } }),
+    node("Multinomial", ["logits"], ["classes"], { sample_size: count }),
+    node("Dropout", ["uniform", "ratio", "training"], ["dropped", "mask"]),
+  ];
+  const constants = {
+    logits: floats([1, 2], [0, Math.log(3)]),
+    ratio: floats([], [0.25]),
+    training: ["bool", [], [1]],
+  };
+  const draw = () => evaluate({ nodes, constants, outputs: ["normal", "uniform", "classes", "dropped", "mask"] });
+  const mean = (list) => list.reduce((total, element) => total + element, 0) / count;
+  manualSeed(1);
+  const first = await draw();
+  const { normal, uniform, classes, dropped, mask } = first;
+  assertNear([mean(normal), Math.sqrt(mean(normal.map((x) => (x - 3) ** 2)))], [3, 2], 0.05);
+  assertNear([Math.min(...uniform), mean(uniform), Math.max(...uniform)], [-1, 2, 5], 0.05);
+  assertNear([mean(classes[0]), mean(mask)], [0.75, 0.75], 0.02);
+  assertNear(
+    dropped,
+    uniform.map((x, i) => (mask[i] ? x / 0.75 : 0)),
+  );
+  assert.notDeepEqual((await draw()).normal, normal);
+  manualSeed(1);
+  assert.deepEqual(await draw(), first);
+});
