@@ -1,3 +1,12 @@
+export {
+  type CheckpointLoadOptions,
+  type CheckpointParts,
+  type CheckpointSaveOptions,
+  encodeCheckpoint,
+  loadCheckpoint,
+  type Stateful,
+  saveCheckpoint,
+} from "./checkpoint.js";
 export { type CsvOptions, loadCsv, type Table } from "./csv/load.js";
 export { encodeCsv, saveCsv, type TableToSave } from "./csv/save.js";
 export { type CompressOptions, encodeIdx, loadIdx, saveIdx } from "./idx.js";

@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { defaultDevice } from "lanewise";
+import { defaultDevice, tensor } from "lanewise";
 
 /** A folder that lasts as long as the test. */
 export function scratchFolder(t) {
@@ -45,4 +45,10 @@ export async function rejectsCleanly(load, code, message) {
   const before = defaultDevice().memory().liveBytes;
   await rejectsWith(load(), code, message);
   assert.ok(defaultDevice().memory().liveBytes <= before, `memory leaked after ${message}`);
+}
+
+/** A checkpoint's part whose state is one tensor. */
+export function holder(values) {
+  const weights = tensor(values);
+  return { weights, stateDict: () => ({ weights }), loadStateDict: (state) => weights.copy_(state.weights) };
 }
