@@ -1,0 +1,117 @@
+import { isFloat } from "../core/dtype.js";
+import { describe } from "../core/errors.js";
+import { init, manualSeed, ones, rand, scope } from "../index.js";
+import { loadOnnx, type ValueInfo } from "../onnx/index.js";
+import type { Tensor } from "../tensor.js";
+import { type Command, type CommandLine, parseCount, THREADS_OPTION, UsageError } from "./command.js";
+import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
+import { formatBytes, formatCount, formatTime, formatType, note, table } from "./terminal.js";
+
+const WARM_UP_MILLISECONDS = 500;
+const MEASURED_MILLISECONDS = 2000;
+const LEAST_RUNS = 5;
+
+export const bench: Command = {
+  summary: "Time an ONNX model",
+  operands: ["MODEL"],
+  options: {
+    input: { ...INPUT_OPTION, help: `${INPUT_OPTION.help}; the rest are made up` },
+    dim: { value: "NAME=N", short: "d", help: "the size of a named dimension (default: 1; repeatable)" },
+    shape: { value: "INPUT=A,B,...", help: "the whole shape of an input (repeatable)" },
+    runs: { value: "N", short: "n", help: "how many runs to time (default: two seconds' worth)" },
+    threads: THREADS_OPTION,
+    ...FEED_OPTIONS,
+  },
+  examples: ["resnet50.onnx --threads 1", "bert.onnx --dim sequence_length=128"],
+
+  async run(line) {
+    const runs = line.count("runs");
+    const device = await init({ threads: line.count("threads") });
+    const start = performance.now();
+    const model = await loadOnnx(line.operands[0]);
+    const load = performance.now() - start;
+    const feeds = withMadeUpFeeds(model.inputs, await readFeeds(model.inputs, line.all("input"), line), line);
+    const runOnce = (): void => scope(() => void model.runSync(feeds));
+
+    const [firstRun] = timeRuns(runOnce, 1, 0);
+    timeRuns(runOnce, 1, runs === undefined ? WARM_UP_MILLISECONDS : Math.min(WARM_UP_MILLISECONDS, runs * firstRun));
+    const times = timeRuns(runOnce, runs ?? LEAST_RUNS, runs === undefined ? MEASURED_MILLISECONDS : 0).sort(
+      (a, b) => a - b,
+    );
+    const quantile = (share: number): number => times[Math.round(share * (times.length - 1))];
+    const milliseconds = { load, firstRun, min: times[0], median: quantile(0.5), p90: quantile(0.9) };
+
+    const { peakBytes } = device.memory();
+    const { kernels, threads, notes } = device.info;
+    for (const text of notes) note(text);
+    const inputs = Object.entries(feeds).map(([name, { dtype, shape }]) => ({ name, dtype, shape }));
+    const lines = [
+      `${kernels} kernels, ${threads} thread${threads === 1 ? "" : "s"}, ${formatCount(times.length)} runs`,
+      ...table(inputs.map((input) => [input.name, formatType(input)])),
+      "",
+      ...table([
+        ["median", formatTime(milliseconds.median)],
+        ["fastest", formatTime(milliseconds.min)],
+        ["90th percentile", formatTime(milliseconds.p90)],
+        ["first run", formatTime(firstRun)],
+        ["load", formatTime(load)],
+        ["peak memory", formatBytes(peakBytes)],
+      ]),
+    ];
+    return { json: { device: device.info, inputs, runs: times.length, milliseconds, peakBytes }, lines };
+  },
+};
+
+/** Times at least `count` runs, and goes on until `duration` has passed. */
+function timeRuns(runOnce: () => void, count: number, duration: number): number[] {
+  const times: number[] = [];
+  for (const end = performance.now() + duration; times.length < count || performance.now() < end; ) {
+    const start = performance.now();
+    runOnce();
+    times.push(performance.now() - start);
+  }
+  return times;
+}
+
+function withMadeUpFeeds(inputs: readonly ValueInfo[], given: Feeds, line: CommandLine): Feeds {
+  const namedSizes = inputs.flatMap(({ shape = [] }) => shape.filter((size) => typeof size === "string"));
+  const dims = sizesByName(line, "dim", namedSizes);
+  const shapes = sizesByName(
+    line,
+    "shape",
+    inputs.map(({ name }) => name),
+  );
+  for (const { name, shape = [] } of inputs.filter((input) => Object.hasOwn(given, input.name))) {
+    for (const [dim, size] of shape.entries()) {
+      if (typeof size === "string" && size !== "?" && !dims.has(size)) dims.set(size, [given[name].shape[dim] ?? 1]);
+    }
+  }
+
+  manualSeed(0);
+  const madeUp = (input: ValueInfo): Tensor => {
+    const { name, dtype = "float32" } = input;
+    const shape =
+      shapes.get(name) ?? input.shape?.map((size) => (typeof size === "number" ? size : (dims.get(size)?.[0] ?? 1)));
+    if (shape === undefined) throw new UsageError(`the model gives no shape for ${listed([input])}; pass --shape`);
+    // 1 is a valid token, token type and mask alike.
+    return isFloat(dtype) ? rand(shape, { dtype }) : ones(shape, { dtype });
+  };
+  return Object.fromEntries(
+    inputs.map((input) => [input.name, Object.hasOwn(given, input.name) ? given[input.name] : madeUp(input)]),
+  );
+}
+
+function sizesByName(line: CommandLine, option: "dim" | "shape", names: readonly string[]): Map<string, number[]> {
+  const entries = line.all(option).map((argument): [string, number[]] => {
+    const [, name, sizes] = /^(.*)=([^=]*)$/s.exec(argument) ?? [];
+    if (!names.includes(name)) {
+      const known = [...new Set(names)].map(describe).join(", ") || "none in this model";
+      throw new UsageError(`--${option} ${describe(argument)} must start with NAME=, and the names are ${known}`);
+    }
+    return [
+      name,
+      (option === "dim" ? [sizes] : sizes.split(",")).map((size) => parseCount(`a size in --${option}`, size)),
+    ];
+  });
+  return new Map(entries);
+}
