@@ -8,6 +8,7 @@ import type { GraphProto, TensorProto } from "./format/proto.js";
 import { create } from "./format/schema.js";
 import { DataType } from "./format/tensor-data.js";
 import { orderGraph } from "./order.js";
+import { QUANTIZED_PASSES } from "./quantized/passes.js";
 import type { Weights } from "./weights.js";
 
 export interface PassContext {
@@ -24,7 +25,7 @@ export interface PassContext {
  */
 export type GraphPass = (graph: GraphProto, context: PassContext) => boolean;
 
-const PASSES: readonly GraphPass[] = [];
+const PASSES: readonly GraphPass[] = [...QUANTIZED_PASSES];
 
 export function runPasses(graph: GraphProto, weights: Weights): void {
   const tensors = new Map<string, TensorProto | undefined>(graph.initializer.map((tensor) => [tensor.name, tensor]));

@@ -7,6 +7,8 @@ import { ELEMENTWISE } from "./elementwise.js";
 import { INDEXING } from "./indexing.js";
 import { LINEAR } from "./linear.js";
 import { NORMALIZATION } from "./normalization.js";
+import { QUANTIZED } from "./quantized.js";
+import { QUANTIZED_MICROSOFT } from "./quantized-microsoft.js";
 import { REDUCTION } from "./reduction.js";
 import { SEQUENCE } from "./sequence.js";
 import { SHAPE } from "./shape.js";
@@ -28,6 +30,7 @@ export const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   "Linear algebra": LINEAR,
   "Convolution and pooling": WINDOWS,
   Normalization: NORMALIZATION,
+  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,
 };

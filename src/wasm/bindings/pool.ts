@@ -1,9 +1,9 @@
 import { channelsLastStrides } from "../../core/layout.js";
-import type { Op } from "../../core/op.js";
 import { numel } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { maxPoolBackwardOp, maxPoolIndicesOp, maxPoolOp } from "../../ops/pool.js";
 import { type PoolGeometry, windowsOf } from "../../ops/pool-geometry.js";
+import { isByte } from "../../ops/quantized/convert.js";
 import type { Windows } from "../../ops/taps.js";
 import * as kernels from "../generated/kernels.js";
 import type { Launch, Pointer } from "../step-code.js";
@@ -36,12 +36,20 @@ export function poolLaunch(steps: Steps, x: Value, y: Value, geometry: PoolGeome
   return [launch, { ...operands, pixels, pixelsPerTile }];
 }
 
-function bindMaxPool(op: Op<readonly [Value], PoolGeometry>, kernel: typeof kernels.maxPool): Binding {
-  return bind(op, {
-    supports: (inputs) => allFloat32(inputs),
-    prepare: (steps, { inputs: [x], outputs: [y], attrs }) => kernel(steps, ...poolLaunch(steps, x, y, attrs)),
-  });
-}
+const maxPool = bind(maxPoolOp, {
+  supports: ([x]) => x.dtype === "float32" || isByte(x.dtype),
+  prepare(steps, { inputs: [x], outputs: [y], attrs }) {
+    const [launch, args] = poolLaunch(steps, x, y, attrs);
+    if (isByte(x.dtype)) kernels.maxPoolCodes(steps, launch, { ...args, signed: x.dtype === "int8" });
+    else kernels.maxPool(steps, launch, args);
+  },
+});
+
+const maxPoolIndices = bind(maxPoolIndicesOp, {
+  supports: ([x]) => x.dtype === "float32",
+  prepare: (steps, { inputs: [x], outputs: [y], attrs }) =>
+    kernels.maxPoolIndices(steps, ...poolLaunch(steps, x, y, attrs)),
+});
 
 const maxPoolBackward = bind(maxPoolBackwardOp, {
   supports: (inputs) => allFloat32(inputs),
@@ -55,8 +63,4 @@ const maxPoolBackward = bind(maxPoolBackwardOp, {
   },
 });
 
-export const poolBindings: readonly Binding[] = [
-  bindMaxPool(maxPoolOp, kernels.maxPool),
-  bindMaxPool(maxPoolIndicesOp, kernels.maxPoolIndices),
-  maxPoolBackward,
-];
+export const poolBindings: readonly Binding[] = [maxPool, maxPoolIndices, maxPoolBackward];

@@ -1,3 +1,153 @@
-import type { Binding } from "../steps.js";
+// Quantized ops. The 8-bit products are in quant-product.ts.
 
-export const quantBindings: readonly Binding[] = [];
+import { numel, sameShape } from "../../core/shape.js";
+import type { Value } from "../../core/value.js";
+import { blockCount, blockwiseMatmulOp } from "../../ops/quantized/blockwise.js";
+import { quantizedAddOp, quantizedAvgPoolOp } from "../../ops/quantized/combine.js";
+import { type CodeRange, dequantizeOp, isByte, quantizeDynamicOp, quantizeOp } from "../../ops/quantized/convert.js";
+import * as kernels from "../generated/kernels.js";
+import type { Launch } from "../step-code.js";
+import { type Binding, bind, type Steps } from "../steps.js";
+import { poolLaunch } from "./pool.js";
+import { roundUp } from "./products/loops.js";
+import { codeProductBindings, rowMajor } from "./quant-product.js";
+
+/** Weights in a tile of a 4-bit product: few enough to stay in the first-level cache from one row to the next. */
+const INT4_TILE_WEIGHTS = 49_152;
+const INT4_TILE_ROWS = 32;
+
+function runsOf(count: number): Launch {
+  return { tiles: Math.ceil(count / kernels.CODE_RUN), work: 2 * count, scratch: kernels.ENCODER_BYTES };
+}
+
+function isPerTensor(floats: Value | undefined, scale: Value, zero: Value | undefined): boolean {
+  const isFloat32 = scale.dtype === "float32" && (floats ?? scale).dtype === "float32";
+  return isFloat32 && scale.numel === 1 && (zero?.numel ?? 1) === 1;
+}
+
+function conversion(steps: Steps, floats: Value, codes: Value, scale: Value, zero?: Value): kernels.CodeConversionArgs {
+  return {
+    count: codes.numel,
+    floats: steps.at(floats),
+    codes: steps.at(codes),
+    signed: codes.dtype === "int8",
+    scale: steps.at(scale),
+    zero: steps.at(zero),
+  };
+}
+
+function encodingArgs(steps: Steps, zero: Value | undefined, { dtype, least, most }: CodeRange) {
+  return { outZero: steps.at(zero), outSigned: dtype === "int8", least, most };
+}
+
+const quantizeBinding = /* @__PURE__ */ bind(quantizeOp, {
+  supports: ([x, scale, zero], { dtype, least, most }) =>
+    isByte(dtype) && most - least === 255 && isPerTensor(x, scale, zero),
+  prepare(steps, { inputs: [x, scale, zero], outputs: [codes] }) {
+    const args = conversion(steps, steps.arranged(x, codes.strides), codes, scale, zero);
+    kernels.quantizeFloats(steps, runsOf(x.numel), args);
+  },
+});
+
+const dequantizeBinding = /* @__PURE__ */ bind(dequantizeOp, {
+  supports: ([codes, scale, zero]) => isByte(codes.dtype) && isPerTensor(undefined, scale, zero),
+  prepare(steps, { inputs: [codes, scale, zero], outputs: [floats] }) {
+    const args = conversion(steps, floats, steps.arranged(codes, floats.strides), scale, zero);
+    kernels.dequantizeCodes(steps, runsOf(codes.numel), args);
+  },
+});
+
+const quantizeDynamicBinding = /* @__PURE__ */ bind(quantizeDynamicOp, {
+  prepare(steps, { inputs: [x], outputs: [codes, scale, zero] }) {
+    const runs = runsOf(x.numel);
+    const converted = conversion(steps, steps.arranged(x, codes.strides), codes, scale, zero);
+    const args = { ...converted, bounds: steps.workspace(32 * runs.tiles) };
+    kernels.boundFloats(steps, runs, args);
+    kernels.coverBounds(steps, { tiles: 1, work: 0 }, args);
+    kernels.quantizeFloats(steps, runs, args);
+  },
+});
+
+const addBinding = /* @__PURE__ */ bind(quantizedAddOp, {
+  supports: ([a, , , b], { dtype }) => [a.dtype, b.dtype, dtype].every(isByte) && sameShape(a.shape, b.shape),
+  prepare(steps, { inputs: [a, aRatio, aZero, b, bRatio, bZero, outZero], outputs: [out], attrs }) {
+    kernels.addCodes(steps, runsOf(out.numel), {
+      count: out.numel,
+      a: steps.at(steps.arranged(a, out.strides)),
+      aRatio: steps.at(aRatio),
+      aZero: steps.at(aZero),
+      aSigned: a.dtype === "int8",
+      b: steps.at(steps.arranged(b, out.strides)),
+      bRatio: steps.at(bRatio),
+      bZero: steps.at(bZero),
+      bSigned: b.dtype === "int8",
+      out: steps.at(out),
+      ...encodingArgs(steps, outZero, attrs),
+    });
+  },
+});
+
+/** The sum of more codes than this could overflow 32 bits. */
+const MOST_POOLED = 2 ** 23;
+
+const avgPoolBinding = /* @__PURE__ */ bind(quantizedAvgPoolOp, {
+  // Where padding counts, a window that hangs over the end has a divisor of its own.
+  supports: ([x], { dtype, countIncludePad, sliding }) =>
+    [x.dtype, dtype].every(isByte) && numel(x.shape.slice(2)) <= MOST_POOLED && !(countIncludePad && sliding?.ceilMode),
+  prepare(steps, { inputs: [x, ratio, zero, outZero], outputs: [out], attrs }) {
+    const [{ scratch = 0, ...launch }, windows] = poolLaunch(steps, x, out, attrs);
+    kernels.avgPoolCodes(
+      steps,
+      { ...launch, scratch: kernels.ENCODER_BYTES + scratch },
+      {
+        ...windows,
+        signed: x.dtype === "int8",
+        ratio: steps.at(ratio),
+        inputZero: steps.at(zero),
+        divisor: attrs.countIncludePad && attrs.sliding ? numel(attrs.sliding.kernel) : 0,
+        ...encodingArgs(steps, outZero, attrs),
+      },
+    );
+  },
+});
+
+const int4Binding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
+  supports: ([, , , zeros], { bits, blockSize }) => bits === 4 && blockSize >= 32 && zeros?.dtype !== "float32",
+  prepare(steps, { inputs: [x, codes, scales, zeros, bias], outputs: [out], attrs }) {
+    const { depth, columns, blockSize } = attrs;
+    const rows = x.numel / depth;
+    const blocks = blockCount(attrs);
+    const roundedStride = roundUp(blocks * (2 * blockSize + 8), 64);
+    const tileColumns = Math.ceil(INT4_TILE_WEIGHTS / depth);
+    const args: kernels.Int4Args = {
+      rows,
+      depth,
+      columns,
+      blockSize,
+      blocks,
+      input: rowMajor(steps, x),
+      rounded: steps.workspace(rows * roundedStride),
+      roundedStride,
+      weights: rowMajor(steps, codes),
+      scales: rowMajor(steps, scales),
+      zeros: rowMajor(steps, zeros),
+      bias: rowMajor(steps, bias),
+      out: steps.at(out),
+      tileRows: INT4_TILE_ROWS,
+      tileColumns,
+    };
+    kernels.roundForInt4(steps, { tiles: rows, work: 16 * x.numel }, args);
+    const tiles = Math.ceil(rows / INT4_TILE_ROWS) * Math.ceil(columns / tileColumns);
+    kernels.int4Gemm(steps, { tiles, work: 2 * out.numel * depth }, args);
+  },
+});
+
+export const quantBindings: readonly Binding[] = [
+  ...codeProductBindings,
+  quantizeBinding,
+  dequantizeBinding,
+  quantizeDynamicBinding,
+  addBinding,
+  avgPoolBinding,
+  int4Binding,
+];

@@ -1,0 +1,12 @@
+/**
+ * Adds to each lane of `sums` the four products of its bytes in `weights`, which are signed, and in `codes`. Engines
+ * differ on a code past 127: x86 reads it as unsigned and may saturate, ARM reads it as signed. Plain SIMD has no such
+ * instruction and spells out ARM's, which is slow but lets any machine test that variant.
+ * @inline
+ */
+export function byteDot(weights: v128, codes: v128, sums: v128): v128 {
+  if (ASC_FEATURE_RELAXED_SIMD) return i32x4.relaxed_dot_i8x16_i7x16_add_s(weights, codes, sums);
+  const even = i32x4.dot_i16x8_s(i16x8.shr_s(i16x8.shl(weights, 8), 8), i16x8.shr_s(i16x8.shl(codes, 8), 8));
+  const odd = i32x4.dot_i16x8_s(i16x8.shr_s(weights, 8), i16x8.shr_s(codes, 8));
+  return i32x4.add(sums, i32x4.add(even, odd));
+}

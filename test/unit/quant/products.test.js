@@ -1,0 +1,196 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { framed } from "../../../dist/core/frame.js";
+import { quantizedConv, quantizedMatmul } from "../../../dist/ops/quantized/product.js";
+import { transpose } from "../../../dist/ops/view.js";
+import { CODE_RANGES, codeOf, Draws, onEachDot, read, upload, uploadAll } from "./support.js";
+
+const BYTES = ["uint8", "int8"];
+const f32 = Math.fround;
+
+const at = (array, index) => (array ? array.elements[array.elements.length > 1 ? index : 0] : 0);
+
+/** Two factors and a finish, with every kind of zero point, scale, bias and output among the draws. */
+function drawProduct(draws, inputShape, weightShape, columns, depth) {
+  const [input, weight] = [inputShape, weightShape].map((shape) => ({
+    codes: draws.codes(draws.oneOf(...BYTES), shape),
+  }));
+  const perColumn = () => draws.oneOf([], [columns]);
+  input.zero = draws.oneOf(undefined, draws.codes(input.codes.dtype, []));
+  weight.zero = draws.oneOf(undefined, draws.codes(weight.codes.dtype, perColumn()));
+  const kind = draws.oneOf("integers", "floats", "codes");
+  const sums = draws.array("int32", [columns], () => draws.integer(-50000, 50000));
+  const finish = { bias: draws.oneOf(undefined, sums, kind === "floats" ? draws.floats([columns]) : sums) };
+  if (kind === "integers") return { input, weight, finish };
+  input.scale = draws.floats([], 0.01, 0.02);
+  weight.scale = draws.floats(perColumn(), 0.01, 0.02);
+  if (kind === "floats") return { input, weight, finish };
+  const dtype = draws.oneOf(...BYTES);
+  const [least, most] = CODE_RANGES[dtype];
+  const range = { dtype, least: least + draws.oneOf(0, 40), most: most - draws.oneOf(0, 40) };
+  const scale = draws.floats([], 0.02 * Math.sqrt(depth + 1), 0.1 * Math.sqrt(depth + 1));
+  return { input, weight, finish: { ...finish, output: { scale, zero: draws.codes(dtype, []), range } } };
+}
+
+/** `sums` lists each exact sum with its column. */
+function checkProduct(backend, { input, weight, finish }, multiply, sums, label) {
+  const { bias, output } = finish;
+  const onDevice = { bias: upload(backend, bias), output: uploadAll(backend, output) };
+  const actual = read(multiply(uploadAll(backend, input), uploadAll(backend, weight), onDevice));
+  assert.equal(actual.length, sums.length, label);
+  sums.forEach(([products, column], i) => {
+    const sum = products + (bias?.dtype === "int32" ? at(bias, column) : 0);
+    const scale = f32(at(input.scale, 0) * at(weight.scale, column));
+    if (!input.scale) assert.equal(actual[i], sum, label);
+    else if (output) {
+      const quotient = f32(f32(sum) * f32(scale / at(output.scale, 0)));
+      assert.equal(actual[i], codeOf(quotient, at(output.zero, 0), output.range), label);
+    } else {
+      const expected = sum * scale + (bias?.dtype === "float32" ? at(bias, column) : 0);
+      assert.ok(
+        Math.abs(actual[i] - expected) <= 3e-7 * (Math.abs(expected) + 1),
+        `${label}: ${actual[i]}, ${expected}`,
+      );
+    }
+  });
+}
+
+function checkMatmul(backend, draws, [aItems, bItems], [rows, depth, columns]) {
+  const product = drawProduct(draws, [...aItems, rows, depth], [...bItems, depth, columns], columns, depth);
+  const { input, weight } = product;
+  const sums = [];
+  const [outer, inner] = [0, 1].map((dim) => Math.max(aItems[dim] ?? 1, bItems[dim] ?? 1));
+  const itemOf = ([first = 1, second = 1], item) => (Math.floor(item / inner) % first) * second + (item % second);
+  for (let item = 0; item < outer * inner; item++) {
+    for (let row = 0; row < rows; row++) {
+      for (let column = 0; column < columns; column++) {
+        let sum = 0;
+        for (let k = 0; k < depth; k++) {
+          const a = input.codes.elements[(itemOf(aItems, item) * rows + row) * depth + k] - at(input.zero, 0);
+          sum +=
+            a *
+            (weight.codes.elements[(itemOf(bItems, item) * depth + k) * columns + column] - at(weight.zero, column));
+        }
+        sums.push([sum, column]);
+      }
+    }
+  }
+  checkProduct(backend, product, quantizedMatmul, sums, `${aItems} ${bItems} ${rows}x${depth}x${columns}`);
+}
+
+function checkConv(backend, draws, { groups, channels, filters }, size = 9) {
+  const rank = draws.oneOf(1, 2, 2, 2, size < 10 && channels < 4 ? 3 : 2);
+  const sizes = (least, most) => Array.from({ length: rank }, () => draws.integer(least, most));
+  const isPointwise = draws.fraction() < 0.2;
+  const [kernel, stride, dilation] = [3, 2, 2].map((most) => sizes(1, isPointwise ? 1 : most));
+  const [padding, padAfter] = [2, 3].map((most) => sizes(0, isPointwise ? 0 : most));
+  const [batch, spatial, columns] = [draws.integer(1, 2), sizes(5, rank === 3 ? 5 : size), groups * filters];
+  const outputs = spatial.map((length, d) => {
+    return Math.floor((length + padding[d] + padAfter[d] - (kernel[d] - 1) * dilation[d] - 1) / stride[d]) + 1;
+  });
+  const placesOf = (shape) =>
+    shape.reduce((all, n) => all.flatMap((p) => [...Array(n).keys()].map((i) => [...p, i])), [[]]);
+  const [taps, area] = [placesOf(kernel), spatial.reduce((a, b) => a * b)];
+  const shapes = [
+    [batch, groups * channels, ...spatial],
+    [columns, channels, ...kernel],
+  ];
+  const product = drawProduct(draws, ...shapes, columns, channels * taps.length);
+  const { input, weight } = product;
+  const windows = placesOf(outputs).map((place) =>
+    taps.map((tap) => {
+      const source = place.map((o, d) => o * stride[d] + tap[d] * dilation[d] - padding[d]);
+      return source.every((s, d) => s >= 0 && s < spatial[d])
+        ? source.reduce((flat, s, d) => flat * spatial[d] + s, 0)
+        : -1;
+    }),
+  );
+  const sums = placesOf([batch, columns]).flatMap(([item, column]) =>
+    windows.map((window) => {
+      let sum = 0;
+      for (let channel = 0; channel < channels; channel++) {
+        const plane = ((item * groups + Math.floor(column / filters)) * channels + channel) * area;
+        window.forEach((source, tap) => {
+          const w = weight.codes.elements[(column * channels + channel) * taps.length + tap] - at(weight.zero, column);
+          if (source >= 0) sum += w * (input.codes.elements[plane + source] - at(input.zero, 0));
+        });
+      }
+      return [sum, column];
+    }),
+  );
+  const settings = { stride, dilation, padding, padAfter, groups };
+  const convolve = (x, w, finish) => quantizedConv(x, w, settings, finish);
+  checkProduct(backend, product, convolve, sums, JSON.stringify([shapes, settings]));
+}
+
+function repeat(times, seed, check, options) {
+  onEachDot((backend) => {
+    const draws = new Draws(seed);
+    for (let i = 0; i < times; i++) framed(() => void check(backend, draws));
+  }, options);
+}
+
+test("products of the extreme codes are exact in all four mixes of signedness", () => {
+  const extremes = BYTES.flatMap((dtype) => CODE_RANGES[dtype].map((code) => ({ dtype, code })));
+  onEachDot((backend) => {
+    for (const depth of [2, 4, 1027]) {
+      for (const [a, b] of extremes.flatMap((left) => extremes.map((right) => [left, right]))) {
+        const filled = ({ dtype, code }, shape) => ({
+          codes: upload(
+            backend,
+            new Draws(0).array(dtype, shape, () => code),
+          ),
+        });
+        const sums = read(quantizedMatmul(filled(a, [5, depth]), filled(b, [depth, 9])));
+        assert.deepEqual(sums, Array(45).fill(depth * a.code * b.code + 0), `${depth} times ${a.code} * ${b.code}`);
+      }
+    }
+  });
+});
+
+test("matrix products match a plain loop at ragged and empty sizes", () => {
+  repeat(120, 1, (backend, draws) => {
+    checkMatmul(backend, draws, [[], []], [draws.integer(0, 11), draws.integer(0, 40), draws.integer(1, 21)]);
+  });
+});
+
+test("batches broadcast", () => {
+  repeat(40, 2, (backend, draws) => {
+    const items = () => draws.oneOf([], [1, 1], [2, 1], [1, 3], [2, 3]);
+    checkMatmul(backend, draws, [items(), items()], [draws.integer(1, 6), draws.integer(1, 20), draws.integer(1, 10)]);
+  });
+});
+
+test("a weight may be a transposed view", () => {
+  onEachDot((backend) => {
+    const a = upload(backend, { dtype: "uint8", shape: [1, 3], elements: [1, 2, 255] });
+    const b = upload(backend, { dtype: "int8", shape: [2, 3], elements: [1, 10, 100, -1, 0, -128] });
+    assert.deepEqual(read(quantizedMatmul({ codes: a }, { codes: transpose(b, 0, 1) })), [25521, -32641]);
+  });
+});
+
+test("dense and grouped convolutions match a plain loop", () => {
+  repeat(80, 3, (backend, draws) => {
+    const shape = {
+      groups: draws.oneOf(1, 1, 2, 3),
+      channels: draws.oneOf(1, 3, 5, 17),
+      filters: draws.oneOf(2, 8, 11),
+    };
+    checkConv(backend, draws, shape);
+  });
+});
+
+test("depthwise convolutions match a plain loop", () => {
+  repeat(60, 4, (backend, draws) =>
+    checkConv(backend, draws, { groups: draws.oneOf(2, 9, 16, 37), channels: 1, filters: 1 }),
+  );
+});
+
+test("products of many tiles are as exact on two threads", () => {
+  const large = (backend, draws) => {
+    checkMatmul(backend, draws, [[], []], [70, 700, 203]);
+    checkConv(backend, draws, { groups: 1, channels: 12, filters: 20 }, 30);
+    checkConv(backend, draws, { groups: 100, channels: 1, filters: 1 }, 40);
+  };
+  repeat(2, 5, large, { threads: 2 });
+});
