@@ -1,242 +1,127 @@
 // Attention over blocks of keys, with a running softmax, so that no more than one block of scores ever exists.
-//
-// Everything is held transposed, in panels of 8 queries: scoresᵀ = K Qᵀ and sumsᵀ += Vᵀ scoresᵀ. A vector's lanes are then
-// queries. The softmax needs no sums across lanes, and the scores come out already packed for the second product.
 
+import { packedBytes, packMatrix } from "../gemm/pack";
+import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
+import { PANEL_STEP } from "../gemm/strip";
 import { ceilDiv } from "../runtime/types";
-import { choose, multiplyAdd } from "../simd/lanes";
-import { expOfNonPositive } from "../simd/math";
-import { AttentionArgs, applyMask, Head, locateHead, maskLanes, visibleKeys } from "./attention-head";
-import { floats, storeInRow } from "./rows";
+import { multiplyAdd } from "../simd/lanes";
+import { AttentionArgs, finishQuery, locateHead, Running, visibleKeys, weighKeys } from "./attention-query";
+import { blendLines } from "./resample";
+import { floats, rescaleRow, tileEnd, withinRow } from "./rows";
 
-/** A block of keys and one of values, at a width of 64, stay in the first-level cache together. @shared */
-export const ATTENTION_KEY_BLOCK: i32 = 64;
+/** The queries whose scores exist at once: whole strips for every height of the micro-kernel. @shared */
+export const QUERY_GROUP: i32 = 40;
 
-/** One row of a panel: a float for each of 8 queries. */
-const PANEL_ROW: usize = 32;
-
-/** Writes the columns of the matrix with rows `a` to `d` as four vectors, `pitch` bytes apart. @inline */
-function storeTransposed(to: usize, pitch: usize, a: v128, b: v128, c: v128, d: v128): void {
-  const lowAB = v128.shuffle<f32>(a, b, 0, 4, 1, 5);
-  const lowCD = v128.shuffle<f32>(c, d, 0, 4, 1, 5);
-  const highAB = v128.shuffle<f32>(a, b, 2, 6, 3, 7);
-  const highCD = v128.shuffle<f32>(c, d, 2, 6, 3, 7);
-  v128.store(to, v128.shuffle<f64>(lowAB, lowCD, 0, 2));
-  v128.store(to + pitch, v128.shuffle<f64>(lowAB, lowCD, 1, 3));
-  v128.store(to + 2 * pitch, v128.shuffle<f64>(highAB, highCD, 0, 2));
-  v128.store(to + 3 * pitch, v128.shuffle<f64>(highAB, highCD, 1, 3));
-}
-
-/** Transposes four rows of `width` floats, rounded up to 4. Where fewer `rows` are left, the last one repeats. */
-function packRows(from: usize, fromPitch: usize, rows: i32, width: i32, to: usize, toPitch: usize): void {
-  const b = from + fromPitch * min(1, rows - 1);
-  const c = from + fromPitch * min(2, rows - 1);
-  const d = from + fromPitch * min(3, rows - 1);
-  for (let at: usize = 0; at < floats(width); at += 16, to += 4 * toPitch) {
-    storeTransposed(to, toPitch, v128.load(from + at), v128.load(b + at), v128.load(c + at), v128.load(d + at));
-  }
+/** `keysPerBlock` is a multiple of 16. */
+@unmanaged
+export class AttentionBlockArgs extends AttentionArgs {
+  queriesPerTile: i32;
+  keysPerBlock: i32;
+  stripRows: i32;
 }
 
 /**
- * Adds `left @ panel` to `rows` rows of `sums`, rounded up to 4, once those are multiplied by the panel row at `keep`.
- * Without `keep` they are replaced. Each four rows of `left` are `depth` vectors, `leftPitch` bytes from the next four.
- */
-function multiplyPanel(
-  left: usize,
-  leftPitch: usize,
-  rows: i32,
-  panel: usize,
-  depth: i32,
-  sums: usize,
-  keep: usize,
-): void {
-  const panelEnd = panel + PANEL_ROW * depth;
-  for (; rows > 0; rows -= 4, left += leftPitch, sums += 4 * PANEL_ROW) {
-    let low0 = f32x4.splat(0);
-    let high0 = low0;
-    let low1 = low0;
-    let high1 = low0;
-    let low2 = low0;
-    let high2 = low0;
-    let low3 = low0;
-    let high3 = low0;
-    let a = left;
-    let b = panel;
-    do {
-      const low = v128.load(b);
-      const high = v128.load(b, 16);
-      let factor = v128.load32_splat(a);
-      low0 = multiplyAdd(factor, low, low0);
-      high0 = multiplyAdd(factor, high, high0);
-      factor = v128.load32_splat(a, 4);
-      low1 = multiplyAdd(factor, low, low1);
-      high1 = multiplyAdd(factor, high, high1);
-      factor = v128.load32_splat(a, 8);
-      low2 = multiplyAdd(factor, low, low2);
-      high2 = multiplyAdd(factor, high, high2);
-      factor = v128.load32_splat(a, 12);
-      low3 = multiplyAdd(factor, low, low3);
-      high3 = multiplyAdd(factor, high, high3);
-      a += 16;
-      b += PANEL_ROW;
-    } while (b < panelEnd);
-    storePanelRow(sums, keep, low0, high0);
-    storePanelRow(sums + PANEL_ROW, keep, low1, high1);
-    storePanelRow(sums + 2 * PANEL_ROW, keep, low2, high2);
-    storePanelRow(sums + 3 * PANEL_ROW, keep, low3, high3);
-  }
-}
-
-/** @inline */
-function storePanelRow(row: usize, keep: usize, low: v128, high: v128): void {
-  v128.store(row, keep ? multiplyAdd(v128.load(row), v128.load(keep), low) : low);
-  v128.store(row, keep ? multiplyAdd(v128.load(row, 16), v128.load(keep, 16), high) : high, 16);
-}
-
-/** Scales and masks the scores of four queries, from `query` on, for `count` keys. Returns each query's largest. */
-function finishScores(args: AttentionArgs, head: Head, query: i32, firstKey: i32, count: i32, scores: usize): v128 {
-  const scale = f32x4.splat(args.scale);
-  const isBool = args.maskIsBool !== 0;
-  const maskPitch = <usize>args.maskQueryPitch;
-  const itemBytes: usize = isBool ? 1 : 4;
-  const lastQuery = args.queries - 1;
-  const mask = head.mask ? head.mask + itemBytes * firstKey + maskPitch * min(query, lastQuery) : 0;
-  const end = scores + PANEL_ROW * count;
-  // A block of the same form follows the scores.
-  const transposedMask = scores + PANEL_ROW * ATTENTION_KEY_BLOCK;
-  if (mask) {
-    const b = mask + (query < lastQuery ? maskPitch : 0);
-    const c = b + (query + 1 < lastQuery ? maskPitch : 0);
-    const d = c + (query + 2 < lastQuery ? maskPitch : 0);
-    for (let key = 0; key < count; key += 4) {
-      const at = itemBytes * key;
-      const rowA = maskLanes(mask + at, isBool);
-      const rowB = maskLanes(b + at, isBool);
-      const to = transposedMask + PANEL_ROW * key;
-      storeTransposed(to, PANEL_ROW, rowA, rowB, maskLanes(c + at, isBool), maskLanes(d + at, isBool));
-    }
-  }
-  const hidden = f32x4.splat(-Infinity);
-  const crossesDiagonal = visibleKeys(args, query) < firstKey + count;
-  // Negative in the lanes of the queries that see the key.
-  let pastLastSeen = i32x4.sub(i32x4.splat(firstKey - 1 - query - args.causalOffset), i32x4(0, 1, 2, 3));
-  let largest = hidden;
-  for (let row = scores; row < end; row += PANEL_ROW) {
-    let score = f32x4.mul(v128.load(row), scale);
-    if (mask) score = applyMask(score, v128.load(row, <usize>ATTENTION_KEY_BLOCK * PANEL_ROW), isBool, hidden);
-    if (crossesDiagonal) {
-      score = choose(i32x4.shr_s(pastLastSeen, 31), score, hidden);
-      pastLastSeen = i32x4.add(pastLastSeen, i32x4.splat(1));
-    }
-    v128.store(row, score);
-    largest = f32x4.pmax(largest, score);
-  }
-  return largest;
-}
-
-// The state of a panel is these three rows, then its sums, then its queries.
-const MAXIMUM: usize = 0;
-const TOTAL: usize = PANEL_ROW;
-const KEEP: usize = 2 * PANEL_ROW;
-const SUMS: usize = 3 * PANEL_ROW;
-
-/** Turns the scores of four queries into weights, and sets the factor that brings earlier sums to the new maximum. */
-function advanceSoftmax(state: usize, scores: usize, count: i32, largest: v128): void {
-  const before = v128.load(state, MAXIMUM);
-  const maximum = f32x4.pmax(before, largest);
-  // While every key so far is hidden, the weights must be 0 and not NaN.
-  const shift = v128.and(maximum, f32x4.gt(maximum, f32x4.splat(-Infinity)));
-  const keep = expOfNonPositive(f32x4.sub(before, shift));
-  let total = f32x4.splat(0);
-  for (let row = scores, end = scores + PANEL_ROW * count; row < end; row += PANEL_ROW) {
-    const weight = expOfNonPositive(f32x4.sub(v128.load(row), shift));
-    v128.store(row, weight);
-    total = f32x4.add(total, weight);
-  }
-  v128.store(state, maximum, MAXIMUM);
-  v128.store(state, multiplyAdd(v128.load(state, TOTAL), keep, total), TOTAL);
-  v128.store(state, keep, KEEP);
-}
-
-/** Packs `count` values as the left factor of a product: for each four columns, a vector from each value. */
-function packValues(from: usize, pitch: usize, count: i32, width: i32, to: usize): void {
-  for (const end = to + 16 * <usize>count; to < end; to += 16, from += pitch) {
-    for (let at: usize = 0; at < floats(width); at += 16) {
-      v128.store(to + at * ATTENTION_KEY_BLOCK, v128.load(from + at));
-    }
-  }
-}
-
-/** Writes the results of up to four queries, by way of four vectors at `staging`. */
-function storeResults(args: AttentionArgs, state: usize, output: usize, rows: i32, staging: usize): void {
-  const total = v128.load(state, TOTAL);
-  let factor = f32x4.div(f32x4.splat(1), total);
-  if (args.zeroMaskedRows) factor = v128.and(factor, f32x4.ne(total, f32x4.splat(0)));
-  const bytes = floats(args.valueWidth);
-  for (let at: usize = 0, sums = state + SUMS; at < bytes; at += 16, sums += 4 * PANEL_ROW) {
-    const a = f32x4.mul(v128.load(sums), factor);
-    const b = f32x4.mul(v128.load(sums + PANEL_ROW), factor);
-    const c = f32x4.mul(v128.load(sums + 2 * PANEL_ROW), factor);
-    storeTransposed(staging, 16, a, b, c, f32x4.mul(v128.load(sums + 3 * PANEL_ROW), factor));
-    for (let row = 0; row < rows; row++) {
-      storeInRow(output + bytes * args.heads * row, at, bytes, v128.load(staging + 16 * row));
-    }
-  }
-}
-
-/**
- * With both widths rounded up to 4, the scratch takes 64 bytes, `ATTENTION_KEY_BLOCK * (16 + keyWidth + valueWidth)`
- * floats, and `3 + keyWidth + valueWidth` floats for each of `queriesPerTile`, which is a multiple of 8.
+ * The scratch holds a product's, 64 bytes, a block of keys and one of values in panels, a group's scores, and two
+ * floats for each query of the tile. The sums gather in the output.
  * @kernel
  */
-export function attendInBlocks(args: AttentionArgs, tile: i32, scratch: usize): void {
+export function attendInBlocks(args: AttentionBlockArgs, tile: i32, scratch: usize): void {
+  const product = beginProduct(scratch, args.stripRows);
   const blocks = ceilDiv(args.queries, args.queriesPerTile);
-  const head = locateHead(args, tile / blocks, scratch);
+  const head = locateHead(args, tile / blocks, scratch + PRODUCT_SCRATCH);
+  const keys = scratch + PRODUCT_SCRATCH + 64;
+  const values = keys + packedBytes(args.keyWidth, args.keysPerBlock);
+  const scores = values + packedBytes(args.keysPerBlock, args.valueWidth);
+  const scorePitch = floats(args.keysPerBlock);
   // Under a causal mask the last queries take longest, so they go first.
   const firstQuery = (blocks - 1 - (tile % blocks)) * args.queriesPerTile;
-  const endQuery = min(firstQuery + args.queriesPerTile, args.queries);
-  const keyBytes = floats((args.keyWidth + 3) & ~3);
-  const valueBytes = floats((args.valueWidth + 3) & ~3);
-  const scores = scratch + 64;
-  const keys = scores + 2 * PANEL_ROW * ATTENTION_KEY_BLOCK;
-  const values = keys + keyBytes * ATTENTION_KEY_BLOCK;
-  const states = values + valueBytes * ATTENTION_KEY_BLOCK;
-  const queriesInState = SUMS + 8 * valueBytes;
-  const stateBytes = queriesInState + 8 * keyBytes;
+  const endQuery = tileEnd(firstQuery, args.queriesPerTile, args.queries);
+  const states = scores + scorePitch * QUERY_GROUP - offsetof<Running>() * firstQuery;
+  const outputBytes = floats(args.valueWidth);
+  const outputPitch = outputBytes * args.heads;
 
-  for (let query = firstQuery, state = states; query < endQuery; query += 8, state += stateBytes) {
-    memory.fill(state, 0, queriesInState);
-    for (let half = 0; half < 2; half++) {
-      const first = min(query + 4 * half, endQuery - 1);
-      const from = head.query + <usize>args.queryPitch * first;
-      packRows(from, args.queryPitch, endQuery - first, args.keyWidth, state + queriesInState + 16 * half, PANEL_ROW);
-      v128.store(state + 16 * half, f32x4.splat(-Infinity), MAXIMUM);
-    }
-  }
-
-  for (let firstKey = 0, endKey = visibleKeys(args, endQuery - 1); firstKey < endKey; firstKey += ATTENTION_KEY_BLOCK) {
-    const inBlock = min(ATTENTION_KEY_BLOCK, endKey - firstKey);
-    for (let key = 0; key < inBlock; key += 4) {
-      const from = head.key + <usize>args.keyPitch * (firstKey + key);
-      packRows(from, args.keyPitch, inBlock - key, args.keyWidth, keys + keyBytes * key, 16);
-    }
-    packValues(head.value + <usize>args.valuePitch * firstKey, args.valuePitch, inBlock, args.valueWidth, values);
-
-    for (let query = firstQuery, state = states; query < endQuery; query += 8, state += stateBytes) {
-      const count = min(inBlock, visibleKeys(args, query + 7) - firstKey);
-      if (count <= 0) continue;
-      multiplyPanel(keys, 4 * keyBytes, count, state + queriesInState, args.keyWidth, scores, 0);
-      for (let half = 0; half < 2; half++) {
-        const largest = finishScores(args, head, query + 4 * half, firstKey, count, scores + 16 * half);
-        advanceSoftmax(state + 16 * half, scores + 16 * half, count, largest);
+  const endKey = visibleKeys(args, endQuery - 1);
+  let firstKey = 0;
+  do {
+    const inBlock = min(args.keysPerBlock, endKey - firstKey);
+    packMatrix(head.key + args.keyPitch * firstKey, 4, args.keyPitch, args.keyWidth, inBlock, keys, scratch);
+    packMatrix(head.value + args.valuePitch * firstKey, args.valuePitch, 4, inBlock, args.valueWidth, values, scratch);
+    for (let group = firstQuery; group < endQuery; group += QUERY_GROUP) {
+      const endGroup = tileEnd(group, QUERY_GROUP, endQuery);
+      const count = min(inBlock, visibleKeys(args, endGroup - 1) - firstKey);
+      if (count <= 0 && firstKey > 0) continue;
+      setLeft(product, head.query + args.queryPitch * group, args.queryPitch, endGroup - group);
+      setRight(product, keys, args.keyWidth, (count + 7) & ~7);
+      multiply(product, scores, scorePitch, false);
+      for (let query = group; query < endGroup; query++) {
+        const running = changetype<Running>(states + offsetof<Running>() * query);
+        const keep = weighKeys(args, head, query, firstKey, count, scores + scorePitch * (query - group), running);
+        const output = head.output + outputPitch * query;
+        if (keep !== 1) rescaleRow(output, output, outputBytes, 0, keep, 0);
       }
-      multiplyPanel(values, 16 * ATTENTION_KEY_BLOCK, args.valueWidth, scores, count, state + SUMS, state + KEEP);
+      setLeft(product, scores, scorePitch, endGroup - group);
+      setRight(product, values, count, args.valueWidth);
+      product.panelStride = PANEL_STEP * inBlock;
+      multiply(product, head.output + outputPitch * group, outputPitch, firstKey > 0);
     }
-  }
+    firstKey += inBlock;
+  } while (firstKey < endKey);
 
-  for (let query = firstQuery; query < endQuery; query += 4) {
-    const state = states + stateBytes * ((query - firstQuery) >> 3) + floats((query - firstQuery) & 4);
-    const output = head.output + floats(args.valueWidth * args.heads) * query;
-    storeResults(args, state, output, min(4, endQuery - query), scores);
+  for (let query = firstQuery; query < endQuery; query++) {
+    finishQuery(args, head.output + outputPitch * query, changetype<Running>(states + offsetof<Running>() * query));
   }
+}
+
+/** The dot products of `query` with four keys. Where fewer keys are `left`, the last one repeats. @inline */
+function dotFour(query: usize, bytes: usize, keyA: usize, pitch: usize, left: i32): v128 {
+  const keyB = keyA + (left > 1 ? pitch : 0);
+  const keyC = keyB + (left > 2 ? pitch : 0);
+  const keyD = keyC + (left > 3 ? pitch : 0);
+  let a = f32x4.splat(0);
+  let b = a;
+  let c = a;
+  let d = a;
+  let at: usize = 0;
+  for (; at + 16 <= bytes; at += 16) {
+    const q = v128.load(query + at);
+    a = multiplyAdd(q, v128.load(keyA + at), a);
+    b = multiplyAdd(q, v128.load(keyB + at), b);
+    c = multiplyAdd(q, v128.load(keyC + at), c);
+    d = multiplyAdd(q, v128.load(keyD + at), d);
+  }
+  if (at < bytes) {
+    const q = v128.load(query + at);
+    a = f32x4.add(a, withinRow(f32x4.mul(q, v128.load(keyA + at)), at, bytes));
+    b = f32x4.add(b, withinRow(f32x4.mul(q, v128.load(keyB + at)), at, bytes));
+    c = f32x4.add(c, withinRow(f32x4.mul(q, v128.load(keyC + at)), at, bytes));
+    d = f32x4.add(d, withinRow(f32x4.mul(q, v128.load(keyD + at)), at, bytes));
+  }
+  return addPairs(addPairs(a, b), addPairs(c, d));
+}
+
+/** The sums of neighbouring lanes: two from `x`, then two from `y`. @inline */
+function addPairs(x: v128, y: v128): v128 {
+  return f32x4.add(v128.shuffle<f32>(x, y, 0, 2, 4, 6), v128.shuffle<f32>(x, y, 1, 3, 5, 7));
+}
+
+/**
+ * For a few queries, as in decoding: a tile is one query of one head, and reads the keys and values where they are.
+ * The scratch takes 64 bytes, and a float for each key, rounded up to 16.
+ * @kernel
+ */
+export function attendByRow(args: AttentionArgs, tile: i32, scratch: usize): void {
+  const head = locateHead(args, tile / args.queries, scratch);
+  const running = changetype<Running>(scratch + 32);
+  const scores = scratch + 64;
+  const query = tile % args.queries;
+  const row = head.query + args.queryPitch * query;
+  const count = visibleKeys(args, query);
+  for (let key = 0; key < count; key += 4) {
+    const keys = head.key + args.keyPitch * key;
+    v128.store(scores + floats(key), dotFour(row, floats(args.keyWidth), keys, args.keyPitch, count - key));
+  }
+  weighKeys(args, head, query, 0, count, scores, running);
+  const output = head.output + floats(args.valueWidth * args.heads) * query;
+  blendLines(output, floats(args.valueWidth), head.value, args.valuePitch, count, scores, 4);
+  finishQuery(args, output, running);
 }

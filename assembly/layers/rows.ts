@@ -58,20 +58,27 @@ export function rowMaximum(row: usize, bytes: usize): f32 {
 export function exponentiateRow(input: usize, output: usize, bytes: usize, maximum: f32): f32 {
   const shift = f32x4.splat(maximum);
   let total: f64 = 0;
-  let at: usize = 0;
-  while (at + 16 <= bytes) {
+  for (let at: usize = 0; at < bytes; ) {
+    const end = blockEnd(at, bytes);
     let sum = f32x4.splat(0);
-    for (const end = blockEnd(at, bytes & ~15); at < end; at += 16) {
+    // With no store between them, the four share one load of each constant.
+    for (; at + 64 <= end; at += 64) {
+      const a = expOfNonPositive(f32x4.sub(v128.load(input + at), shift));
+      const b = expOfNonPositive(f32x4.sub(v128.load(input + at, 16), shift));
+      const c = expOfNonPositive(f32x4.sub(v128.load(input + at, 32), shift));
+      const d = expOfNonPositive(f32x4.sub(v128.load(input + at, 48), shift));
+      v128.store(output + at, a);
+      v128.store(output + at, b, 16);
+      v128.store(output + at, c, 32);
+      v128.store(output + at, d, 48);
+      sum = f32x4.add(sum, f32x4.add(f32x4.add(a, b), f32x4.add(c, d)));
+    }
+    for (; at < end; at += 16) {
       const power = expOfNonPositive(f32x4.sub(v128.load(input + at), shift));
-      v128.store(output + at, power);
-      sum = f32x4.add(sum, power);
+      storeInRow(output, at, bytes, power);
+      sum = f32x4.add(sum, withinRow(power, at, bytes));
     }
     total += sumLanes(sum);
-  }
-  if (at < bytes) {
-    const power = expOfNonPositive(f32x4.sub(v128.load(input + at), shift));
-    storeInRow(output, at, bytes, power);
-    total += sumLanes(withinRow(power, at, bytes));
   }
   return <f32>total;
 }

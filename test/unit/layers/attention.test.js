@@ -78,8 +78,8 @@ function masksOf(shape) {
 
 test("attention matches float64 at the edges of every block", () => {
   const cases = [
-    ...[1, 2, 4, 5, 6, 7, 8, 9, 12, 17, 129].map((queries) => ({ queries, keys: 11 })),
-    ...[1, 2, 3, 4, 5, 63, 64, 65, 131].flatMap((keys) => [1, 9].map((queries) => ({ queries, keys }))),
+    ...[1, 2, 4, 5, 6, 7, 8, 9, 17, 41, 243].map((queries) => ({ queries, keys: 11 })),
+    ...[1, 2, 3, 4, 5, 15, 16, 17, 256, 257, 531].flatMap((keys) => [1, 9].map((queries) => ({ queries, keys }))),
     ...[1, 2, 3, 4, 9, 16, 37].flatMap((width) =>
       [1, 9].map((queries) => ({ queries, keys: 7, width, valueWidth: 38 - width })),
     ),
@@ -96,7 +96,8 @@ test("a causal mask may be offset, and may hide whole blocks", () => {
     [1, 70, 69],
     [3, 9, 2],
     [7, 7, 0],
-    [141, 141, 0],
+    [341, 341, 0],
+    [50, 300, -45],
     [13, 70, 57],
     [70, 9, 0],
     [9, 9, -3],
@@ -120,10 +121,10 @@ test("bool and float masks broadcast", () => {
 
 test("a row that sees no key gives NaN or zeros, and one whose first block is hidden gives neither", () => {
   const cases = QUERY_COUNTS.flatMap((queries) =>
-    masksOf([2, 1, 1, 70]).flatMap((mask) => {
-      mask.data.fill(mask.dtype ? 0 : -Infinity, 0, 70 + 64);
+    masksOf([2, 1, 1, 300]).flatMap((mask) => {
+      mask.data.fill(mask.dtype ? 0 : -Infinity, 0, 300 + 256);
       return [false, true].map((zeroMaskedRows) =>
-        attentionCase({ items: 2, queries, keys: 70 }, { zeroMaskedRows }, mask),
+        attentionCase({ items: 2, queries, keys: 300 }, { zeroMaskedRows }, mask),
       );
     }),
   );
