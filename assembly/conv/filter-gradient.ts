@@ -1,7 +1,7 @@
 // The gradient of a filter is a sum over every output pixel. The pixels are cut into parts, at places that the shape
 // alone fixes; each part has its own partial sums, and `sumParts` adds those in order.
 
-import { bytes, listed, listOffsets, offsetAt } from "../gemm/loops";
+import { bytes, listEvenOffsets, listed, listOffsets, offsetAt } from "../gemm/loops";
 import { packListed } from "../gemm/pack";
 import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
 import { clearRow } from "../gemm/rows";
@@ -9,25 +9,32 @@ import { PANEL_STEP } from "../gemm/strip";
 import { ceilDiv } from "../runtime/types";
 import { multiplyAdd, storeLanes } from "../simd/lanes";
 
-/** How many pixels are listed, and packed, at a time. @shared */
+/** How many pixels, and how many filters, are packed at a time. @shared */
 export const GRADIENT_PIXELS: i32 = 256;
+/** @shared */
+export const GRADIENT_FILTERS: i32 = 80;
+
+/** The rows of the transposed gradient, a cache line longer than they need be so that they fall in different sets. */
+const GRADIENT_PITCH: usize = GRADIENT_PIXELS * 4 + 64;
 
 @unmanaged
 export class FilterGradientArgs {
   /** Padded, and channels-last. */
   input: usize;
+  inputGroupStride: u32;
   /** Where each output pixel's window starts in the input. */
   pixelLoops: usize;
   /** Where each weight of a filter reads in a window. For a depthwise filter, each tap. */
   windowLoops: usize;
   window: i32;
-  /** [filters][pixels], or for a depthwise filter [pixels][filters]. */
+  /** Channels-last. */
   grad: usize;
+  gradGroupStride: u32;
+  gradPixelStride: u32;
   pixels: i32;
   partPixels: i32;
   groups: i32;
-  /** In one group, as `filters` is. */
-  channels: i32;
+  /** In one group. */
   filters: i32;
   /** [parts][groups][filters][window], or for a depthwise filter [parts][window][groups]. */
   sums: usize;
@@ -36,7 +43,10 @@ export class FilterGradientArgs {
   stripRows: i32;
 }
 
-/** A tile is some columns of one group in one part. Scratch: a product's, both lists, and the panels. @kernel */
+/**
+ * A tile is some columns of one group in one part.
+ * Scratch: a product's, the transposed gradient, lists of pixels and of filters, the panels, a list of columns. @kernel
+ */
 export function filterGradient(args: FilterGradientArgs, tile: i32, scratch: usize): void {
   const columnBlocks = ceilDiv(args.window, args.tileColumns);
   const column = (tile % columnBlocks) * args.tileColumns;
@@ -44,12 +54,16 @@ export function filterGradient(args: FilterGradientArgs, tile: i32, scratch: usi
   const part = tile / (columnBlocks * args.groups);
   const columns = min(args.tileColumns, args.window - column);
 
-  const pixelOffsets = scratch + PRODUCT_SCRATCH;
-  const panels = pixelOffsets + bytes(GRADIENT_PIXELS);
+  const product = beginProduct(scratch, args.stripRows);
+  const transposed = scratch + PRODUCT_SCRATCH;
+  const pixelOffsets = transposed + GRADIENT_PITCH * GRADIENT_FILTERS;
+  const filterOffsets = pixelOffsets + bytes(GRADIENT_PIXELS);
+  const panels = filterOffsets + bytes(GRADIENT_FILTERS);
   const columnOffsets = panels + bytes(GRADIENT_PIXELS * args.tileColumns);
   listOffsets(args.windowLoops, column, columns, columnOffsets);
-  const product = beginProduct(scratch, args.stripRows);
-  const input = args.input + bytes(group * args.channels);
+  listEvenOffsets(0, 4, GRADIENT_FILTERS, filterOffsets);
+  const input = args.input + args.inputGroupStride * group;
+  const grad = args.grad + args.gradGroupStride * group;
   const sums = args.sums + bytes((part * args.groups + group) * args.filters * args.window + column);
 
   const first = part * args.partPixels;
@@ -58,10 +72,24 @@ export function filterGradient(args: FilterGradientArgs, tile: i32, scratch: usi
   do {
     const depth = min(GRADIENT_PIXELS, end - pixel);
     listOffsets(args.pixelLoops, pixel, depth, pixelOffsets);
-    packListed(input, pixelOffsets, depth, columnOffsets, columns, panels, PANEL_STEP * depth);
-    setLeft(product, args.grad + bytes(group * args.filters * args.pixels + pixel), bytes(args.pixels), args.filters);
+    packListed(input, pixelOffsets, depth, columnOffsets, columns, panels, PANEL_STEP * depth, PANEL_STEP);
     setRight(product, panels, depth, columns);
-    multiply(product, sums, bytes(args.window), pixel > first);
+    listEvenOffsets(args.gradPixelStride * pixel, args.gradPixelStride, depth, pixelOffsets);
+    for (let filter = 0; filter < args.filters; filter += GRADIENT_FILTERS) {
+      const rows = min(GRADIENT_FILTERS, args.filters - filter);
+      packListed(
+        grad + bytes(filter),
+        filterOffsets,
+        rows,
+        pixelOffsets,
+        depth,
+        transposed,
+        PANEL_STEP,
+        GRADIENT_PITCH,
+      );
+      setLeft(product, transposed, GRADIENT_PITCH, rows);
+      multiply(product, sums + bytes(filter * args.window), bytes(args.window), pixel > first);
+    }
     pixel += depth;
   } while (pixel < end);
 }

@@ -1,57 +1,55 @@
-// Winograd's one-dimensional transforms, each applied to `size` bytes of channels at once, in whole vectors. Six points
-// serve F(4, 3) and F(2, 5): 0, ±NEAR, ±FAR and infinity. Four points serve F(2, 3): 0, ±1 and infinity.
+// Winograd's one-dimensional transforms, each applied to `size` bytes of channels at once, in whole vectors. The points
+// are 0, one to three pairs ±p, and infinity, in that order: four for F(2, 3), six for F(4, 3) and eight for F(4, 5).
+// The values at a pair are an even part plus and minus an odd part, which halves the arithmetic.
 
 import { multiplyAdd } from "../simd/lanes";
 
-/** Exact in binary, and closer to 1 than the usual 1 and 2 are, which cuts the rounding error. @shared */
-export const WINOGRAD_NEAR: f32 = 0.625;
-/** @shared */
-export const WINOGRAD_FAR: f32 = 1.5;
-
-const NEAR_SQUARED: f32 = WINOGRAD_NEAR * WINOGRAD_NEAR;
-const FAR_SQUARED: f32 = WINOGRAD_FAR * WINOGRAD_FAR;
-
-/** Inputs `fromStep` apart become points `toStep` apart. @inline */
-export function toPoints(points: i32, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
-  if (points === 6) toSixPoints(from, fromStep, to, toStep, size);
-  else toFourPoints(from, fromStep, to, toStep, size);
+/** One pair of points, with the constants that its transforms need. The binding computes a table of them. */
+@unmanaged
+class Pair {
+  point: f32;
+  square: f32;
+  lessSquare: f32;
 }
 
-/** Points `fromStep` apart become 2 or 4 outputs `toStep` apart. @inline */
-export function fromPoints(
+/** The constants are loaded because V8 builds a literal vector anew at each use. @inline */
+function pointOf(pairs: usize, index: i32): v128 {
+  return v128.load32_splat(pairs + offsetof<Pair>() * index, offsetof<Pair>("point"));
+}
+
+/** @inline */
+function squareOf(pairs: usize, index: i32): v128 {
+  return v128.load32_splat(pairs + offsetof<Pair>() * index, offsetof<Pair>("square"));
+}
+
+/** @inline */
+function lessSquareOf(pairs: usize, index: i32): v128 {
+  return v128.load32_splat(pairs + offsetof<Pair>() * index, offsetof<Pair>("lessSquare"));
+}
+
+/** @inline */
+function storePair(even: v128, odd: v128, to: usize, toStep: usize): void {
+  v128.store(to, f32x4.add(even, odd));
+  v128.store(to + toStep, f32x4.sub(even, odd));
+}
+
+/** A line of a patch of the input, `fromStep` apart, becomes as many points, `toStep` apart. @inline */
+export function inputsToPoints(
   points: i32,
-  outputs: i32,
+  pairs: usize,
   from: usize,
   fromStep: usize,
   to: usize,
   toStep: usize,
   size: usize,
 ): void {
-  if (points === 6) fromSixPoints(outputs, from, fromStep, to, toStep, size);
-  else fromFourPoints(from, fromStep, to, toStep, size);
+  if (points === 6) toSixPoints(pairs, from, fromStep, to, toStep, size);
+  else if (points === 8) toEightPoints(pairs, from, fromStep, to, toStep, size);
+  else toFourPoints(from, fromStep, to, toStep, size);
 }
 
-function toSixPoints(from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
-  const near = f32x4.splat(WINOGRAD_NEAR);
-  const far = f32x4.splat(WINOGRAD_FAR);
-  const lessNearSquared = f32x4.splat(-NEAR_SQUARED);
-  const lessFarSquared = f32x4.splat(-FAR_SQUARED);
-  for (const end = from + size; from < end; from += 16, to += 16) {
-    const x2 = v128.load(from + 2 * fromStep);
-    const x4 = v128.load(from + 4 * fromStep);
-    const nearEven = multiplyAdd(lessFarSquared, x2, x4);
-    const farEven = multiplyAdd(lessNearSquared, x2, x4);
-    v128.store(to, multiplyAdd(lessNearSquared, multiplyAdd(lessFarSquared, v128.load(from), x2), nearEven));
-    const x1 = v128.load(from + fromStep);
-    const x3 = v128.load(from + 3 * fromStep);
-    const nearOdd = multiplyAdd(lessFarSquared, x1, x3);
-    const farOdd = multiplyAdd(lessNearSquared, x1, x3);
-    storePair(nearEven, f32x4.mul(near, nearOdd), to + toStep, toStep);
-    storePair(farEven, f32x4.mul(far, farOdd), to + 3 * toStep, toStep);
-    const last = multiplyAdd(lessFarSquared, x3, v128.load(from + 5 * fromStep));
-    v128.store(to + 5 * toStep, multiplyAdd(lessNearSquared, nearOdd, last));
-  }
-}
+// Read the inputs as the powers of x. The value at a point is then the product of (x - q) over the other points q, and
+// multiplying by one pair's (x^2 - q^2) takes input i to `input[i + 2] - q^2 * input[i]`.
 
 function toFourPoints(from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
   for (const end = from + size; from < end; from += 16, to += 16) {
@@ -63,42 +61,180 @@ function toFourPoints(from: usize, fromStep: usize, to: usize, toStep: usize, si
   }
 }
 
-/** The values at a point and at its negative. @inline */
-function storePair(even: v128, odd: v128, to: usize, toStep: usize): void {
-  v128.store(to, f32x4.add(even, odd));
-  v128.store(to + toStep, f32x4.sub(even, odd));
+function toSixPoints(pairs: usize, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
+  const a = pointOf(pairs, 0);
+  const b = pointOf(pairs, 1);
+  const lessAA = lessSquareOf(pairs, 0);
+  const lessBB = lessSquareOf(pairs, 1);
+  for (const end = from + size; from < end; from += 16, to += 16) {
+    const x2 = v128.load(from + 2 * fromStep);
+    const x4 = v128.load(from + 4 * fromStep);
+    const evenA = multiplyAdd(lessBB, x2, x4);
+    const evenB = multiplyAdd(lessAA, x2, x4);
+    v128.store(to, multiplyAdd(lessAA, multiplyAdd(lessBB, v128.load(from), x2), evenA));
+    const x1 = v128.load(from + fromStep);
+    const x3 = v128.load(from + 3 * fromStep);
+    const oddA = multiplyAdd(lessBB, x1, x3);
+    storePair(evenA, f32x4.mul(a, oddA), to + toStep, toStep);
+    storePair(evenB, f32x4.mul(b, multiplyAdd(lessAA, x1, x3)), to + 3 * toStep, toStep);
+    v128.store(to + 5 * toStep, multiplyAdd(lessAA, oddA, multiplyAdd(lessBB, x3, v128.load(from + 5 * fromStep))));
+  }
 }
 
-function fromSixPoints(outputs: i32, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
-  const near = f32x4.splat(WINOGRAD_NEAR);
-  const far = f32x4.splat(WINOGRAD_FAR);
-  const nearSquared = f32x4.splat(NEAR_SQUARED);
-  const farSquared = f32x4.splat(FAR_SQUARED);
+function toEightPoints(pairs: usize, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
+  const lessAA = lessSquareOf(pairs, 0);
+  const lessBB = lessSquareOf(pairs, 1);
+  const lessCC = lessSquareOf(pairs, 2);
   for (const end = from + size; from < end; from += 16, to += 16) {
-    const atNear = v128.load(from + fromStep);
-    const atLessNear = v128.load(from + 2 * fromStep);
-    const atFar = v128.load(from + 3 * fromStep);
-    const atLessFar = v128.load(from + 4 * fromStep);
-    const nearEven = f32x4.add(atNear, atLessNear);
-    const farEven = f32x4.add(atFar, atLessFar);
-    const nearOdd = f32x4.mul(near, f32x4.sub(atNear, atLessNear));
-    const farOdd = f32x4.mul(far, f32x4.sub(atFar, atLessFar));
-    v128.store(to, f32x4.add(f32x4.add(nearEven, farEven), v128.load(from)));
-    const atInfinity = v128.load(from + 5 * fromStep);
-    if (outputs === 2) v128.store(to + toStep, f32x4.add(f32x4.add(nearOdd, farOdd), atInfinity));
-    else {
-      v128.store(to + toStep, f32x4.add(nearOdd, farOdd));
-      v128.store(to + 2 * toStep, multiplyAdd(farSquared, farEven, f32x4.mul(nearSquared, nearEven)));
-      v128.store(to + 3 * toStep, multiplyAdd(farSquared, farOdd, multiplyAdd(nearSquared, nearOdd, atInfinity)));
+    const x2 = v128.load(from + 2 * fromStep);
+    const x4 = v128.load(from + 4 * fromStep);
+    const x6 = v128.load(from + 6 * fromStep);
+    const c2 = multiplyAdd(lessCC, x2, x4);
+    const c4 = multiplyAdd(lessCC, x4, x6);
+    const evenA = multiplyAdd(lessBB, c2, c4);
+    const evenB = multiplyAdd(lessAA, c2, c4);
+    const evenC = multiplyAdd(lessAA, multiplyAdd(lessBB, x2, x4), multiplyAdd(lessBB, x4, x6));
+    const c0 = multiplyAdd(lessCC, v128.load(from), x2);
+    v128.store(to, multiplyAdd(lessAA, multiplyAdd(lessBB, c0, c2), evenA));
+
+    const x1 = v128.load(from + fromStep);
+    const x3 = v128.load(from + 3 * fromStep);
+    const x5 = v128.load(from + 5 * fromStep);
+    const oddC = multiplyAdd(lessAA, multiplyAdd(lessBB, x1, x3), multiplyAdd(lessBB, x3, x5));
+    storePair(evenC, f32x4.mul(pointOf(pairs, 2), oddC), to + 5 * toStep, toStep);
+    const c1 = multiplyAdd(lessCC, x1, x3);
+    const c3 = multiplyAdd(lessCC, x3, x5);
+    const oddA = multiplyAdd(lessBB, c1, c3);
+    storePair(evenA, f32x4.mul(pointOf(pairs, 0), oddA), to + toStep, toStep);
+    storePair(evenB, f32x4.mul(pointOf(pairs, 1), multiplyAdd(lessAA, c1, c3)), to + 3 * toStep, toStep);
+    const c5 = multiplyAdd(lessCC, x5, v128.load(from + 7 * fromStep));
+    v128.store(to + 7 * toStep, multiplyAdd(lessAA, oddA, multiplyAdd(lessBB, c3, c5)));
+  }
+}
+
+/** The side of the square of outputs that a patch gives. @inline */
+export function outputsOf(points: i32): i32 {
+  return points === 4 ? 2 : 4;
+}
+
+/** A line of points becomes a line of outputs: output i is the sum of the values, each times its point to the i. @inline */
+export function pointsToOutputs(
+  points: i32,
+  pairs: usize,
+  from: usize,
+  fromStep: usize,
+  to: usize,
+  toStep: usize,
+  size: usize,
+): void {
+  if (points === 6) toFourOutputsFromSix(pairs, from, fromStep, to, toStep, size);
+  else if (points === 8) toFourOutputsFromEight(pairs, from, fromStep, to, toStep, size);
+  else toTwoOutputs(from, fromStep, to, toStep, size);
+}
+
+function toTwoOutputs(from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
+  for (const end = from + size; from < end; from += 16, to += 16) {
+    const plus = v128.load(from + fromStep);
+    const minus = v128.load(from + 2 * fromStep);
+    v128.store(to, f32x4.add(f32x4.add(plus, minus), v128.load(from)));
+    v128.store(to + toStep, f32x4.add(f32x4.sub(plus, minus), v128.load(from + 3 * fromStep)));
+  }
+}
+
+function toFourOutputsFromSix(pairs: usize, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
+  toFourOutputs(6, pairs, from, fromStep, to, toStep, size);
+}
+
+function toFourOutputsFromEight(
+  pairs: usize,
+  from: usize,
+  fromStep: usize,
+  to: usize,
+  toStep: usize,
+  size: usize,
+): void {
+  toFourOutputs(8, pairs, from, fromStep, to, toStep, size);
+}
+
+/** `points` is a constant, so the test on it compiles away. @inline */
+function toFourOutputs(
+  points: i32,
+  pairs: usize,
+  from: usize,
+  fromStep: usize,
+  to: usize,
+  toStep: usize,
+  size: usize,
+): void {
+  const a = pointOf(pairs, 0);
+  const b = pointOf(pairs, 1);
+  const aa = squareOf(pairs, 0);
+  const bb = squareOf(pairs, 1);
+  for (const end = from + size; from < end; from += 16, to += 16) {
+    const plusA = v128.load(from + fromStep);
+    const minusA = v128.load(from + 2 * fromStep);
+    const plusB = v128.load(from + 3 * fromStep);
+    const minusB = v128.load(from + 4 * fromStep);
+    const evenA = f32x4.add(plusA, minusA);
+    const evenB = f32x4.add(plusB, minusB);
+    const oddA = f32x4.mul(a, f32x4.sub(plusA, minusA));
+    const oddB = f32x4.mul(b, f32x4.sub(plusB, minusB));
+    let y0 = f32x4.add(f32x4.add(evenA, evenB), v128.load(from));
+    let y1 = f32x4.add(oddA, oddB);
+    let y2 = multiplyAdd(bb, evenB, f32x4.mul(aa, evenA));
+    let y3 = multiplyAdd(bb, oddB, multiplyAdd(aa, oddA, v128.load(from + (points - 1) * fromStep)));
+    if (points === 8) {
+      const plusC = v128.load(from + 5 * fromStep);
+      const minusC = v128.load(from + 6 * fromStep);
+      const evenC = f32x4.add(plusC, minusC);
+      const oddC = f32x4.mul(pointOf(pairs, 2), f32x4.sub(plusC, minusC));
+      const cc = squareOf(pairs, 2);
+      y0 = f32x4.add(y0, evenC);
+      y1 = f32x4.add(y1, oddC);
+      y2 = multiplyAdd(cc, evenC, y2);
+      y3 = multiplyAdd(cc, oddC, y3);
     }
+    v128.store(to, y0);
+    v128.store(to + toStep, y1);
+    v128.store(to + 2 * toStep, y2);
+    v128.store(to + 3 * toStep, y3);
   }
 }
 
-function fromFourPoints(from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
+/** The transpose of `pointsToOutputs` for four outputs, which evaluates them as a polynomial. Gradients take it. */
+export function outputsToPoints(
+  points: i32,
+  pairs: usize,
+  from: usize,
+  fromStep: usize,
+  to: usize,
+  toStep: usize,
+  size: usize,
+): void {
   for (const end = from + size; from < end; from += 16, to += 16) {
-    const atOne = v128.load(from + fromStep);
-    const atLessOne = v128.load(from + 2 * fromStep);
-    v128.store(to, f32x4.add(f32x4.add(atOne, atLessOne), v128.load(from)));
-    v128.store(to + toStep, f32x4.add(f32x4.sub(atOne, atLessOne), v128.load(from + 3 * fromStep)));
+    const y0 = v128.load(from);
+    const y1 = v128.load(from + fromStep);
+    const y2 = v128.load(from + 2 * fromStep);
+    const y3 = v128.load(from + 3 * fromStep);
+    v128.store(to, y0);
+    evaluatePair(pairs, 0, y0, y1, y2, y3, to + toStep, toStep);
+    evaluatePair(pairs, 1, y0, y1, y2, y3, to + 3 * toStep, toStep);
+    if (points === 8) evaluatePair(pairs, 2, y0, y1, y2, y3, to + 5 * toStep, toStep);
+    v128.store(to + (points - 1) * toStep, y3);
   }
+}
+
+/** @inline */
+function evaluatePair(
+  pairs: usize,
+  index: i32,
+  y0: v128,
+  y1: v128,
+  y2: v128,
+  y3: v128,
+  to: usize,
+  toStep: usize,
+): void {
+  const square = squareOf(pairs, index);
+  storePair(multiplyAdd(square, y2, y0), f32x4.mul(pointOf(pairs, index), multiplyAdd(square, y3, y1)), to, toStep);
 }

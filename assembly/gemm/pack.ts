@@ -33,14 +33,14 @@ export function packMatrix(
       const count = min(PACK_BLOCK, depth - k);
       listEvenOffsets(depthStride * k, depthStride, count, depthOffsets);
       const to = panels + packedBytes(depth, column) + PANEL_STEP * k;
-      packListed(from, depthOffsets, count, columnOffsets, width, to, PANEL_STEP * depth);
+      packListed(from, depthOffsets, count, columnOffsets, width, to, PANEL_STEP * depth, PANEL_STEP);
     }
   }
 }
 
 /**
  * Packs the matrix whose element (k, n) is at `from + depthOffsets[k] + columnOffsets[n]`. The list of columns must
- * have room for whole panels.
+ * have room for whole panels. With a `panelStride` of one PANEL_STEP and a wide `step`, the result is row-major.
  */
 export function packListed(
   from: usize,
@@ -50,16 +50,17 @@ export function packListed(
   columns: i32,
   panels: usize,
   panelStride: usize,
+  step: usize,
 ): void {
   listEvenOffsets(listed(columnOffsets, columns - 1), 0, -columns & 7, columnOffsets + bytes(columns));
   const end = columnOffsets + bytes(columns);
   // Rows of B that lie far apart are read a few at a time, from end to end, so that no cache line is fetched twice.
-  const step = columns >= 4 && areAdjacent(columnOffsets) ? 16 : depth;
-  for (let k = 0; k < depth; k += step) {
-    const count = min(step, depth - k);
-    for (let list = columnOffsets, to = panels + PANEL_STEP * k; list < end; list += 32, to += panelStride) {
-      packQuad(from, depthOffsets + bytes(k), count, list, to);
-      packQuad(from, depthOffsets + bytes(k), count, list + 16, to + 16);
+  const band = columns >= 4 && areAdjacent(columnOffsets) ? 16 : depth;
+  for (let k = 0; k < depth; k += band) {
+    const count = min(band, depth - k);
+    for (let list = columnOffsets, to = panels + step * k; list < end; list += 32, to += panelStride) {
+      packQuad(from, depthOffsets + bytes(k), count, list, to, step);
+      packQuad(from, depthOffsets + bytes(k), count, list + 16, to + 16, step);
     }
   }
 }
@@ -70,11 +71,11 @@ function areAdjacent(list: usize): bool {
 }
 
 /** Packs four columns: half of a panel. */
-function packQuad(from: usize, depthOffsets: usize, depth: i32, columnOffsets: usize, to: usize): void {
+function packQuad(from: usize, depthOffsets: usize, depth: i32, columnOffsets: usize, to: usize, step: usize): void {
   const end = depthOffsets + bytes(depth);
   const first = from + listed(columnOffsets, 0);
   if (areAdjacent(columnOffsets)) {
-    for (let list = depthOffsets; list < end; list += 4, to += PANEL_STEP) {
+    for (let list = depthOffsets; list < end; list += 4, to += step) {
       v128.store(to, v128.load(first + load<usize>(list)));
     }
     return;
@@ -83,11 +84,18 @@ function packQuad(from: usize, depthOffsets: usize, depth: i32, columnOffsets: u
   const third = from + listed(columnOffsets, 2);
   const fourth = from + listed(columnOffsets, 3);
   let list = depthOffsets;
-  for (; list + 16 <= end && areAdjacent(list); list += 16, to += 4 * PANEL_STEP) {
+  for (; list + 16 <= end && areAdjacent(list); list += 16, to += 4 * step) {
     const at = load<usize>(list);
-    storeTransposed(v128.load(first + at), v128.load(second + at), v128.load(third + at), v128.load(fourth + at), to);
+    storeTransposed(
+      v128.load(first + at),
+      v128.load(second + at),
+      v128.load(third + at),
+      v128.load(fourth + at),
+      to,
+      step,
+    );
   }
-  for (; list < end; list += 4, to += PANEL_STEP) {
+  for (; list < end; list += 4, to += step) {
     const at = load<usize>(list);
     const pair = v128.load32_lane(second + at, v128.load32_zero(first + at), 1);
     v128.store(to, v128.load32_lane(fourth + at, v128.load32_lane(third + at, pair, 2), 3));
@@ -95,15 +103,15 @@ function packQuad(from: usize, depthOffsets: usize, depth: i32, columnOffsets: u
 }
 
 /** @inline */
-function storeTransposed(a: v128, b: v128, c: v128, d: v128, to: usize): void {
+function storeTransposed(a: v128, b: v128, c: v128, d: v128, to: usize, step: usize): void {
   const abLow = v128.shuffle<f32>(a, b, 0, 4, 1, 5);
   const cdLow = v128.shuffle<f32>(c, d, 0, 4, 1, 5);
   const abHigh = v128.shuffle<f32>(a, b, 2, 6, 3, 7);
   const cdHigh = v128.shuffle<f32>(c, d, 2, 6, 3, 7);
   v128.store(to, v128.shuffle<f64>(abLow, cdLow, 0, 2));
-  v128.store(to, v128.shuffle<f64>(abLow, cdLow, 1, 3), PANEL_STEP);
-  v128.store(to, v128.shuffle<f64>(abHigh, cdHigh, 0, 2), 2 * PANEL_STEP);
-  v128.store(to, v128.shuffle<f64>(abHigh, cdHigh, 1, 3), 3 * PANEL_STEP);
+  v128.store(to + step, v128.shuffle<f64>(abLow, cdLow, 1, 3));
+  v128.store(to + 2 * step, v128.shuffle<f64>(abHigh, cdHigh, 0, 2));
+  v128.store(to + 3 * step, v128.shuffle<f64>(abHigh, cdHigh, 1, 3));
 }
 
 @unmanaged
@@ -115,6 +123,8 @@ export class PackArgs {
   depth: i32;
   columns: i32;
   panels: usize;
+  /** Makes rows of whole panels' width instead of panels: how a column-major A is transposed. */
+  rowMajor: Flag;
   /** Writes the matrices from the panels instead. */
   unpack: Flag;
 }
@@ -134,16 +144,17 @@ export function packPanels(args: PackArgs, tile: i32, scratch: usize): void {
   listOffsets(args.depthLoops, k, depth, depthOffsets);
   listOffsets(args.columnLoops, column, columns, columnOffsets);
   const matrix = args.matrices + offsetAt(args.batchLoops, item);
-  const panelStride = PANEL_STEP * args.depth;
-  const panels =
-    args.panels + packedBytes(args.depth, args.columns) * item + packedBytes(args.depth, column) + PANEL_STEP * k;
+  const panelStride = args.rowMajor ? PANEL_STEP : PANEL_STEP * args.depth;
+  const step = args.rowMajor ? packedBytes(1, args.columns) : PANEL_STEP;
+  const corner = panelStride * (column / PANEL_COLUMNS) + step * k;
+  const panels = args.panels + packedBytes(args.depth, args.columns) * item + corner;
   if (!args.unpack) {
-    packListed(matrix, depthOffsets, depth, columnOffsets, columns, panels, panelStride);
+    packListed(matrix, depthOffsets, depth, columnOffsets, columns, panels, panelStride, step);
     return;
   }
   for (let n = 0; n < columns; n++) {
     const from = panels + panelStride * (n / PANEL_COLUMNS) + bytes(n % PANEL_COLUMNS);
     const to = matrix + listed(columnOffsets, n);
-    for (let i = 0; i < depth; i++) store<u32>(to + listed(depthOffsets, i), load<u32>(from + PANEL_STEP * i));
+    for (let i = 0; i < depth; i++) store<u32>(to + listed(depthOffsets, i), load<u32>(from + step * i));
   }
 }

@@ -14,11 +14,14 @@ import { unaryRow } from "../elementwise/vector";
 import { ceilDiv } from "../runtime/types";
 import { biasFrom, Epilogue, finishRow, residualFor } from "./epilogue";
 import { bytes, listed } from "./loops";
-import { copyVectors } from "./rows";
+import { copyVectors, prefetch } from "./rows";
 import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
 
 /** A `Product`, the edge and the strip. @shared */
-export const PRODUCT_SCRATCH: i32 = 17408;
+export const PRODUCT_SCRATCH: i32 = 33792;
+
+/** From this many floats on, a run is worth fetching before it is copied. */
+const LONG_RUN = 128;
 
 const EDGE_AT: usize = 256;
 export const STRIP_AT: usize = 512;
@@ -75,6 +78,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
   const inRegisters = product.epilogue !== 0 && !epilogue.scale;
   const depth = product.wholeDepth;
   const passDepth = depth > STRIP_DEPTH ? ceilDiv(depth, ceilDiv(depth, STRIP_DEPTH)) : depth;
+  const hasShortRuns = product.runOffsets !== 0 && product.runLength < LONG_RUN && passDepth === depth;
   product.cStride = cStride;
   product.bias = inRegisters ? biasFrom(epilogue, product.channel) : 0;
   product.clamps = 0;
@@ -93,7 +97,8 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
     for (let row = 0; row < product.rows; ) {
       const rows = nextStripRows(product.rows - row, product.stripRows);
       const offset = cStride * row;
-      copyStrip(product, row, rows, done);
+      if (hasShortRuns) copyShortRuns(product, row, rows);
+      else copyStrip(product, row, rows, done);
       multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
       if (finishes) finishStrip(product, rows, c + offset);
       row += rows;
@@ -123,10 +128,27 @@ function copyStrip(product: Product, firstRow: i32, rows: i32, skipped: i32): vo
   for (let copied = 0; copied < product.depth; run++, skipped = 0) {
     const count = min(length - skipped, product.depth - copied);
     const offset = (product.runOffsets ? listed(product.runOffsets, run) : 0) + bytes(skipped);
+    if (count >= LONG_RUN) {
+      for (let row = 0; row < rows; row++)
+        prefetch(rowAddress(product, firstRow + row) + offset, bytes(count), product.edge);
+    }
     for (let row = 0, to = product.strip + bytes(copied); row < rows; row++, to += STRIP_PITCH) {
       copyVectors(rowAddress(product, firstRow + row) + offset, to, bytes(count));
     }
     copied += count;
+  }
+}
+
+/** `copyStrip` for a lone pass over short runs, such as a first layer has, where the loops would cost more than the copy. */
+function copyShortRuns(product: Product, firstRow: i32, rows: i32): void {
+  const size = bytes(product.runLength);
+  const total = bytes(product.depth);
+  const runs = product.runOffsets;
+  for (let row = 0, start = product.strip; row < rows; row++, start += STRIP_PITCH) {
+    const from = rowAddress(product, firstRow + row);
+    for (let list = runs, to = start; to < start + total; list += 4, to += size) {
+      copyVectors(from + load<usize>(list), to, size);
+    }
   }
 }
 

@@ -4,7 +4,7 @@ import { ceilDiv } from "../runtime/types";
 import { firstLanes, multiplyAdd, sumLanes } from "../simd/lanes";
 import { Epilogue, finishRow } from "./epilogue";
 import { bytes, offsetAt } from "./loops";
-import { clearRow } from "./rows";
+import { addWeightedRow, clearRow } from "./rows";
 
 /** A's rows are contiguous, and the output is row-major. */
 @unmanaged
@@ -103,13 +103,5 @@ function addFourRows(weights: usize, from: usize, stride: usize, to: usize, coun
     sum = multiplyAdd(weight1, v128.load(from + stride), sum);
     sum = multiplyAdd(weight2, v128.load(from + 2 * stride), sum);
     v128.store(to, multiplyAdd(weight3, v128.load(from + 3 * stride), sum));
-  }
-}
-
-/** Adds whole vectors, so `to` must have room for them. */
-export function addWeightedRow(weight: f32, from: usize, to: usize, count: i32): void {
-  const weights = f32x4.splat(weight);
-  for (const end = to + bytes(count); to < end; to += 16, from += 16) {
-    v128.store(to, multiplyAdd(weights, v128.load(from), v128.load(to)));
   }
 }

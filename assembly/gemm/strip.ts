@@ -12,8 +12,8 @@ export const PANEL_COLUMNS: i32 = 8;
 /** The bytes of one step of depth in a panel. */
 export const PANEL_STEP: usize = 32;
 
-/** The most depth in one pass: a strip and the panel that streams past it then share 32 KB of L1. @shared */
-export const STRIP_DEPTH: i32 = 512;
+/** The most depth in one pass: a strip of x86 then takes 20 KB of L1. @shared */
+export const STRIP_DEPTH: i32 = 1024;
 
 /** One cache line more than a row, so that the rows fall in different sets. */
 export const STRIP_PITCH: usize = STRIP_DEPTH * 4 + 64;

@@ -9,14 +9,25 @@ import { gemm, packed, packedSize } from "./products/gemm.js";
 import { paddedImage, pixelLoops, windowLoops } from "./products/image.js";
 import { loop, loopsOf, nested } from "./products/loops.js";
 import { prepareTransposed } from "./products/transposed.js";
-import { chooseWinograd, prepareWinograd } from "./products/winograd.js";
+import { prepareWinograd } from "./products/winograd.js";
+import { chooseWinograd } from "./products/winograd-rule.js";
 
 function prepareConvolution(steps: Steps, node: ConvNode): void {
   const transposed = node.op === convTransposeOp;
   const { groups } = node.attrs;
-  const winograd = steps.settings.winograd ? chooseWinograd(node) : undefined;
+  const [x, weight] = node.inputs;
+  const output = node.outputs[0].shape;
+  const [items, , ...sizes] = transposed ? x.shape : output;
+  const size = {
+    geometry: node.attrs,
+    kernel: weight.shape.slice(2),
+    channels: x.shape[1],
+    output,
+    windows: items * numel(sizes),
+  };
+  const winograd = steps.settings.winograd && chooseWinograd(size);
   if (winograd) prepareWinograd(steps, node, winograd, transposed);
-  else if (groups > 1 && groups === node.inputs[0].shape[1]) prepareDepthwise(steps, node, transposed);
+  else if (groups > 1 && groups === x.shape[1]) prepareDepthwise(steps, node, transposed);
   else if (transposed) prepareTransposed(steps, node);
   else prepareDirect(steps, node);
 }

@@ -5,10 +5,22 @@ import type { Value } from "../../core/value.js";
 import type { EpilogueAttrs, ProductInputs } from "../../ops/epilogue.js";
 import { matmulOp } from "../../ops/matmul.js";
 import * as kernels from "../generated/kernels.js";
+import type { Pointer } from "../step-code.js";
 import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
 import { type Epilogue, epilogueOf, windowOn } from "./products/epilogue.js";
-import { gemm, packed, packedSize } from "./products/gemm.js";
-import { evenBlock, FLOAT, type Loops, loopsOf, loopTable, nested, ONCE, roundUp } from "./products/loops.js";
+import { gemm, pack, packed, packedBytes, packedSize } from "./products/gemm.js";
+import {
+  batchTable,
+  evenBlock,
+  FLOAT,
+  type Loops,
+  loop,
+  loopsOf,
+  nested,
+  ONCE,
+  roundUp,
+  type Strided,
+} from "./products/loops.js";
 import { productWork, tileWork } from "./products/tiling.js";
 
 /** Up to this many rows, reading B where it lies beats packing it first. */
@@ -40,30 +52,19 @@ function multiplyPacked(
   isShared: boolean,
   epilogue: Epilogue,
 ): void {
-  const [depth, columns] = b.shape.slice(-2);
-  const a = depth <= 1 || left.strides[left.rank - 1] === 1 ? left : rowMajor(steps, left);
+  const depth = b.shape[b.rank - 2];
+  const columns = b.shape[b.rank - 1];
+  const a = withContiguousRows(steps, left);
   const items = batchLoops(a, batch);
   const rows = loopsOf(a, -2, -1);
-
-  // A matrix that a stride of 0 repeats is packed once.
-  const distinct = b.shape.slice(0, -2).map((size, dim) => (b.strides[dim] === 0 ? 1 : size));
-  const matrices = {
-    batch: { sizes: distinct, strides: b.strides },
-    depth: loopsOf(b, -2, -1),
-    columns: loopsOf(b, -1),
-  };
-  const panelStrides = contiguousStrides(distinct).map((stride) => stride * packedSize(depth, columns));
-  const panelBatch = {
-    sizes: batch,
-    strides: broadcastStrides({ shape: distinct, strides: panelStrides, offset: 0 }, batch),
-  };
+  const distinct = isShared ? ONCE : distinctMatrices(b);
   gemm(
     steps,
     {
-      a: steps.at(a),
-      aLoops: { batch: isShared ? ONCE : items, rows: isShared ? nested(items, rows) : rows, depth: loopsOf(a, -1) },
-      panels: packed(steps, b, matrices),
-      panelBatch,
+      a: a.pointer,
+      aLoops: { batch: isShared ? ONCE : items, rows: isShared ? nested(items, rows) : rows, depth: loop(depth, 1) },
+      panels: packed(steps, b, { batch: distinct, depth: loopsOf(b, -2, -1), columns: loopsOf(b, -1) }),
+      panelBatch: isShared ? ONCE : batchLoops(stacked(distinct.sizes, depth, columns), batch),
       columns,
       grouped: false,
     },
@@ -71,8 +72,29 @@ function multiplyPacked(
   );
 }
 
+/** The loops over a batch, in which a matrix that a stride of 0 repeats comes once. */
+function distinctMatrices({ shape, strides }: Value): Loops {
+  return { sizes: shape.slice(0, -2).map((size, dim) => (strides[dim] === 0 ? 1 : size)), strides };
+}
+
+/** How `pack` lays out a batch of matrices: one after another, each a whole number of panels wide. */
+function stacked(batch: Shape, rows: number, columns: number): Strided {
+  const shape = [...batch, rows, packedSize(1, columns)];
+  return { shape, strides: contiguousStrides(shape) };
+}
+
+function withContiguousRows(steps: Steps, a: Value): Strided & { readonly pointer: Pointer } {
+  const depth = a.shape[a.rank - 1];
+  if (depth <= 1 || a.strides[a.rank - 1] === 1) return { shape: a.shape, strides: a.strides, pointer: steps.at(a) };
+  const matrices = { batch: distinctMatrices(a), depth: loopsOf(a, -2, -1), columns: loopsOf(a, -1) };
+  const pointer = steps.workspace(packedBytes(matrices));
+  pack(steps, steps.at(a), matrices, pointer, "rows");
+  const { shape, strides } = stacked(matrices.batch.sizes, a.shape[a.rank - 2], depth);
+  return { shape, strides, pointer };
+}
+
 function multiplySkinny(steps: Steps, left: Value, b: Value, batch: Shape, rows: number, epilogue: Epilogue): void {
-  const a = rowMajor(steps, left);
+  const a = steps.arranged(left, contiguousStrides(left.shape));
   const [depth, columns] = b.shape.slice(-2);
   const [depthStride, columnStride] = b.strides.slice(-2);
   // Memory is the limit, so even one row costs as much as the most.
@@ -87,10 +109,10 @@ function multiplySkinny(steps: Steps, left: Value, b: Value, batch: Shape, rows:
     {
       ...epilogue,
       a: steps.at(a),
-      aBatchLoops: loopTable(steps, batchLoops(a, batch)),
+      aBatchLoops: batchTable(steps, batchLoops(a, batch)),
       aStride: depth * FLOAT,
       b: steps.at(b),
-      bBatchLoops: loopTable(steps, batchLoops(b, batch)),
+      bBatchLoops: batchTable(steps, batchLoops(b, batch)),
       depthStride: depthStride * FLOAT,
       columnStride: columnStride * FLOAT,
       rows,
@@ -101,12 +123,9 @@ function multiplySkinny(steps: Steps, left: Value, b: Value, batch: Shape, rows:
   );
 }
 
-function batchLoops({ shape, strides }: Value, batch: Shape): Loops {
+function batchLoops({ shape, strides }: Strided, batch: Shape): Loops {
+  if (batch.length === 0) return ONCE;
   return { sizes: batch, strides: broadcastStrides({ shape: shape.slice(0, -2), strides, offset: 0 }, batch) };
-}
-
-function rowMajor(steps: Steps, value: Value): Value {
-  return steps.arranged(value, contiguousStrides(value.shape));
 }
 
 function transposed(value: Value): Value {

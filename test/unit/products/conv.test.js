@@ -6,7 +6,7 @@ import { conv, convFilterGradientOp, convOp, convTranspose, convTransposeOp } fr
 import { cast } from "../../../dist/ops/copy.js";
 import { fromHost } from "../../../dist/ops/transfer.js";
 import { expand } from "../../../dist/ops/view.js";
-import { chooseWinograd } from "../../../dist/wasm/bindings/products/winograd.js";
+import { chooseWinograd } from "../../../dist/wasm/bindings/products/winograd-rule.js";
 import { onEachBuild } from "../../support/devices.js";
 import {
   anyEpilogue,
@@ -116,7 +116,7 @@ test("float64 convolutions are right", () => {
 test("convolutions of several tiles, passes and parts are right", () => {
   const random = seeded(6);
   const cases = [
-    { channels: 70, filters: 20, sizes: [6, 5], kernel: [3, 3], padBefore: 1 },
+    { channels: 130, filters: 20, sizes: [6, 5], kernel: [3, 3], padBefore: 1 },
     { channels: 3, filters: 16, sizes: [70, 80], kernel: [3, 3], padBefore: 1, stride: 2 },
     { channels: 9, filters: 530, sizes: [3, 4], kernel: [1, 1], items: 3 },
     { channels: 300, filters: 2, sizes: [210], kernel: [4], padBefore: 1, stride: 2 },
@@ -137,10 +137,16 @@ test("each Winograd variant is right, within its error", () => {
     { channels: 22, filters: 37, sizes: [12, 11], kernel: [5, 5], padBefore: 1, items: 2 },
   ].map((spec) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
   const chosen = cases.map(({ arrays: [x, weight, y], geometry }) => {
-    const variant = chooseWinograd({ inputs: [x, { ...weight, rank: 4 }], attrs: geometry, outputs: [y] });
+    const variant = chooseWinograd({
+      geometry,
+      kernel: weight.shape.slice(2),
+      channels: x.shape[1],
+      output: y.shape,
+      windows: y.data.length / y.shape[1],
+    });
     return `F(${variant?.outputs}, ${variant?.taps})`;
   });
-  assert.deepEqual(chosen, ["F(4, 3)", "F(4, 3)", "F(2, 3)", "F(2, 5)"]);
+  assert.deepEqual(chosen, ["F(4, 3)", "F(4, 3)", "F(2, 3)", "F(4, 5)"]);
   checkEach(cases, checkCase);
 });
 

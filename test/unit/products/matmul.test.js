@@ -51,7 +51,7 @@ test("every tail of rows and columns is right, at every height of the micro-kern
 test("products of several passes, tiles and packing blocks are right", () => {
   const random = seeded(2);
   const sizes = [
-    [13, 513, 21],
+    [13, 2051, 21],
     [9, 1030, 140],
     [1, 700, 530],
     [3, 70, 1500],

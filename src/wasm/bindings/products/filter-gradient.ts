@@ -1,70 +1,140 @@
-import { stridesInOrder } from "../../../core/layout.js";
+import { channelsLastStrides, stridesInOrder } from "../../../core/layout.js";
 import type { Node } from "../../../core/op.js";
 import { numel, range } from "../../../core/shape.js";
 import type { Value } from "../../../core/value.js";
 import type { FilterGradientAttrs } from "../../../ops/conv.js";
 import * as kernels from "../../generated/kernels.js";
-import { GRADIENT_PIXELS, PANEL_COLUMNS, PRODUCT_SCRATCH, SUM_PARTS_TILE } from "../../generated/kernels.js";
+import {
+  type FilterGradientArgs,
+  GRADIENT_FILTERS,
+  GRADIENT_PIXELS,
+  PANEL_COLUMNS,
+  PRODUCT_SCRATCH,
+  SUM_PARTS_TILE,
+} from "../../generated/kernels.js";
+import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 import { windowOn } from "./epilogue.js";
 import { paddedImage, pixelLoops, windowLoops, withRepeatedChannels } from "./image.js";
-import { evenBlock, FLOAT, loopTable } from "./loops.js";
+import { evenBlock, FLOAT, loop, loopTable, roundUp } from "./loops.js";
 import { stripRows } from "./tiling.js";
+import { filterMatrix, patchesOf, planeBytes, transformPlanes } from "./winograd.js";
+import { chooseWinograd, type Winograd } from "./winograd-rule.js";
+
+type GradientNode = Node<readonly [Value, Value], FilterGradientAttrs>;
 
 /** Parts are cut until there are this many tiles. The number is fixed, since the parts decide the order of the sum. */
 const ENOUGH_TILES = 32;
 
-/** Their panels, at GRADIENT_PIXELS deep, take 128 KB of L2. */
-const TILE_COLUMNS = 128;
+/** Their panels, at GRADIENT_PIXELS deep, take 256 KB of L2. */
+const TILE_COLUMNS = 256;
 
-export function prepareFilterGradient(steps: Steps, node: Node<readonly [Value, Value], FilterGradientAttrs>): void {
+/** The floats that one tile of `winogradPoints` writes. */
+const TILE_POINTS = 32 * 1024;
+
+export function prepareFilterGradient(steps: Steps, node: GradientNode): void {
   const [x, grad] = node.inputs;
   const [result] = node.outputs;
-  const { attrs } = node;
-  const [allFilters, channels, ...kernel] = result.shape;
+  const size = {
+    geometry: node.attrs,
+    kernel: result.shape.slice(2),
+    channels: x.shape[1],
+    output: grad.shape,
+    windows: grad.numel / grad.shape[1],
+  };
+  const winograd = steps.settings.winograd && chooseWinograd(size, 4);
+  steps.copy(winograd ? winogradGradient(steps, node, winograd) : directGradient(steps, node), result);
+}
+
+function directGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNode): Value {
+  const { shape } = attrs;
+  const [allFilters, channels, ...kernel] = shape;
   const [items, , ...sizes] = grad.shape;
   const isDepthwise = channels === 1 && attrs.groups > 1;
   const groups = isDepthwise ? allFilters : attrs.groups;
   const input = isDepthwise ? withRepeatedChannels(steps, x, allFilters / attrs.groups) : x;
   const image = paddedImage(steps, input, sizes, kernel, attrs);
-  const spatial = range(grad.rank).slice(2);
-  const gradStrides = stridesInOrder(grad.shape, isDepthwise ? [0, ...spatial, 1] : [1, 0, ...spatial]);
+  const sums = sumOverPixels(steps, isDepthwise, {
+    input: steps.at(image),
+    inputGroupStride: channels * FLOAT,
+    pixelLoops: loopTable(steps, pixelLoops(image, sizes, attrs.stride)),
+    windowLoops: loopTable(steps, windowLoops(image, kernel, attrs.dilation, channels)),
+    window: numel(kernel) * channels,
+    grad: steps.at(steps.arranged(grad, channelsLastStrides(grad.shape))),
+    gradGroupStride: (allFilters / groups) * FLOAT,
+    gradPixelStride: allFilters * FLOAT,
+    pixels: items * numel(sizes),
+    groups,
+    filters: allFilters / groups,
+  });
+  const spatial = range(shape.length).slice(2);
+  return windowOn(sums, shape, stridesInOrder(shape, isDepthwise ? [...spatial, 0, 1] : [0, ...spatial, 1]));
+}
 
-  const window = numel(kernel) * channels;
-  const pixels = items * numel(sizes);
+/** At each point, the gradient is that of a 1x1 filter, whose pixels are the patches. */
+function winogradGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNode, variant: Winograd): Value {
+  const { taps, points } = variant;
+  const [, filters, ...sizes] = grad.shape;
+  const window = roundUp(x.shape[1], 4);
+  const toPoints = (image: Value, ofOutput: boolean): { to: Pointer; plane: number; count: number } => {
+    const [side, padBefore] = ofOutput ? [variant.outputs, [0, 0]] : [points, attrs.padBefore];
+    const { table, count } = patchesOf(steps, image, variant, sizes, side, padBefore);
+    const patchFloats = points * points * roundUp(image.shape[1], 4);
+    const plane = planeBytes(count, image.shape[1]);
+    const to = steps.workspace(points * points * plane);
+    const tilePatches = Math.ceil(TILE_POINTS / patchFloats);
+    const launch = {
+      tiles: Math.ceil(count / tilePatches),
+      work: 16 * count * patchFloats,
+      scratch: patchFloats * FLOAT,
+    };
+    kernels.winogradPoints(steps, launch, { patches: table, ofOutput, to, plane, tilePatches });
+    return { to, plane, count };
+  };
+  const [inputPoints, gradPoints] = [toPoints(x, false), toPoints(grad, true)];
+  const sums = sumOverPixels(steps, false, {
+    input: inputPoints.to,
+    inputGroupStride: inputPoints.plane,
+    pixelLoops: loopTable(steps, loop(inputPoints.count, window)),
+    windowLoops: loopTable(steps, loop(window, 1)),
+    window,
+    grad: gradPoints.to,
+    gradGroupStride: gradPoints.plane,
+    gradPixelStride: roundUp(filters, 4) * FLOAT,
+    pixels: inputPoints.count,
+    groups: points * points,
+    filters,
+  });
+
+  const rows = filterMatrix(variant);
+  const transposed = range(taps).map((tap) => rows.map((row) => row[tap]));
+  const plane = filters * window;
+  const result = steps.temporary({ dtype: "float32", shape: [taps, taps, plane] });
+  transformPlanes(steps, transposed, steps.at(sums), steps.at(result), plane);
+  return windowOn(result, attrs.shape, [window, 1, taps * plane, plane]);
+}
+
+/** Returns a temporary that starts with the sums. */
+function sumOverPixels(
+  steps: Steps,
+  isDepthwise: boolean,
+  operands: Omit<FilterGradientArgs, "partPixels" | "sums" | "tileColumns" | "stripRows">,
+): Value {
+  const { window, pixels, groups, filters } = operands;
   const tileColumns = evenBlock(window, TILE_COLUMNS, PANEL_COLUMNS);
   const partTiles = isDepthwise ? 1 : groups * Math.ceil(window / tileColumns);
   const partPixels = evenBlock(pixels, (pixels * partTiles) / ENOUGH_TILES, GRADIENT_PIXELS);
   const parts = Math.max(Math.ceil(pixels / partPixels), 1);
-  const count = result.numel;
-  const sums = steps.temporary({ dtype: result.dtype, shape: [parts, count] });
-
-  const panelFloats = isDepthwise ? 0 : (GRADIENT_PIXELS + 1) * tileColumns;
+  const count = groups * filters * window;
+  const sums = steps.temporary({ dtype: "float32", shape: [parts, count] });
+  // An upper bound on the packed operands with their lists and padding.
+  const scratch = PRODUCT_SCRATCH + (GRADIENT_PIXELS + 32) * (GRADIENT_FILTERS + tileColumns) * FLOAT;
   (isDepthwise ? kernels.depthwiseFilterGradient : kernels.filterGradient)(
     steps,
-    {
-      tiles: parts * partTiles,
-      work: 2 * pixels * count,
-      scratch: PRODUCT_SCRATCH + (GRADIENT_PIXELS + panelFloats) * FLOAT,
-    },
-    {
-      input: steps.at(image),
-      pixelLoops: loopTable(steps, pixelLoops(image, sizes, attrs.stride)),
-      windowLoops: loopTable(steps, windowLoops(image, kernel, attrs.dilation, channels)),
-      window,
-      grad: steps.at(steps.arranged(grad, gradStrides)),
-      pixels,
-      partPixels,
-      groups,
-      channels,
-      filters: allFilters / groups,
-      sums: steps.at(sums),
-      tileColumns,
-      stripRows: stripRows(steps.settings),
-    },
+    { tiles: parts * partTiles, work: 2 * pixels * count, scratch },
+    { ...operands, partPixels, sums: steps.at(sums), tileColumns, stripRows: stripRows(steps.settings) },
   );
   const launch = { tiles: Math.ceil(count / SUM_PARTS_TILE), work: parts * count };
   if (parts > 1) kernels.sumParts(steps, launch, { sums: steps.at(sums), parts, count });
-  const strides = stridesInOrder(result.shape, isDepthwise ? [...spatial, 0, 1] : [0, ...spatial, 1]);
-  steps.copy(windowOn(sums, result.shape, strides), result);
+  return sums;
 }

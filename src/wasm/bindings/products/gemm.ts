@@ -7,7 +7,7 @@ import { PACK_BLOCK, PANEL_COLUMNS, PRODUCT_SCRATCH } from "../../generated/kern
 import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 import type { Epilogue } from "./epilogue.js";
-import { FLOAT, type Loops, loopTable, merged, roundUp } from "./loops.js";
+import { batchTable, FLOAT, type Loops, loopTable, loopWords, roundUp } from "./loops.js";
 import { productWork, stripRows, tileProduct } from "./tiling.js";
 
 /** A batch of matrices, as loops over the elements of a value. */
@@ -26,7 +26,14 @@ export function packedBytes({ batch, depth, columns }: Matrices): number {
   return numel(batch.sizes) * packedSize(numel(depth.sizes), numel(columns.sizes)) * FLOAT;
 }
 
-export function pack(steps: Steps, source: Pointer, matrices: Matrices, panels: Pointer, unpack = false): void {
+/** "rows" writes [depth][columns, in whole panels] instead of panels, and "unpack" undoes "panels". */
+export function pack(
+  steps: Steps,
+  source: Pointer,
+  matrices: Matrices,
+  panels: Pointer,
+  form: "panels" | "rows" | "unpack" = "panels",
+): void {
   const depth = numel(matrices.depth.sizes);
   const columns = numel(matrices.columns.sizes);
   const tiles = numel(matrices.batch.sizes) * Math.ceil(depth / PACK_BLOCK) * Math.ceil(columns / PACK_BLOCK);
@@ -35,13 +42,14 @@ export function pack(steps: Steps, source: Pointer, matrices: Matrices, panels: 
     { tiles, work: packedBytes(matrices), scratch: 2 * PACK_BLOCK * FLOAT },
     {
       matrices: source,
-      batchLoops: loopTable(steps, matrices.batch),
+      batchLoops: batchTable(steps, matrices.batch),
       depthLoops: loopTable(steps, matrices.depth),
       columnLoops: loopTable(steps, matrices.columns),
       depth,
       columns,
       panels,
-      unpack,
+      rowMajor: form === "rows",
+      unpack: form === "unpack",
     },
   );
 }
@@ -50,11 +58,12 @@ export function pack(steps: Steps, source: Pointer, matrices: Matrices, panels: 
 export function packed(steps: Steps, source: Value, matrices: Matrices): Pointer {
   const { batch, depth, columns } = matrices;
   return steps.prepared({
-    key: `panels ${[batch, depth, columns].map(({ sizes, strides }) => `${sizes}:${strides}`).join(" ")}`,
+    // Only what is kept is looked up, and a key would cost an eager call more than a small product does.
+    key: steps.isStable(source) ? `panels ${[batch, depth, columns].map(loopWords).join(" ")}` : "",
     sources: [source],
     bytes: packedBytes(matrices),
     fill: (steps, panels) => pack(steps, steps.at(source), matrices, panels),
-    restore: (steps, panels, original) => pack(steps, original, matrices, panels, true),
+    restore: (steps, panels, original) => pack(steps, original, matrices, panels, "unpack"),
   });
 }
 
@@ -88,12 +97,12 @@ export function gemm(
     {
       ...epilogue,
       a,
-      aBatchLoops: loopTable(steps, aLoops.batch),
+      aBatchLoops: batchTable(steps, aLoops.batch),
       rowLoops: loopTable(steps, aLoops.rows),
       runOffsets: runs.length > 1 ? steps.table(runs) : undefined,
       runLength: depth / runs.length,
       panels,
-      bBatchLoops: loopTable(steps, panelBatch),
+      bBatchLoops: batchTable(steps, panelBatch),
       rows,
       depth,
       columns,
@@ -109,12 +118,11 @@ export function gemm(
 
 /** The byte offset of each contiguous run of a row: at most one for each tap of a filter. */
 function runsOf(depth: Loops): number[] {
-  const { sizes, strides } = merged(depth);
-  let offsets = [0];
-  for (let dim = 0; dim < sizes.length - (strides.at(-1) === 1 ? 1 : 0); dim++) {
-    const inner: number[] = [];
-    for (const offset of offsets) for (let i = 0; i < sizes[dim]; i++) inner.push(offset + i * strides[dim] * FLOAT);
-    offsets = inner;
+  const words = loopWords(depth);
+  const offsets = [0];
+  for (let at = words[2] === FLOAT ? 3 : 1; at < words.length; at += 2) {
+    const inner = offsets.length;
+    for (let i = inner; i < inner * words[at]; i++) offsets.push(offsets[i - inner] + words[at + 1]);
   }
   return offsets;
 }

@@ -10,6 +10,8 @@ import type { Steps } from "../../steps.js";
 import { windowOn } from "./epilogue.js";
 import { FLOAT, type Loops, loop, loopsOf, nested } from "./loops.js";
 
+type Sliding = Pick<ConvGeometry, "stride" | "dilation" | "padBefore">;
+
 /** With fewer channels than this, padding transposes them on the way, one float at a time. */
 const FEW_CHANNELS = 8;
 
@@ -31,7 +33,7 @@ export function withRepeatedChannels(steps: Steps, x: Value, times: number): Val
 }
 
 /** The table of assembly/conv/axes.ts. Missing dimensions come first, with a size of 1. */
-export function axesTable(steps: Steps, x: Value, outputSizes: Shape, kernel: Shape, geometry: ConvGeometry): Pointer {
+export function axesTable(steps: Steps, x: Value, outputSizes: Shape, kernel: Shape, geometry: Sliding): Pointer {
   const { stride, dilation, padBefore } = geometry;
   const words: number[] = [];
   for (let dim = kernel.length - 3; dim < kernel.length; dim++) {
@@ -53,7 +55,7 @@ export function axesTable(steps: Steps, x: Value, outputSizes: Shape, kernel: Sh
 }
 
 /** A channels-last image that holds every window of the convolution whole, the first one at its origin. */
-export function paddedImage(steps: Steps, x: Value, outputSizes: Shape, kernel: Shape, geometry: ConvGeometry): Value {
+export function paddedImage(steps: Steps, x: Value, outputSizes: Shape, kernel: Shape, geometry: Sliding): Value {
   const { stride, dilation, padBefore } = geometry;
   const sizes = outputSizes.map((size, dim) => (size - 1) * stride[dim] + (kernel[dim] - 1) * dilation[dim] + 1);
   if (sizes.every((size, dim) => padBefore[dim] === 0 && size <= x.shape[dim + 2])) return withChannelsLast(steps, x);

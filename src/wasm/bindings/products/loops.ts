@@ -1,5 +1,5 @@
-import { mergeDims } from "../../../core/layout.js";
-import type { Shape } from "../../../core/shape.js";
+import type { Layout } from "../../../core/layout.js";
+import { numel, type Shape } from "../../../core/shape.js";
 import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 
@@ -11,14 +11,12 @@ export interface Loops {
   readonly strides: readonly number[];
 }
 
+export type Strided = Pick<Layout, "shape" | "strides">;
+
 export const ONCE: Loops = { sizes: [], strides: [] };
 
 /** The loops over the dimensions of a layout from `first` up to `end`. */
-export function loopsOf(
-  { shape, strides }: { readonly shape: Shape; readonly strides: readonly number[] },
-  first: number,
-  end?: number,
-): Loops {
+export function loopsOf({ shape, strides }: Strided, first: number, end?: number): Loops {
   return { sizes: shape.slice(first, end), strides: strides.slice(first, end) };
 }
 
@@ -27,20 +25,31 @@ export function loop(size: number, stride: number): Loops {
 }
 
 export function nested(outer: Loops, inner: Loops): Loops {
+  if (outer.sizes.length === 0) return inner;
   return { sizes: [...outer.sizes, ...inner.sizes], strides: [...outer.strides, ...inner.strides] };
 }
 
-export function merged(loops: Loops): Loops {
-  const { sizes, strides } = mergeDims(loops.sizes, [loops.strides]);
-  return sizes.length > 0 ? { sizes, strides: strides[0] } : loop(1, 1);
+/** The table that assembly/gemm/loops.ts reads. Loops that continue one another become one. */
+export function loopWords({ sizes, strides }: Loops): number[] {
+  const words = [1, 1, FLOAT];
+  for (let dim = sizes.length - 1; dim >= 0; dim--) {
+    const last = words.length - 2;
+    const stride = strides[dim] * FLOAT;
+    if (sizes[dim] === 1) continue;
+    if (words[last] === 1) words[last + 1] = stride;
+    if (words[last] === 1 || words[last] * words[last + 1] === stride) words[last] *= sizes[dim];
+    else words[0] = words.push(sizes[dim], stride) >> 1;
+  }
+  return words;
 }
 
-/** The table that assembly/gemm/loops.ts reads. */
 export function loopTable(steps: Steps, loops: Loops): Pointer {
-  const { sizes, strides } = merged(loops);
-  const words = [sizes.length];
-  for (let i = sizes.length - 1; i >= 0; i--) words.push(sizes[i], strides[i] * FLOAT);
-  return steps.table(words);
+  return steps.table(loopWords(loops));
+}
+
+/** A batch of one needs no table: `offsetAt` gives 0 for index 0 without reading it. */
+export function batchTable(steps: Steps, loops: Loops): Pointer | undefined {
+  return numel(loops.sizes) > 1 ? loopTable(steps, loops) : undefined;
 }
 
 export function roundUp(size: number, unit: number): number {

@@ -4,11 +4,11 @@ import { PANEL_COLUMNS, STRIP_DEPTH } from "../../generated/kernels.js";
 import type { Settings } from "../../steps.js";
 import { evenBlock } from "./loops.js";
 
-/** The floats of B that a tile keeps in L2: half of the smallest cache that is common. */
-const CACHED_FLOATS = 64 * 1024;
+/** The floats of B that a tile keeps in L2: half of a cache of 1 MB. */
+const CACHED_FLOATS = 128 * 1024;
 
-/** A tile's work, in floating-point operations: about 150 µs at most, and 8 µs at least. */
-const MOST_TILE_WORK = 8e6;
+/** A tile's work, in floating-point operations: about 2 ms at most, and 8 µs at least. */
+const MOST_TILE_WORK = 1e8;
 const LEAST_TILE_WORK = 4e5;
 
 /** With this many tiles each, threads finish within a few percent of one another. */
@@ -62,7 +62,7 @@ export function tileProduct(settings: Settings, size: ProductSize): { tileRows: 
   const { rows, columns } = size;
   const depth = Math.max(size.depth, 1);
   const outputs = tileWork(settings, productWork(size)) / (2 * depth);
-  const fewestRows = Math.min(rows, 64);
+  const fewestRows = Math.min(rows, 256);
   const widest = Math.min(CACHED_FLOATS / Math.min(depth, STRIP_DEPTH), Math.max(outputs / fewestRows, 64));
   // A lone row takes four panels at a time.
   const tileColumns = evenBlock(columns, widest, rows < 4 ? 4 * PANEL_COLUMNS : PANEL_COLUMNS);
