@@ -1,7 +1,7 @@
 // Gather and scatter. Both walk a list and its indices together, and pair each element of the list with the element
 // of a table that its index picks. An index that stays the same along a row, as an embedding's does, moves whole rows.
 
-import { readElement } from "../elementwise/convert";
+import { readElement, writeElement } from "../elementwise/convert";
 import { Combiner, combineReals, combineWholes, isFloatType, loadReal, storeBits, storeReal } from "../reduce/scalar";
 import { reportFault } from "../runtime/fault";
 import { ceilDiv, ElementType, Flag, wordAt } from "../runtime/types";
@@ -39,34 +39,44 @@ export class IndexedArgs {
 }
 
 /** The index at `address`, or -1 after reporting it. @inline */
-function checkedIndex(args: IndexedArgs, address: usize): i32 {
-  const given = args.wideIndices ? load<i64>(address) : <i64>load<i32>(address);
-  const index = given < 0 && args.wraps ? given + args.limit : given;
-  if (<u64>index < <u64>args.limit) return <i32>index;
-  reportFault(<f64>given, args.limit);
+function checkedIndex(args: IndexedArgs, address: usize, wide: Flag, limit: i32): i32 {
+  const index = wide ? load<i64>(address) : <i64>load<i32>(address);
+  return <u64>index < <u64>limit ? <i32>index : wrappedIndex(args, index);
+}
+
+function wrappedIndex(args: IndexedArgs, index: i64): i32 {
+  if (args.wraps && index < 0 && index + args.limit >= 0) return <i32>index + args.limit;
+  reportFault(<f64>index, args.limit);
   return -1;
 }
 
-/** @inline */
-function moveElement(args: IndexedArgs, to: usize, from: usize): void {
-  const type = args.type;
-  if (args.combiner === Combiner.Replace) storeBits(args.itemSize, to, load<i64>(from));
-  else if (isFloatType(type))
-    storeReal(type, to, combineReals(args.combiner, loadReal(type, to), loadReal(type, from)));
-  else
-    storeBits(
-      args.itemSize,
-      to,
-      combineWholes(args.combiner, type, readElement<i64>(to, type), readElement<i64>(from, type)),
-    );
+function gatherElements(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+  const wide = args.wideIndices;
+  const limit = args.limit;
+  const itemSize = args.itemSize;
+  const pickStep = args.pickStep;
+  for (; count > 0; count--, table += args.tableStep, list += args.listStep, indices += args.indexStep) {
+    const index = checkedIndex(args, indices, wide, limit);
+    if (index < 0) return;
+    storeBits(itemSize, list, load<i64>(table + pickStep * index));
+  }
 }
 
-function moveElements(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+function scatterElements(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+  const type = args.type;
+  const combiner = args.combiner;
   for (; count > 0; count--, table += args.tableStep, list += args.listStep, indices += args.indexStep) {
-    const index = checkedIndex(args, indices);
+    const index = checkedIndex(args, indices, args.wideIndices, args.limit);
     if (index < 0) return;
-    const picked = table + args.pickStep * index;
-    moveElement(args, args.scatters ? picked : list, args.scatters ? list : picked);
+    const to = table + args.pickStep * index;
+    if (combiner === Combiner.Replace) storeBits(args.itemSize, to, load<i64>(list));
+    else if (isFloatType(type)) storeReal(type, to, combineReals(combiner, loadReal(type, to), loadReal(type, list)));
+    else
+      writeElement<i64>(
+        to,
+        type,
+        combineWholes(combiner, type, readElement<i64>(to, type), readElement<i64>(list, type)),
+      );
   }
 }
 
@@ -87,10 +97,11 @@ function moveRow(args: IndexedArgs, table: usize, list: usize, indices: usize, c
   const copies = args.combiner === Combiner.Replace && size * count >= 16;
   const adds = args.combiner === Combiner.Add && args.type === ElementType.Float32;
   if (!isWhole || !(copies || adds)) {
-    moveElements(args, table, list, indices, count);
+    if (args.scatters) scatterElements(args, table, list, indices, count);
+    else gatherElements(args, table, list, indices, count);
     return;
   }
-  const index = checkedIndex(args, indices);
+  const index = checkedIndex(args, indices, args.wideIndices, args.limit);
   if (index < 0) return;
   const picked = table + args.pickStep * index;
   if (adds) addRow(picked, list, count);

@@ -1,4 +1,4 @@
-// Float32 folds. Each is inlined with a constant combiner, so that no loop holds a branch.
+// Vector folds. Those of float32 are inlined with a constant combiner, so that no loop holds a branch.
 
 import { choose, firstLanes, storeLanes } from "../simd/lanes";
 import { Combiner, combineReals } from "./scalar";
@@ -109,4 +109,14 @@ export function foldColumnsBy(
   else if (combiner === Combiner.Max) foldColumns(Combiner.Max, source, step, rows, target, columns);
   else if (combiner === Combiner.Min) foldColumns(Combiner.Min, source, step, rows, target, columns);
   else foldColumns(Combiner.Multiply, source, step, rows, target, columns);
+}
+
+/** How many of `length` adjacent booleans are true. */
+export function countFlags(source: usize, length: i32): i32 {
+  let count = 0;
+  for (; length > 0; length -= 16, source += 16) {
+    const flags = i8x16.bitmask(i8x16.ne(v128.load(source), i8x16.splat(0)));
+    count += popcnt(length < 16 ? flags & ((1 << length) - 1) : flags);
+  }
+  return count;
 }

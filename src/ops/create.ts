@@ -39,6 +39,14 @@ export function positions(backend: Backend, count: number, rank = 1): Value {
   return reshape(arange(backend, "int32", 0, count), [count, ...Array(rank - 1).fill(1)]);
 }
 
+/** For each element of a matrix, its column and the column where diagonal `offset` crosses its row. They broadcast. */
+export function columnsAndDiagonal(backend: Backend, rows: number, columns: number, offset: number): [Value, Value] {
+  // Float32 compares fastest, and counts exactly up to 2^24.
+  const dtype = rows + columns <= 2 ** 24 ? "float32" : "float64";
+  const first = Math.min(Math.max(offset, -rows), columns);
+  return [arange(backend, dtype, 0, columns), reshape(arange(backend, dtype, first, first + rows), [rows, 1])];
+}
+
 /** `count` evenly spaced numbers, with both ends exact. */
 export function linspace(backend: Backend, dtype: DType, start: number, end: number, count: number): Value {
   const span = checkFinite("linspace", "end", end) - checkFinite("linspace", "start", start);
@@ -49,5 +57,5 @@ export function linspace(backend: Backend, dtype: DType, start: number, end: num
 
 export function eye(backend: Backend, dtype: DType, rows: number, columns = rows): Value {
   checkLimits("eye", [checkInteger("eye", "n", rows, 0), checkInteger("eye", "m", columns, 0)]);
-  return cast(eq(positions(backend, rows, 2), positions(backend, columns)), dtype);
+  return cast(eq(...columnsAndDiagonal(backend, rows, columns, 0)), dtype);
 }

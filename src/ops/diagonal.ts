@@ -7,7 +7,7 @@ import { formatShape, normalizeDims, range } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { ge, le, where } from "./compare.js";
 import { full } from "./copy.js";
-import { arange, positions, sequence } from "./create.js";
+import { columnsAndDiagonal, sequence } from "./create.js";
 import { indexScatter, indexSelect } from "./indexing.js";
 import { sum } from "./reduce.js";
 import { permute, reshape } from "./view.js";
@@ -19,9 +19,8 @@ export function checkMatrices(who: string, x: Value): Value {
 
 function triangle(who: string, keeps: typeof le, x: Value, diagonal: number): Value {
   const [rows, columns] = checkMatrices(who, x).shape.slice(-2);
-  const offset = Math.min(Math.max(checkInteger(who, "diagonal", diagonal), -rows), columns);
-  const onDiagonal = reshape(arange(x.backend, "int32", offset, offset + rows), [rows, 1]);
-  return where(keeps(positions(x.backend, columns), onDiagonal), x, false);
+  const offset = checkInteger(who, "diagonal", diagonal);
+  return where(keeps(...columnsAndDiagonal(x.backend, rows, columns, offset)), x, false);
 }
 
 export function tril(x: Value, diagonal = 0): Value {

@@ -4,6 +4,7 @@ import { apply, checkValue } from "../core/apply.js";
 import { checkChoice } from "../core/arguments.js";
 import { isInteger, type Scalar } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
+import { stridesLike } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
@@ -83,7 +84,11 @@ function selectedShape(shape: Shape, dim: number, index: Value): Shape {
 
 export const indexSelectOp: Op<readonly [Value, Value], Indexing> = {
   name: "indexSelect",
-  infer: ([x, index], { dim }) => ({ dtype: x.dtype, shape: selectedShape(x.shape, dim, index) }),
+  infer([x, index], { dim }) {
+    const shape = selectedShape(x.shape, dim, index);
+    // A flipped or padded image keeps its physical order.
+    return { dtype: x.dtype, shape, strides: index.rank === 1 && x.rank > 2 ? stridesLike(x, shape) : undefined };
+  },
   saves: [[1]],
   gradient: ({ grad, inputs: [x, index], attrs: { dim, wraps } }) => [
     indexScatter("indexAdd", everywhere(grad, x.shape, 0), dim, index, grad, { reduce: "sum", wraps }),
@@ -164,9 +169,8 @@ export const scatterReduceOp: Op<readonly [Value, Value, Value], Scattering> = {
 
 function scatterAs(who: string, x: Value, dim: number, index: Value, source: Value, options: ScatterOptions): Value {
   const { wraps = false } = options;
-  let reduce = checkChoice(who, "reduce", options.reduce ?? "replace", SCATTER_REDUCES);
+  const reduce = checkChoice(who, "reduce", options.reduce ?? "replace", SCATTER_REDUCES);
   if (source.dtype !== x.dtype) fail("DTYPE", `${who}: the source is ${source.dtype}, but the input is ${x.dtype}`);
-  if (x.dtype === "bool" && reduce === "sum") reduce = "amax";
   const [into, indices, from] = [x, index, source].map(atLeast1d);
   checkFits(who, indices, "input", into, dim);
   checkFits(who, indices, "source", from);

@@ -9,7 +9,7 @@ import { type Backward, type Op, OUTPUT } from "../core/op.js";
 import { formatShape, normalizeDim, normalizeDims, numel, range, type Shape } from "../core/shape.js";
 import type { Spec, Value } from "../core/value.js";
 import { div, mul } from "./arithmetic.js";
-import { eq, isnan, logicalOr, where } from "./compare.js";
+import { eq, isnan, logicalOr, ne, where } from "./compare.js";
 import { cast, full } from "./copy.js";
 import { expand, reshape } from "./view.js";
 
@@ -111,9 +111,8 @@ const EXTREME_RULE: Pick<ReductionOp, "saves" | "gradient"> = {
   },
 };
 
-// On booleans these are `any` and `all`, the only uses that may have no elements.
-export const amaxOp: ReductionOp = /* @__PURE__ */ reductionOp("amax", 0, EXTREME_RULE);
-export const aminOp: ReductionOp = /* @__PURE__ */ reductionOp("amin", 1, EXTREME_RULE);
+export const amaxOp: ReductionOp = /* @__PURE__ */ reductionOp("amax", -Infinity, EXTREME_RULE);
+export const aminOp: ReductionOp = /* @__PURE__ */ reductionOp("amin", Infinity, EXTREME_RULE);
 
 function total(op: ReductionOp, x: Value, dims: Dims | undefined, keepdim: boolean): Value {
   const reduction = reductionOf(op.name, x, dims, keepdim);
@@ -157,17 +156,18 @@ export function amin(x: Value, dims?: Dims, keepdim = false): Value {
   return extreme(aminOp, x, dims, keepdim);
 }
 
-function truth(who: string, op: ReductionOp, x: Value, dims: Dims | undefined, keepdim: boolean): Value {
-  const reduction = reductionOf(who, x, dims, keepdim);
-  return cast(apply(op, [cast(x, "bool")], reduction), "bool");
+export function countNonzero(x: Value, dims?: Dims, keepdim = false): Value {
+  const reduction = reductionOf("countNonzero", x, dims, keepdim);
+  return apply(sumOp, [cast(x, "bool")], reduction);
 }
 
 export function any(x: Value, dims?: Dims, keepdim = false): Value {
-  return truth("any", amaxOp, x, dims, keepdim);
+  return ne(countNonzero(x, reductionOf("any", x, dims, keepdim).dims, keepdim), 0);
 }
 
 export function all(x: Value, dims?: Dims, keepdim = false): Value {
-  return truth("all", aminOp, x, dims, keepdim);
+  const reduced = reductionOf("all", x, dims, keepdim).dims;
+  return eq(countNonzero(x, reduced, keepdim), reducedCount(x.shape, reduced));
 }
 
 /** These reduce at most one dimension. */

@@ -60,8 +60,3 @@ export function logsumexp(x: Value, dims?: Dims, keepdim = false): Value {
   const logs = log(sum(exp(sub(wide, shift)), reduced, keepdim));
   return cast(add(logs, reshape(shift, logs.shape)), dtype);
 }
-
-export function countNonzero(x: Value, dims?: Dims): Value {
-  const reduced = reductionOf("countNonzero", x, dims, false).dims;
-  return sum(cast(x, "bool"), reduced);
-}

@@ -33,7 +33,7 @@ export function alongAxis(dtype: DType, source: Pointer, target: Pointer, lines:
   const tiles = Math.ceil(outer / outerPerTile) * Math.ceil(inner / innerPerTile);
   const [type, itemSize] = [ELEMENT_TYPE[dtype], ITEM_SIZE[dtype]];
   return {
-    launch: { tiles, work: outer * length * inner },
+    launch: { tiles, work: outer * length * inner, scratch: 8 * innerPerTile },
     args: { source, target, type, itemSize, outer, length, inner, outerPerTile, innerPerTile },
   };
 }

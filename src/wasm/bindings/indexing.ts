@@ -1,5 +1,5 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
-import { mergeDims } from "../../core/layout.js";
+import { mergeDims, physicalOrder } from "../../core/layout.js";
 import { numel, range, replaceAt, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import {
@@ -94,7 +94,7 @@ const indexSelect = /* @__PURE__ */ bind(indexSelectOp, {
   prepare(steps, { inputs: [table, index], attrs: { dim, wraps }, outputs: [list] }) {
     const tableStrides = table.strides.toSpliced(dim, 1, ...zerosFor(index.shape));
     const indexStrides = zerosFor(table.shape).toSpliced(dim, 1, ...index.strides);
-    const loops = mergeDims(list.shape, [tableStrides, list.strides, indexStrides]);
+    const loops = mergeDims(list.shape, [tableStrides, list.strides, indexStrides], physicalOrder(list));
     gather(steps, { table, list, index, dim, wraps, loops });
   },
 });
@@ -124,7 +124,9 @@ function bindScatter(op: typeof scatterOp): Binding {
       const linesPerTile = Math.ceil(ELEMENTS_PER_TILE / count);
       const walk = { table, list, index, dim, wraps, loops };
       if (isInnermost) return move(steps, walk, linesPerTile, count, reduce);
-      const columns = Math.min(loops.sizes[place + 1], LEAST_COLUMNS * Math.ceil(linesPerTile / LEAST_COLUMNS));
+      // Long rows stream best, so they are cut only as far as the threads need.
+      const share = Math.min(loops.sizes[place + 1], list.numel / count / steps.settings.threads);
+      const columns = LEAST_COLUMNS * Math.ceil(share / LEAST_COLUMNS);
       move(steps, walk, count * Math.ceil(linesPerTile / columns), columns, reduce);
     },
   });

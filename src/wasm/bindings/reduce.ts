@@ -45,7 +45,7 @@ function fold(steps: Steps, combiner: Combiner, x: Value, dims: readonly number[
     const linesPerTile = Math.max(ELEMENTS_PER_TILE / chunk, Math.min(lines.inner, COLUMNS_PER_TILE));
     const { launch, args } = alongAxis(dtype, source, target, lines, linesPerTile);
     const folding = { ...args, combiner, chunk, divisor: isLast ? divisor : 1 };
-    kernels.foldLines(steps, { tiles: launch.tiles * chunks, work: launch.work }, folding);
+    kernels.foldLines(steps, { ...launch, tiles: launch.tiles * chunks }, folding);
     source = target;
   }
 }

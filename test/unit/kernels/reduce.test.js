@@ -156,6 +156,35 @@ test("millions of elements add up accurately", () => {
   });
 });
 
+test("booleans are counted at every length", () => {
+  onEachBuild((backend) => {
+    for (let length = 1; length <= 50; length++)
+      checkFolds(
+        randomValue(backend, "bool", [3, length], (u) => u < 0.7),
+        [1],
+      );
+  });
+});
+
+test("running sums of rows and columns", () => {
+  onEachBuild((backend) => {
+    for (const dtype of ["float32", "int32"]) {
+      for (const shape of [
+        [1, 1],
+        [4, 3],
+        [9, 2],
+        [70, 1000],
+      ]) {
+        const x = randomValue(backend, dtype, shape, (u) => Math.floor(u * 100));
+        for (const dim of [0, 1]) {
+          const running = (line) => line.map((_, i) => total(line.slice(0, i + 1)));
+          assert.deepEqual(groupsOf(cumsum(x, dim), [dim]), groupsOf(x, [dim]).map(running));
+        }
+      }
+    }
+  });
+});
+
 test("uint64 is ordered as unsigned", () => {
   onEachBuild((backend) => {
     const x = fromHost(backend, "uint64", [3], [5n, 2n ** 64n - 1n, 2n ** 63n]);
