@@ -3,6 +3,7 @@
 import { Flag, wordAt } from "../runtime/types";
 import { choose } from "../simd/lanes";
 import { expOfNonPositive } from "../simd/math";
+import { blendLines } from "./resample";
 import { exponentiateRow, floats, rescaleRow, rowMaximum } from "./rows";
 
 /** Pitches are the bytes from one row to the next; within a row, elements are adjacent. The output is [B, S, H, E]. */
@@ -30,6 +31,7 @@ export class AttentionArgs {
   causalOffset: i32;
   maskIsBool: Flag;
   zeroMaskedRows: Flag;
+  zeroNanRows: Flag;
 }
 
 /** The first row of one head in each operand. */
@@ -59,6 +61,11 @@ export function locateHead(args: AttentionArgs, index: i32, place: usize): Head 
 /** @inline */
 function headOffset(args: AttentionArgs, operand: i32, item: i32, head: i32): usize {
   return <usize>(item * wordAt(args.headPitches, 2 * operand) + head * wordAt(args.headPitches, 2 * operand + 1));
+}
+
+/** @inline */
+export function outputOf(args: AttentionArgs, head: Head, query: i32): usize {
+  return head.output + floats(args.valueWidth * args.heads) * query;
 }
 
 /** How many keys, from the first on, `query` sees. @inline */
@@ -120,8 +127,18 @@ export function weighKeys(
   return keep;
 }
 
+/** Writes the weighted sum of the first `count` values. */
+export function sumValues(args: AttentionArgs, head: Head, count: i32, weights: usize, step: usize, to: usize): void {
+  blendLines(to, floats(args.valueWidth), head.value, args.valuePitch, count, weights, step);
+}
+
+const ZERO_WEIGHT = memory.data<f32>([0]);
+
 /** Divides a query's sums by its total. Where that is zero so are they, and the result is NaN. */
-export function finishQuery(args: AttentionArgs, output: usize, running: Running): void {
-  const factor: f32 = running.total === 0 && args.zeroMaskedRows ? 0 : 1 / running.total;
-  rescaleRow(output, output, floats(args.valueWidth), 0, factor, 0);
+export function finishQuery(args: AttentionArgs, head: Head, query: i32, running: Running): void {
+  const output = outputOf(args, head, query);
+  const total = running.total;
+  // Weights of zero still pass on a NaN among the values.
+  if (args.zeroNanRows && !(total > 0)) sumValues(args, head, visibleKeys(args, query), ZERO_WEIGHT, 0, output);
+  else rescaleRow(output, output, floats(args.valueWidth), 0, total === 0 && args.zeroMaskedRows ? 0 : 1 / total, 0);
 }

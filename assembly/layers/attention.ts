@@ -5,8 +5,16 @@ import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../g
 import { PANEL_STEP } from "../gemm/strip";
 import { ceilDiv } from "../runtime/types";
 import { multiplyAdd } from "../simd/lanes";
-import { AttentionArgs, finishQuery, locateHead, Running, visibleKeys, weighKeys } from "./attention-query";
-import { blendLines } from "./resample";
+import {
+  AttentionArgs,
+  finishQuery,
+  locateHead,
+  outputOf,
+  Running,
+  sumValues,
+  visibleKeys,
+  weighKeys,
+} from "./attention-query";
 import { floats, rescaleRow, tileEnd, withinRow } from "./rows";
 
 /** The queries whose scores exist at once: whole strips for every height of the micro-kernel. @shared */
@@ -56,19 +64,19 @@ export function attendInBlocks(args: AttentionBlockArgs, tile: i32, scratch: usi
       for (let query = group; query < endGroup; query++) {
         const running = changetype<Running>(states + offsetof<Running>() * query);
         const keep = weighKeys(args, head, query, firstKey, count, scores + scorePitch * (query - group), running);
-        const output = head.output + outputPitch * query;
+        const output = outputOf(args, head, query);
         if (keep !== 1) rescaleRow(output, output, outputBytes, 0, keep, 0);
       }
       setLeft(product, scores, scorePitch, endGroup - group);
       setRight(product, values, count, args.valueWidth);
       product.panelStride = PANEL_STEP * inBlock;
-      multiply(product, head.output + outputPitch * group, outputPitch, firstKey > 0);
+      multiply(product, outputOf(args, head, group), outputPitch, firstKey > 0);
     }
     firstKey += inBlock;
   } while (firstKey < endKey);
 
   for (let query = firstQuery; query < endQuery; query++) {
-    finishQuery(args, head.output + outputPitch * query, changetype<Running>(states + offsetof<Running>() * query));
+    finishQuery(args, head, query, changetype<Running>(states + offsetof<Running>() * query));
   }
 }
 
@@ -121,7 +129,6 @@ export function attendByRow(args: AttentionArgs, tile: i32, scratch: usize): voi
     v128.store(scores + floats(key), dotFour(row, floats(args.keyWidth), keys, args.keyPitch, count - key));
   }
   weighKeys(args, head, query, 0, count, scores, running);
-  const output = head.output + floats(args.valueWidth * args.heads) * query;
-  blendLines(output, floats(args.valueWidth), head.value, args.valuePitch, count, scores, 4);
-  finishQuery(args, output, running);
+  sumValues(args, head, count, scores, 4, outputOf(args, head, query));
+  finishQuery(args, head, query, running);
 }

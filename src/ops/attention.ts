@@ -7,7 +7,7 @@ import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, numel, range, type Shape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, mul } from "./arithmetic.js";
-import { eq, le, where } from "./compare.js";
+import { eq, isnan, le, where } from "./compare.js";
 import { cast } from "./copy.js";
 import { matmul } from "./matmul.js";
 import { allWidened, needsWidening } from "./precision.js";
@@ -26,6 +26,8 @@ export interface AttentionAttrs {
   readonly causalOffset?: number;
   /** Whether a query that sees no key gives zeros, as in PyTorch. By default it gives NaN, as softmax does. */
   readonly zeroMaskedRows?: boolean;
+  /** Replaces every NaN that the softmax gives by 0, whatever its cause, as PyTorch's ONNX export does. */
+  readonly zeroNanRows?: boolean;
 }
 
 export interface AttentionSettings {
@@ -41,7 +43,7 @@ export interface AttentionSettings {
  * G divides H, and each run of H / G query heads shares one head of keys and values. The mask broadcasts to
  * [B, H, S, T]; a bool mask is true where a query sees a key.
  *
- * A row whose scores are all −∞ gives NaN, exactly as the separate ops do, unless `zeroMaskedRows` is set.
+ * A row whose scores are all −∞ gives NaN, exactly as the separate ops do, unless an attribute asks for zeros.
  * The result is [B, H, S, E] and lies in memory as [B, S, H, E], so that merging the heads is a view.
  */
 export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
@@ -94,6 +96,10 @@ export function attentionWeights(query: Value, key: Value, mask: Value | undefin
   if (mask) scores = mask.dtype === "bool" ? where(mask, scores, -Infinity) : add(scores, cast(mask, scores.dtype));
   const { causalOffset = 0 } = attrs;
   if (attrs.causal) scores = where(causalMask(scores, causalOffset), scores, -Infinity);
+  if (attrs.zeroNanRows) {
+    const weights = softmax(scores, -1);
+    return where(isnan(weights), 0, weights);
+  }
   const mayHideRow = mask !== undefined || (attrs.causal && causalOffset < 0);
   if (!attrs.zeroMaskedRows || !mayHideRow || scores.numel === 0) return softmax(scores, -1);
   // The scores are replaced too, since a NaN that is merely not selected would still reach the gradients.

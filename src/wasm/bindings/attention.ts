@@ -60,6 +60,7 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
     causalOffset: attrs.causal ? Math.min(Math.max(attrs.causalOffset ?? 0, -queries), keys) : keys,
     maskIsBool: inputs[3]?.dtype === "bool",
     zeroMaskedRows: attrs.zeroMaskedRows ?? false,
+    zeroNanRows: attrs.zeroNanRows ?? false,
   };
 }
 

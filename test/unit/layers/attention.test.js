@@ -29,7 +29,7 @@ function elementAt({ shape, data }, at) {
   ];
 }
 
-function reference([query, key, value, mask], { scale, causal, causalOffset = 0, zeroMaskedRows }) {
+function reference([query, key, value, mask], { scale, causal, causalOffset = 0, zeroMaskedRows, zeroNanRows }) {
   const rows = query.shape.slice(0, 3);
   const [, keyHeads, keys, width] = key.shape;
   const valueWidth = value.shape[3];
@@ -46,7 +46,8 @@ function reference([query, key, value, mask], { scale, causal, causalOffset = 0,
     if (largest === -Infinity && zeroMaskedRows) return Array(valueWidth).fill(0);
     const powers = scores.map((score) => Math.exp(score - largest));
     const weighted = (e) => total(powers.map((power, j) => power * value.data[(firstKey + j) * valueWidth + e]));
-    return range(valueWidth).map((e) => weighted(e) / total(powers));
+    if (zeroNanRows && Number.isNaN(total(powers))) powers.fill(0);
+    return range(valueWidth).map((e) => weighted(e) / (total(powers) || 1));
   });
 }
 
@@ -144,6 +145,17 @@ test("a NaN in one query stays in its row", () => {
     const inputs = operands({ queries, keys: 9 });
     inputs[0].data[6] = Number.NaN;
     return attentionCase({ queries }, { zeroMaskedRows: true }, undefined, inputs);
+  });
+  checkCases(cases, PRECISION);
+});
+
+test("zeroNanRows zeroes the weights of masked and NaN rows, but hides no NaN among the values", () => {
+  const cases = [3, 14].map((queries) => {
+    const mask = { shape: [queries, 9], data: new Float32Array(queries * 9).fill(-Infinity, 0, 9) };
+    const inputs = [...operands({ queries, keys: 9 }), mask];
+    inputs[0].data[6] = Number.NaN;
+    inputs[2].data[8] = Number.NaN;
+    return attentionCase({ queries }, { zeroNanRows: true }, mask, inputs);
   });
   checkCases(cases, PRECISION);
 });
