@@ -29,7 +29,7 @@ export function recordingsBehind(roots: readonly (Edge | undefined)[]): Recordin
   roots.forEach(visit);
   // A set's iterator also meets what is added on the way.
   for (const recording of found) recording.edges.forEach(visit);
-  return [...found].sort((a, b) => a.sequence - b.sequence);
+  return [...found].sort((a, b) => a.serial - b.serial);
 }
 
 function checkSaved({ node, saved }: Recording): void {

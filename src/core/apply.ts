@@ -73,7 +73,8 @@ function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): read
   let outputs: readonly Value[];
   if (op.view) outputs = makeViews(op, inputs[0] as Value, attrs, specs);
   else if (mode.tracer?.foldsConstants && inputs.every(isConstant)) {
-    outputs = untraced(() => compute(backend, op, inputs, attrs, specs));
+    const computeNow = (): readonly Value[] => untraced(() => compute(backend, op, inputs, attrs, specs));
+    outputs = mode.tracer.fold?.({ op, inputs, attrs }, computeNow) ?? computeNow();
     for (const output of outputs) output.storage.constant = true;
   } else outputs = compute(backend, op, inputs, attrs, specs);
 
@@ -93,6 +94,7 @@ function compute(backend: Backend, op: Op, inputs: Inputs, attrs: unknown, specs
 
 function dispatch(backend: Backend, node: Node): readonly Value[] {
   if (mode.tracer) mode.tracer.record(node);
+  else if (mode.profiler) mode.profiler(node, () => backend.run(node));
   else backend.run(node);
   return node.outputs;
 }

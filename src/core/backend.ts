@@ -6,7 +6,7 @@ import type { Value } from "./value.js";
 /** Nodes in the order that they run, and the storages that change from one run to the next. */
 export interface Program {
   readonly nodes: readonly Node[];
-  /** Traced storages that each run replaces with real ones: the inputs and the outputs. */
+  /** Storages that each run replaces with others: the inputs and the outputs. */
   readonly parameters: readonly Storage[];
 }
 
@@ -15,8 +15,8 @@ export interface Executable {
   readonly arenaBytes: number;
   /** The least that the arena could be: the most bytes that are live at once. */
   readonly liveBytes: number;
-  /** `bound` takes the places of the program's parameters. */
-  start(bound: readonly Storage[]): Run;
+  /** Each of the program's parameters begins at the first element of one of `bound`. */
+  start(bound: readonly Value[]): Run;
   release(): void;
 }
 

@@ -2,8 +2,8 @@
 
 import { Counted } from "./counted.js";
 import { isFloat } from "./dtype.js";
-import { untraced } from "./mode.js";
 import { type Node, OUTPUT } from "./op.js";
+import { nextSerial } from "./serial.js";
 import { Slot } from "./slot.js";
 import type { Storage } from "./storage.js";
 import type { Edge, Value } from "./value.js";
@@ -18,7 +18,7 @@ export class Leaf extends Counted {
   }
 
   protected free(): void {
-    untraced(() => this.grad.set(undefined));
+    this.grad.content = undefined;
   }
 }
 
@@ -28,12 +28,10 @@ interface Saved {
   readonly version: number;
 }
 
-let recordings = 0;
-
 /** One recorded op. It holds counts on the saved storages and on its inputs' histories, never on values. */
 export class Recording extends Counted {
   /** Later recordings depend only on earlier ones, so this orders the backward pass. */
-  readonly sequence = recordings++;
+  readonly serial = nextSerial();
   /** By input index, then the outputs. Undefined once the backward pass has released them. */
   saved: (Saved | undefined)[] | undefined = [];
 

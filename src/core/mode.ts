@@ -1,8 +1,13 @@
 // The state that changes what `apply` does.
 
 import type { Node } from "./op.js";
-import type { Slot } from "./slot.js";
 import type { Value } from "./value.js";
+
+/** A `Slot`, as a tracer sees it. */
+export interface Holder<Content = unknown> {
+  readonly serial: number;
+  content: Content;
+}
 
 /** Takes nodes in place of the device. */
 export interface Tracer {
@@ -11,8 +16,10 @@ export interface Tracer {
   record(node: Node): void;
   /** The host wants the elements of `value`, which is no constant. Makes them real, or throws. */
   reveal(who: string, value: Value): void;
-  /** Called before a slot is read or written. */
-  touch?(slot: Slot<unknown>, access: "read" | "write"): void;
+  /** Runs an op on constants by `compute`, unless it has the results already. */
+  fold?(node: Omit<Node, "outputs">, compute: () => readonly Value[]): readonly Value[];
+  /** What takes the place of a `Slot` during the trace. */
+  standIn?<Content>(slot: Holder<Content>, access: "read" | "write"): Holder<Content>;
 }
 
 /** Sees each op, views included, with its results. `perform` runs or traces it, and may apply further ops. */
@@ -22,11 +29,19 @@ interface Mode {
   recordsGradients: boolean;
   tracer: Tracer | undefined;
   observer: Observer | undefined;
+  /** Times a node that really runs, eagerly or in a plan. */
+  profiler: ((node: Node, run: () => void) => void) | undefined;
   /** Becomes `Node.place`. */
   place: string | undefined;
 }
 
-export const mode: Mode = { recordsGradients: true, tracer: undefined, observer: undefined, place: undefined };
+export const mode: Mode = {
+  recordsGradients: true,
+  tracer: undefined,
+  observer: undefined,
+  profiler: undefined,
+  place: undefined,
+};
 
 /** Runs `body` with one part of the mode changed. */
 export function withMode<Key extends keyof Mode, Result>(key: Key, setting: Mode[Key], body: () => Result): Result {

@@ -1,5 +1,6 @@
 import { Counted } from "./counted.js";
 import { mode } from "./mode.js";
+import { nextSerial } from "./serial.js";
 
 /**
  * JavaScript state that a compiled function follows, such as a module's `training` flag or a leaf's gradient.
@@ -7,6 +8,7 @@ import { mode } from "./mode.js";
  * repeats. A slot holds a count on a value that it contains.
  */
 export class Slot<Content> {
+  readonly serial = nextSerial();
   #content: Content;
 
   constructor(content: Content) {
@@ -14,12 +16,19 @@ export class Slot<Content> {
   }
 
   get(): Content {
-    mode.tracer?.touch?.(this, "read");
-    return this.#content;
+    return (mode.tracer?.standIn?.(this, "read") ?? this).content;
   }
 
   set(content: Content): void {
-    mode.tracer?.touch?.(this, "write");
+    (mode.tracer?.standIn?.(this, "write") ?? this).content = content;
+  }
+
+  /** The content, unseen by any capture. */
+  get content(): Content {
+    return this.#content;
+  }
+
+  set content(content: Content) {
     const before = this.#content;
     this.#content = content instanceof Counted ? content.retain() : content;
     if (before instanceof Counted) before.release();

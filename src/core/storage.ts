@@ -1,9 +1,11 @@
 import type { Backend } from "./backend.js";
 import { Counted } from "./counted.js";
 import type { DType } from "./dtype.js";
+import { nextSerial } from "./serial.js";
 
 /** A run of bytes on a device, shared by a value and its views. */
 export class Storage extends Counted {
+  readonly serial = nextSerial();
   /** The backend's own record of where the bytes are. It makes one at the first write. */
   memory: unknown = undefined;
   /** Counts in-place writes, so that saved values and packed copies can tell that they are stale. */

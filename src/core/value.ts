@@ -2,7 +2,7 @@ import type { Backend } from "./backend.js";
 import { Counted } from "./counted.js";
 import { type DType, ITEM_SIZE } from "./dtype.js";
 import { own } from "./frame.js";
-import { contiguousStrides, type Layout } from "./layout.js";
+import { contiguousStrides, isDense, type Layout } from "./layout.js";
 import { formatShape, numel, type Shape } from "./shape.js";
 import { Storage } from "./storage.js";
 
@@ -99,4 +99,9 @@ export function allocate(backend: Backend, spec: Spec): Value {
 /** Another window on the storage of `value`, with no history, in the innermost frame. */
 export function viewOf(value: Value, layout: Layout = value, dtype: DType = value.dtype): Value {
   return own(new Value(value.storage.retain(), dtype, layout));
+}
+
+/** Whether `value` is all of its storage, each element once. */
+export function coversStorage(value: Value): boolean {
+  return value.numel * ITEM_SIZE[value.dtype] === value.storage.bytes && isDense(value);
 }

@@ -1,7 +1,8 @@
 import type { Executable, Program, Run } from "../core/backend.js";
 import { Counted } from "../core/counted.js";
+import { ITEM_SIZE } from "../core/dtype.js";
 import { fail, locate } from "../core/errors.js";
-import type { Storage } from "../core/storage.js";
+import type { Value } from "../core/value.js";
 import { mostLiveBytes, placeInArena, type SharedArena } from "./arena.js";
 import type { Machine } from "./machine.js";
 import type { PlannedSteps } from "./planned-steps.js";
@@ -32,13 +33,13 @@ export class WasmExecutable extends Counted implements Executable {
     return mostLiveBytes(this.steps.arenaRegions, this.program.nodes.length);
   }
 
-  start(bound: readonly Storage[]): Run {
+  start(bound: readonly Value[]): Run {
     for (const prepared of this.steps.preparations) prepared.refresh();
-    const addresses = bound.map((storage) => {
+    const addresses = bound.map(({ storage, offset, dtype }) => {
       const block = this.machine.blockOf(storage);
       // A paused run must find it where it was.
       block.pinned = true;
-      return block.address;
+      return block.address + offset * ITEM_SIZE[dtype];
     });
     const lease = this.arena.take(this.arenaBytes + 4 * this.steps.length);
     this.retain();

@@ -77,7 +77,9 @@ export class PlannedSteps extends Steps {
   }
 
   override isStable({ storage }: Value): boolean {
-    return !storage.traced && !this.#written.has(storage) && !this.isTemporary(storage);
+    return (
+      !storage.traced && !this.#written.has(storage) && !this.#parameters.has(storage) && !this.isTemporary(storage)
+    );
   }
 
   override prepared(preparation: Preparation): Pointer {

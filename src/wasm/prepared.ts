@@ -1,9 +1,7 @@
 // Packed weights live outside the plans, keyed by storage and version, so that a new shape costs no packing.
 
 import { Counted } from "../core/counted.js";
-import { ITEM_SIZE } from "../core/dtype.js";
-import { isDense } from "../core/layout.js";
-import type { Value } from "../core/value.js";
+import { coversStorage } from "../core/value.js";
 import type { Block } from "./block.js";
 import type { Machine } from "./machine.js";
 import type { Pointer } from "./step-code.js";
@@ -35,10 +33,6 @@ export class Prepared extends Counted {
     this.machine.heap.free(this.pointer.region.address);
     this.forget();
   }
-}
-
-function coversStorage(value: Value): boolean {
-  return value.numel * ITEM_SIZE[value.dtype] === value.storage.bytes && isDense(value);
 }
 
 export class PreparedCache {

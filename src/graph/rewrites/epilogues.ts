@@ -1,0 +1,93 @@
+// Moves what follows a matrix product or a convolution into its epilogue:
+// activation(product * scale + bias + residual). A batch norm arrives here as a multiplication and an addition.
+
+import { broadcastStrides, hasStrides, isContiguous, reshapedStrides, sameLayout } from "../../core/layout.js";
+import type { Node, Op } from "../../core/op.js";
+import { sameShape } from "../../core/shape.js";
+import { coversStorage, type Value } from "../../core/value.js";
+import { geluOp, geluTanhOp, hardswishOp, reluOp, sigmoidOp, siluOp } from "../../ops/activation.js";
+import { addOp, clampOp, mulOp } from "../../ops/arithmetic.js";
+import { convOp, convTransposeOp } from "../../ops/conv.js";
+import { copyOp } from "../../ops/copy.js";
+import type { Activation, EpilogueAttrs, ProductInputs } from "../../ops/epilogue.js";
+import { matmulOp } from "../../ops/matmul.js";
+import { tanhOp } from "../../ops/unary.js";
+import { laidOut } from "../descriptors.js";
+import type { Graph, Rewrite } from "../graph.js";
+import { eitherWay, numberIn } from "./algebra.js";
+
+type ProductNode = Node<ProductInputs, EpilogueAttrs>;
+
+const CURVES: readonly Op[] = [geluOp, geluTanhOp, siluOp, sigmoidOp, tanhOp, hardswishOp];
+
+function activationOf({ op, inputs }: Node): Activation | undefined {
+  if (CURVES.includes(op)) return { kind: op.name } as Activation;
+  const [low, high] = op === reluOp ? [0, Infinity] : op === clampOp ? [numberIn(inputs[1]), numberIn(inputs[2])] : [];
+  return low !== undefined && high !== undefined && low <= high ? { kind: "clamp", low, high } : undefined;
+}
+
+/** The product that made `value`, if `result` can take the place of its output: as it is, or through a reshape. */
+function openProduct(graph: Graph, value: Value, result: Value): ProductNode | undefined {
+  const node = graph.writerOf(value) as ProductNode | undefined;
+  if (!node || (node.op !== matmulOp && node.op !== convOp && node.op !== convTransposeOp)) return undefined;
+  if (
+    node.attrs.activation ||
+    !graph.hasNoOtherReader(value) ||
+    !graph.backend.supports(node.op, node.inputs, node.attrs)
+  )
+    return undefined;
+  const [product] = node.outputs;
+  const isSame = sameLayout(product, value) || (isContiguous(product) && isContiguous(value) && coversStorage(value));
+  return isSame && sameShape(value.shape, result.shape) && hasStrides(result, value.strides) ? node : undefined;
+}
+
+/** `operand`, broadcast to `result`, in the shape of the product. */
+function alignedTo(product: Value, result: Value, operand: Value): Value | undefined {
+  const broadcast = { shape: result.shape, strides: broadcastStrides(operand, result.shape), offset: 0 };
+  const strides = sameShape(product.shape, result.shape)
+    ? broadcast.strides
+    : reshapedStrides(broadcast, product.shape);
+  return strides && laidOut(operand, { shape: product.shape, strides });
+}
+
+/** An aligned operand as a vector, if it varies along the channels alone. */
+function perChannel(graph: Graph, node: ProductNode, aligned: Value): Value | undefined {
+  const channelDim = node.op === matmulOp ? aligned.rank - 1 : 1;
+  if (aligned.shape.some((size, dim) => dim !== channelDim && size > 1 && aligned.strides[dim] !== 0)) return undefined;
+  const shape = [aligned.shape[channelDim]];
+  const vector = laidOut(aligned, { shape, strides: [aligned.strides[channelDim]] });
+  return isContiguous(vector) ? vector : graph.emit(copyOp, [vector], { dtype: "float32", shape });
+}
+
+function withOperand(graph: Graph, node: ProductNode, op: Op, aligned: Value): ProductInputs | undefined {
+  const [a, b, scale, bias, residual] = node.inputs;
+  if (op === mulOp && residual) return undefined;
+  const combined = (before: Value | undefined, vector: Value): Value =>
+    before ? graph.emit(op, [before, vector], undefined) : vector;
+  const vector = perChannel(graph, node, aligned);
+  if (op === mulOp) return vector && [a, b, combined(scale, vector), bias && combined(bias, vector)];
+  if (vector) return [a, b, scale, combined(bias, vector), residual];
+  return residual ? undefined : [a, b, scale, bias, aligned];
+}
+
+export const fuseEpilogue: Rewrite = (node, graph) => {
+  const [result] = node.outputs;
+  if (!node.op.elementwise || result.dtype !== "float32" || result.numel === 0) return undefined;
+  const finish = (product: ProductNode, inputs: ProductInputs, attrs: EpilogueAttrs): Node => {
+    const { shape, strides } = product.outputs[0];
+    return { op: product.op, inputs, attrs, outputs: [laidOut(result, { shape, strides })], place: product.place };
+  };
+
+  const activation = activationOf(node);
+  if (activation) {
+    const product = openProduct(graph, node.inputs[0] as Value, result);
+    return product && finish(product, product.inputs, { ...product.attrs, activation });
+  }
+  for (const [value, operand] of eitherWay(node.op === addOp || node.op === mulOp ? node.inputs : undefined)) {
+    const product = Number.isFinite(numberIn(operand) ?? 0) ? openProduct(graph, value, result) : undefined;
+    const aligned = product && alignedTo(product.outputs[0], result, operand);
+    const inputs = aligned && withOperand(graph, product, node.op, aligned);
+    if (inputs) return finish(product, inputs, product.attrs);
+  }
+  return undefined;
+};
