@@ -2,7 +2,7 @@
 
 import { framed } from "../core/frame.js";
 import { isContiguous } from "../core/layout.js";
-import { type Tracer, withMode, withoutGradients } from "../core/mode.js";
+import { mode, type Tracer, withMode, withoutGradients } from "../core/mode.js";
 import type { Node } from "../core/op.js";
 import { nextSerial } from "../core/serial.js";
 import type { Storage } from "../core/storage.js";
@@ -95,6 +95,7 @@ export class PlannedFunction {
 
   /** Returns new row-major values, with a count for the caller. It yields wherever other work may run. */
   *call(given: readonly Value[]): Generator<void, Value[]> {
+    if (mode.tracer || mode.observer) return this.#inline(given);
     const inputs = separate(given, (storage) => !storage.constant);
     try {
       const signature = inputs.map(signatureOf).join();
@@ -108,6 +109,20 @@ export class PlannedFunction {
   dispose(): void {
     this.#plans.clear();
     this.#folds?.clear();
+  }
+
+  /** Inside another capture or an export, the ops become part of that. */
+  #inline(inputs: readonly Value[]): Value[] {
+    const trace = this.trace([...inputs]);
+    for (;;) {
+      const step = withoutGradients(() => trace.next());
+      if (!step.done) continue;
+      try {
+        return separate(step.value, () => false);
+      } finally {
+        releaseAll(step.value);
+      }
+    }
   }
 
   /** A plan or, where the trace depended on data and so has run, the results. */

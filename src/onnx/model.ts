@@ -5,7 +5,8 @@ import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import { Value } from "../core/value.js";
-import { clone } from "../ops/copy.js";
+import type { PlanSummary } from "../graph/plan.js";
+import { PlannedFunction } from "../graph/planned.js";
 import { type Tensor, wrap } from "../tensor.js";
 import type { Item, Pausing } from "./operator.js";
 import { finishInSlices, finishNow } from "./pacing.js";
@@ -19,6 +20,8 @@ export interface RunOptions {
 
 /** A model as it was loaded: its signature, its program and that program's constants. */
 export class LoadedModel extends Counted {
+  readonly planned = new PlannedFunction((inputs) => this.interpret(inputs));
+
   constructor(
     readonly backend: Backend,
     readonly inputs: readonly ValueInfo[],
@@ -42,13 +45,14 @@ export class LoadedModel extends Counted {
   /** Gives the caller tensors for `results`, and releases those. */
   named(results: readonly Value[]): Record<string, Tensor> {
     try {
-      return framed(() => Object.fromEntries(this.outputs.map(({ name }, i) => [name, wrap(clone(results[i]))])));
+      return framed(() => Object.fromEntries(this.outputs.map(({ name }, i) => [name, wrap(results[i])])));
     } finally {
       releaseAll(results);
     }
   }
 
   protected free(): void {
+    this.planned.dispose();
     releaseAll(this.constants);
   }
 }
@@ -71,11 +75,16 @@ export class OnnxModel {
     this.#loaded = loaded;
   }
 
+  /** What the latest run ran. Undefined before the first, and where the graph's sizes or branches depend on data. */
+  get plan(): PlanSummary | undefined {
+    return this.#loaded?.planned.plan;
+  }
+
   /** Runs the model on one tensor for each input, and returns a new tensor for each output, by name. */
   runSync(feeds: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
     const loaded = this.#live("runSync");
     const inputs = checkFeeds("runSync", this.inputs, loaded.backend, feeds);
-    return loaded.named(finishNow(loaded.interpret(inputs)));
+    return loaded.named(finishNow(loaded.planned.call(inputs)));
   }
 
   /** The same as `runSync`, but it gives the event loop a turn every few milliseconds. */
@@ -89,7 +98,7 @@ export class OnnxModel {
     // The caller is free to dispose of the feeds, or of the model, while the run waits.
     const held = [loaded, ...inputs].map((each) => each.retain());
     try {
-      const results = await finishInSlices(loaded.interpret(inputs), () => {
+      const results = await finishInSlices(loaded.planned.call(inputs), () => {
         signal?.throwIfAborted();
         this.#live("run");
       });

@@ -29,7 +29,10 @@ export interface Binding<In extends Inputs = Inputs, Attrs = unknown> {
   prepare(steps: Steps, node: Node<In, Attrs>): void;
 }
 
-export function bind<In extends Inputs, Attrs>(op: Op<In, Attrs>, binding: Omit<Binding<In, Attrs>, "op">): Binding {
+export function bind<In extends Inputs, Attrs>(
+  op: Op<In, Attrs>,
+  binding: NoInfer<Omit<Binding<In, Attrs>, "op">>,
+): Binding {
   return { op, ...binding } as Binding;
 }
 

@@ -5,7 +5,7 @@ import { isNodeOf, type Node } from "../../core/op.js";
 import { sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { addOp, divOp, mulOp, subOp } from "../../ops/arithmetic.js";
-import { layerNormOp, rmsNormOp } from "../../ops/norm.js";
+import { layerNormOp, type NormAttrs, type NormInputs, rmsNormOp } from "../../ops/norm.js";
 import { meanOp } from "../../ops/reduce.js";
 import { rsqrtOp, sqrtOp } from "../../ops/unary.js";
 import { laidOut } from "../descriptors.js";
@@ -63,10 +63,10 @@ export const absorbAffine: Rewrite = (node, graph) => {
   if (node.op !== mulOp && node.op !== addOp) return undefined;
   const [output] = node.outputs;
   for (const [normalized, operand] of eitherWay(node.inputs)) {
-    const norm = graph.producerOf(normalized);
-    if (!isNodeOf(norm, layerNormOp) && !isNodeOf(norm, rmsNormOp)) continue;
-    const [x, weight, bias] = (norm as Node).inputs;
-    const { dims } = (norm as Node<[Value], { dims: number }>).attrs;
+    const norm = graph.producerOf(normalized) as Node<NormInputs, NormAttrs> | undefined;
+    if (!norm || (norm.op !== layerNormOp && norm.op !== rmsNormOp)) continue;
+    const [x, weight, bias] = norm.inputs;
+    const { dims } = norm.attrs;
     const shape = output.shape.slice(-dims);
     const fits =
       sameShape(operand.shape.slice(-dims), shape) && operand.shape.slice(0, -dims).every((size) => size === 1);
@@ -74,7 +74,7 @@ export const absorbAffine: Rewrite = (node, graph) => {
     if (output.dtype !== "float32" || !isContiguous(output) || !sameShape(output.shape, normalized.shape)) continue;
     const parameter = laidOut(operand, { shape, strides: operand.strides.slice(-dims) });
     const inputs = node.op === mulOp ? [x, parameter] : [x, weight, parameter];
-    return { ...(norm as Node), inputs, outputs: node.outputs };
+    return { ...norm, inputs, outputs: node.outputs };
   }
   return undefined;
 };

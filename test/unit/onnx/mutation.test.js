@@ -77,7 +77,7 @@ const MODELS = {
 };
 
 /** Loads and runs a model on ones, and says whether that gave a result. A loop that has become endless is stopped. */
-async function attempt(bytes) {
+async function attempt(bytes, patience = 50) {
   const tensorsBefore = device.memory().tensors;
   const owned = [];
   try {
@@ -90,7 +90,7 @@ async function attempt(bytes) {
       );
     const feeds = scope(() => Object.fromEntries(model.inputs.map((input) => [input.name, feedOf(input)])));
     owned.push(...Object.values(feeds));
-    owned.push(...Object.values(await model.run(feeds, { signal: AbortSignal.timeout(50) })));
+    owned.push(...Object.values(await model.run(feeds, { signal: AbortSignal.timeout(patience) })));
     return true;
   } catch (error) {
     if (error instanceof LanewiseError || error.name === "TimeoutError") return false;
@@ -162,7 +162,7 @@ for (const [name, bytes] of Object.entries(MODELS)) {
     ["messages", few(fc.constantFrom(...EDITS), number, number, number), edited],
   ]) {
     test(`a ${name} model with damaged ${kind}`, async () => {
-      assert.ok(await attempt(bytes));
+      assert.ok(await attempt(bytes, 60_000));
       const liveBytes = device.memory().liveBytes;
       const outcomes = new Set();
       const property = fc.asyncProperty(changes, async (each) => void outcomes.add(await attempt(damage(bytes, each))));
@@ -170,7 +170,7 @@ for (const [name, bytes] of Object.entries(MODELS)) {
       assert.equal(outcomes.size, 2, "some damaged models run, and some are refused");
       // The device's random generator keeps its state, once an operator has used it.
       assert.ok(device.memory().liveBytes <= liveBytes + 128);
-      assert.ok(await attempt(bytes));
+      assert.ok(await attempt(bytes, 60_000));
     });
   }
 }
