@@ -82,3 +82,7 @@ export function softplus(x: Value, beta = 1, threshold = 20): Value {
 export function mish(x: Value): Value {
   return mul(x, tanh(softplus(x)));
 }
+
+export function logSigmoid(x: Value): Value {
+  return softplus(x, -1);
+}

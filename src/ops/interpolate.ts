@@ -32,7 +32,14 @@ export interface InterpolateAttrs {
   readonly antialias: boolean;
 }
 
-const OPTIONS = ["size", "scaleFactor", "mode", "alignCorners", "recomputeScaleFactor", "antialias"] as const;
+export const INTERPOLATE_OPTIONS = [
+  "size",
+  "scaleFactor",
+  "mode",
+  "alignCorners",
+  "recomputeScaleFactor",
+  "antialias",
+] as const;
 const MODES = ["nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"] as const;
 
 /** How many spatial dimensions each mode with a filter is for. */
@@ -50,7 +57,7 @@ export const interpolateOp: Op<readonly [Value], InterpolateAttrs> = {
 /** Resizes the spatial dimensions of [N, C, ...spatial]. */
 export function interpolate(x: Value, options: InterpolateOptions): Value {
   const who = "interpolate";
-  const { size, scaleFactor, mode = "nearest", ...flags } = checkOptions(who, options, OPTIONS);
+  const { size, scaleFactor, mode = "nearest", ...flags } = checkOptions(who, options, INTERPOLATE_OPTIONS);
   const [alignCorners, antialias, recompute] = (["alignCorners", "antialias", "recomputeScaleFactor"] as const).map(
     (name) => checkChoice(who, name, flags[name] ?? false, [true, false]),
   );

@@ -1,0 +1,12 @@
+export { logSoftmax, relu, sigmoid, softmax, tanh } from "../tensor/function-forms.js";
+export * from "./activation.js";
+export * from "./batch-norm.js";
+export { type Layer, ModuleDict, ModuleList, Sequential } from "./containers.js";
+export * from "./conv.js";
+export * from "./dropout.js";
+export * from "./linear.js";
+export * from "./loss.js";
+export { type LoadReport, Module } from "./module.js";
+export { buffer, type Placement, parameter } from "./parameter.js";
+export * from "./pool.js";
+export * from "./shape.js";

@@ -1,0 +1,202 @@
+// Losses, each as a function and as a module that remembers its options.
+
+import { checkOptions } from "../core/arguments.js";
+import type { Value } from "../core/value.js";
+import * as ops from "../ops/loss.js";
+import { call, type Tensor } from "../tensor.js";
+import { Module } from "./module.js";
+import { buffer } from "./parameter.js";
+
+export type LossOptions = ops.Reduced;
+export type NLLOptions = ops.NllSettings<Tensor>;
+export type CrossEntropyOptions = ops.CrossEntropySettings<Tensor>;
+export type BCEOptions = ops.Weighted<Tensor>;
+export type BCEWithLogitsOptions = ops.LogitSettings<Tensor>;
+export type KLDivOptions = ops.KlSettings;
+export type MarginOptions = ops.MarginSettings;
+export type HuberOptions = LossOptions & { delta?: number };
+export type SmoothL1Options = LossOptions & { beta?: number };
+
+type Pair = [input: Tensor, target: Tensor];
+type Triple = [input1: Tensor, input2: Tensor, target: Tensor];
+
+/** Each loss's op, and its options besides `reduction`. */
+const LOSSES = {
+  crossEntropy: { op: ops.crossEntropy, options: ["weight", "ignoreIndex", "labelSmoothing"] },
+  nllLoss: { op: ops.nllLoss, options: ["weight", "ignoreIndex"] },
+  binaryCrossEntropy: { op: ops.binaryCrossEntropy, options: ["weight"] },
+  binaryCrossEntropyWithLogits: { op: ops.binaryCrossEntropyWithLogits, options: ["weight", "posWeight"] },
+  mseLoss: { op: ops.mseLoss, options: [] },
+  l1Loss: { op: ops.l1Loss, options: [] },
+  huberLoss: { op: ops.huberLoss, options: ["delta"] },
+  smoothL1Loss: { op: ops.smoothL1Loss, options: ["beta"] },
+  klDiv: { op: ops.klDiv, options: ["logTarget"] },
+  marginRankingLoss: { op: ops.marginRankingLoss, options: ["margin"] },
+  cosineEmbeddingLoss: { op: ops.cosineEmbeddingLoss, options: ["margin"] },
+} as const;
+
+type Name = keyof typeof LOSSES;
+type Options = { weight?: Tensor; posWeight?: Tensor };
+
+function checked(name: Name, options: object | undefined): Options {
+  return checkOptions(name, options as Record<string, unknown>, ["reduction", ...LOSSES[name].options]);
+}
+
+function loss(name: Name, inputs: Pair | Triple, options: object | undefined): Tensor {
+  return call<unknown[], Value>(LOSSES[name].op as (...args: unknown[]) => Value, ...inputs, checked(name, options));
+}
+
+/** It keeps the tensors among its options as buffers, so they outlive the scope that made them. */
+abstract class Loss<Inputs extends Pair | Triple = Pair> extends Module {
+  weight: Tensor | undefined;
+  posWeight: Tensor | undefined;
+  readonly #name: Name;
+  readonly #settings: object;
+
+  constructor(name: Name, options: object | undefined) {
+    super();
+    const { weight, posWeight, ...settings } = checked(name, options);
+    this.weight = weight && buffer(weight);
+    this.posWeight = posWeight && buffer(posWeight);
+    this.#name = name;
+    this.#settings = settings;
+    this.built(settings);
+  }
+
+  override forward(...inputs: Inputs): Tensor {
+    const { weight, posWeight } = this;
+    return loss(this.#name, inputs, { ...this.#settings, ...(weight && { weight }), ...(posWeight && { posWeight }) });
+  }
+}
+
+/** For logits [N, C, ...], and either class indices [N, ...] or probabilities of the logits' shape. `weight` is [C]. */
+export function crossEntropy(input: Tensor, target: Tensor, options?: CrossEntropyOptions): Tensor {
+  return loss("crossEntropy", [input, target], options);
+}
+
+/** {@link crossEntropy} as a module. */
+export class CrossEntropyLoss extends Loss {
+  constructor(options?: CrossEntropyOptions) {
+    super("crossEntropy", options);
+  }
+}
+
+/** The negative log likelihood, for log probabilities [N, C, ...] and class indices [N, ...]. `weight` is [C]. */
+export function nllLoss(input: Tensor, target: Tensor, options?: NLLOptions): Tensor {
+  return loss("nllLoss", [input, target], options);
+}
+
+/** {@link nllLoss} as a module. */
+export class NLLLoss extends Loss {
+  constructor(options?: NLLOptions) {
+    super("nllLoss", options);
+  }
+}
+
+/** For probabilities, and targets from 0 to 1 of the same shape. */
+export function binaryCrossEntropy(input: Tensor, target: Tensor, options?: BCEOptions): Tensor {
+  return loss("binaryCrossEntropy", [input, target], options);
+}
+
+/** {@link binaryCrossEntropy} as a module. */
+export class BCELoss extends Loss {
+  constructor(options?: BCEOptions) {
+    super("binaryCrossEntropy", options);
+  }
+}
+
+/** {@link binaryCrossEntropy} of the input's sigmoid, without its loss of precision. */
+export function binaryCrossEntropyWithLogits(input: Tensor, target: Tensor, options?: BCEWithLogitsOptions): Tensor {
+  return loss("binaryCrossEntropyWithLogits", [input, target], options);
+}
+
+/** {@link binaryCrossEntropyWithLogits} as a module. */
+export class BCEWithLogitsLoss extends Loss {
+  constructor(options?: BCEWithLogitsOptions) {
+    super("binaryCrossEntropyWithLogits", options);
+  }
+}
+
+/** The squared error. The two shapes must be the same. */
+export function mseLoss(input: Tensor, target: Tensor, options?: LossOptions): Tensor {
+  return loss("mseLoss", [input, target], options);
+}
+
+/** {@link mseLoss} as a module. */
+export class MSELoss extends Loss {
+  constructor(options?: LossOptions) {
+    super("mseLoss", options);
+  }
+}
+
+/** The absolute error. The two shapes must be the same. */
+export function l1Loss(input: Tensor, target: Tensor, options?: LossOptions): Tensor {
+  return loss("l1Loss", [input, target], options);
+}
+
+/** {@link l1Loss} as a module. */
+export class L1Loss extends Loss {
+  constructor(options?: LossOptions) {
+    super("l1Loss", options);
+  }
+}
+
+/** Half the squared error up to `delta` (1), and a straight line past it. */
+export function huberLoss(input: Tensor, target: Tensor, options?: HuberOptions): Tensor {
+  return loss("huberLoss", [input, target], options);
+}
+
+/** {@link huberLoss} as a module. */
+export class HuberLoss extends Loss {
+  constructor(options?: HuberOptions) {
+    super("huberLoss", options);
+  }
+}
+
+/** {@link huberLoss} divided by its `delta`, which is named `beta` (1) here. */
+export function smoothL1Loss(input: Tensor, target: Tensor, options?: SmoothL1Options): Tensor {
+  return loss("smoothL1Loss", [input, target], options);
+}
+
+/** {@link smoothL1Loss} as a module. */
+export class SmoothL1Loss extends Loss {
+  constructor(options?: SmoothL1Options) {
+    super("smoothL1Loss", options);
+  }
+}
+
+/** The Kullback-Leibler divergence, for log probabilities and target probabilities. */
+export function klDiv(input: Tensor, target: Tensor, options?: KLDivOptions): Tensor {
+  return loss("klDiv", [input, target], options);
+}
+
+/** {@link klDiv} as a module. */
+export class KLDivLoss extends Loss {
+  constructor(options?: KLDivOptions) {
+    super("klDiv", options);
+  }
+}
+
+/** Wants `input1` above `input2` by `margin` (0) where the target is 1, and below where it is -1. */
+export function marginRankingLoss(input1: Tensor, input2: Tensor, target: Tensor, options?: MarginOptions): Tensor {
+  return loss("marginRankingLoss", [input1, input2, target], options);
+}
+
+/** {@link marginRankingLoss} as a module. */
+export class MarginRankingLoss extends Loss<Triple> {
+  constructor(options?: MarginOptions) {
+    super("marginRankingLoss", options);
+  }
+}
+
+/** Wants two rows parallel where the target is 1, and their cosine below `margin` (0) where it is -1. */
+export function cosineEmbeddingLoss(input1: Tensor, input2: Tensor, target: Tensor, options?: MarginOptions): Tensor {
+  return loss("cosineEmbeddingLoss", [input1, input2, target], options);
+}
+
+/** {@link cosineEmbeddingLoss} as a module. */
+export class CosineEmbeddingLoss extends Loss<Triple> {
+  constructor(options?: MarginOptions) {
+    super("cosineEmbeddingLoss", options);
+  }
+}

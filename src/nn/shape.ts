@@ -1,0 +1,66 @@
+// Layers that only move elements, or resample them.
+
+import { checkValue } from "../core/apply.js";
+import { checkInteger, checkOptions } from "../core/arguments.js";
+import type { Shape } from "../core/shape.js";
+import { INTERPOLATE_OPTIONS, type InterpolateOptions, interpolate as resize } from "../ops/interpolate.js";
+import { pixelShuffle, pixelUnshuffle } from "../ops/rearrange.js";
+import { unflatten } from "../ops/regroup.js";
+import { flatten } from "../ops/view.js";
+import { named } from "../tensor/methods.js";
+import { call, type Tensor } from "../tensor.js";
+import { Stateless } from "./stateless.js";
+
+export type { InterpolateOptions };
+
+/** Returns its input: a stand-in for a layer that is left out. */
+export class Identity extends Stateless {
+  constructor() {
+    super((x) => checkValue("Identity", x));
+  }
+}
+
+/** Merges the dimensions from `startDim` (1) to `endDim` (-1). */
+export class Flatten extends Stateless {
+  constructor(...args: [startDim?: number, endDim?: number] | [options: { startDim?: number; endDim?: number }]) {
+    const { startDim = 1, endDim = -1 } = named("Flatten", args, ["startDim", "endDim"]);
+    super((x) => flatten(checkValue("Flatten", x), startDim, endDim), args);
+  }
+}
+
+/** Splits one dimension into several. */
+export class Unflatten extends Stateless {
+  constructor(dim: number, sizes: Shape) {
+    checkInteger("Unflatten", "dim", dim);
+    super((x) => unflatten(checkValue("Unflatten", x), dim, sizes), [dim, sizes]);
+  }
+}
+
+/** Resizes the spatial dimensions of [N, C, ...spatial], to `size` or by `scaleFactor`. */
+export function interpolate(input: Tensor, options: InterpolateOptions): Tensor {
+  return call(resize, input, options);
+}
+
+/** {@link interpolate} as a layer. */
+export class Upsample extends Stateless {
+  constructor(options: InterpolateOptions) {
+    const settings = { ...checkOptions("Upsample", options, INTERPOLATE_OPTIONS) };
+    super((x) => resize(x, settings), [settings]);
+  }
+}
+
+/** Moves channels into space: [..., C * r * r, H, W] becomes [..., C, H * r, W * r]. */
+export class PixelShuffle extends Stateless {
+  constructor(upscaleFactor: number) {
+    checkInteger("PixelShuffle", "upscaleFactor", upscaleFactor, 1);
+    super((x) => pixelShuffle(x, upscaleFactor), [upscaleFactor]);
+  }
+}
+
+/** The inverse of {@link PixelShuffle}. */
+export class PixelUnshuffle extends Stateless {
+  constructor(downscaleFactor: number) {
+    checkInteger("PixelUnshuffle", "downscaleFactor", downscaleFactor, 1);
+    super((x) => pixelUnshuffle(x, downscaleFactor), [downscaleFactor]);
+  }
+}

@@ -1,0 +1,99 @@
+// Recurrent cells, and the loop that runs one along a sequence. A cell gets its input already projected, so that one
+// matrix product serves every step. Gates lie in PyTorch's order: [reset, update, new] and [input, forget, cell, output].
+
+import { framed } from "../core/frame.js";
+import { range } from "../core/shape.js";
+import type { Value } from "../core/value.js";
+import { sigmoid } from "./activation.js";
+import { add, mul, sub } from "./arithmetic.js";
+import { gt, where } from "./compare.js";
+import { chunk, split, stack, unbind } from "./join.js";
+import { linear } from "./matmul.js";
+import { tanh } from "./unary.js";
+import { unsqueeze } from "./view.js";
+
+export type Activation = (x: Value) => Value;
+
+/** One step: from the projected input [N, gates * H] and the state, the next state. Its first part is the output. */
+export type Cell = (projected: Value, state: readonly Value[]) => Value[];
+
+export function rnnCell(weight: Value, bias?: Value, activation: Activation = tanh): Cell {
+  return (projected, [hidden]) => [activation(add(linear(hidden, weight, bias), projected))];
+}
+
+export interface GruSettings {
+  readonly gate?: Activation;
+  readonly candidate?: Activation;
+  /** Resets the state before its product with the weight, as ONNX does by default, rather than after, as PyTorch does. */
+  readonly resetsFirst?: boolean;
+}
+
+export function gruCell(weight: Value, bias?: Value, settings: GruSettings = {}): Cell {
+  const { gate = sigmoid, candidate = tanh, resetsFirst = false } = settings;
+  const sizes = [2 * weight.shape[1], weight.shape[1]];
+  const [gateWeight, newWeight] = split(weight, sizes);
+  const [gateBias, newBias] = bias ? split(bias, sizes) : [];
+  return (projected, [hidden]) => {
+    const [gateInput, newInput] = split(projected, sizes, -1);
+    const [reset, update] = chunk(gate(add(linear(hidden, gateWeight, gateBias), gateInput)), 2, -1);
+    const recalled = resetsFirst
+      ? linear(mul(reset, hidden), newWeight, newBias)
+      : mul(reset, linear(hidden, newWeight, newBias));
+    const fresh = candidate(add(newInput, recalled));
+    return [add(fresh, mul(update, sub(hidden, fresh)))];
+  };
+}
+
+export interface LstmSettings {
+  readonly gate?: Activation;
+  readonly candidate?: Activation;
+  /** Applied to the memory on its way out. */
+  readonly output?: Activation;
+  /** Vectors of H, through which the gates see the memory. */
+  readonly peepholes?: readonly [input: Value, forget: Value, output: Value];
+  /** Forgets as much as it takes in, so the forget gate goes unused. */
+  readonly coupled?: boolean;
+}
+
+/** Its state is the output and the memory. */
+export function lstmCell(weight: Value, bias?: Value, settings: LstmSettings = {}): Cell {
+  const { gate = sigmoid, candidate = tanh, output = tanh, peepholes, coupled = false } = settings;
+  const open = (sum: Value, memory: Value, peephole?: Value): Value =>
+    gate(peephole ? add(sum, mul(memory, peephole)) : sum);
+  return (projected, [hidden, memory]) => {
+    const [input, forget, fresh, emit] = chunk(add(linear(hidden, weight, bias), projected), 4, -1);
+    const taken = open(input, memory, peepholes?.[0]);
+    const kept = coupled ? sub(1, taken) : open(forget, memory, peepholes?.[1]);
+    const next = add(mul(kept, memory), mul(taken, candidate(fresh)));
+    return [mul(open(emit, next, peepholes?.[2]), output(next)), next];
+  };
+}
+
+export interface UnrollSettings {
+  readonly reverse?: boolean;
+  /** Integers [N]. Past its length an item keeps its state, and its outputs are zeros. */
+  readonly lengths?: Value;
+}
+
+/** Runs `cell` along `projected` [T, N, gates * H], with T at least 1. Returns the outputs [T, N, H], then the last state. */
+export function unroll(
+  cell: Cell,
+  projected: Value,
+  initial: readonly Value[],
+  settings: UnrollSettings = {},
+): Value[] {
+  const inputs = unbind(projected, 0);
+  const lengths = settings.lengths && unsqueeze(settings.lengths, 1);
+  const times = range(inputs.length);
+  const outputs = inputs.slice();
+  let state = initial;
+  for (const time of settings.reverse ? times.reverse() : times) {
+    [outputs[time], ...state] = framed(() => {
+      const next = cell(inputs[time], state);
+      if (!lengths) return [next[0], ...next];
+      const isRunning = gt(lengths, time);
+      return [where(isRunning, next[0], 0), ...next.map((part, i) => where(isRunning, part, state[i]))];
+    });
+  }
+  return [stack(outputs), ...state];
+}
