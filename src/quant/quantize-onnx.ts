@@ -95,9 +95,9 @@ export async function quantizeOnnx(source: Source, options?: QuantizeOnnxOptions
     if (editor.layers.length === 0) {
       fail("UNSUPPORTED", `${WHO}: the main graph has no constant float32 weight that the ${mode} mode quantizes`);
     }
-    const bytes = encode("model", model);
+    const [bytes, feeds] = [encode("model", model), await calibration?.first()];
     if (onReport) {
-      const errors = await errorsOf([float, model], editor.layers, await calibration?.first(), device);
+      const errors = await errorsOf([float, model], editor.layers, feeds, device);
       onReport({ floatBytes: encode("model", float).length, quantizedBytes: bytes.length, ...errors });
     }
     return bytes;
@@ -155,6 +155,7 @@ class Calibration implements AsyncIterable<Feeds> {
       if (!isPlainObject(feeds) || !Object.values(feeds).every((feed) => feed instanceof Tensor)) {
         fail("ARGUMENT", `${WHO}: each item of calibration must be an object of tensors, not ${describe(feeds)}`);
       }
+      if (Object.values(feeds).length > 0 && Object.values(feeds).every(({ shape }) => shape.includes(0))) continue;
       this.#first ??= keep(Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, feed.clone()])));
       yield feeds;
     }

@@ -18,7 +18,7 @@ export interface Rounded<Codes> {
 const LEAST_SCALE = 1e-12;
 
 /** The scale that spreads `width` over `steps`. If there is only zero to stand for, any will do. */
-export function scaleFor(width: number, steps: number): number {
+function scaleFor(width: number, steps: number): number {
   return width > 0 ? Math.fround(Math.max(width / steps, LEAST_SCALE)) : 1;
 }
 
@@ -50,9 +50,8 @@ export function roundToInt8(
   forEachRun((channel, start, end) => {
     for (let i = start; i < end; i++) peaks[channel] = Math.max(peaks[channel], Math.abs(data[i]));
   });
-  const widest = peaks.reduce((a, b) => Math.max(a, b), 0);
-  // A channel of zeros borrows a scale from the others, since its bias is counted in the same steps.
-  const scales = peaks.map((peak, channel) => Math.max(scaleFor(peak || widest, 127), leastScale(channel)));
+  // A channel of zeros gets fine steps, since its bias is counted in them too.
+  const scales = peaks.map((peak, channel) => Math.max(peak / 127, LEAST_SCALE, leastScale(channel)));
   const codes = new Int8Array(data.length);
   let [squaredError, squaredSize] = [0, 0];
   forEachRun((channel, start, end) => {
