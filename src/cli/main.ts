@@ -5,10 +5,11 @@ import { bench } from "./bench.js";
 import { type Command, CommandLine, helpOf, UsageError } from "./command.js";
 import { inspect } from "./inspect.js";
 import { ops } from "./ops.js";
+import { quantize } from "./quantize.js";
 import { run } from "./run.js";
 import { printJson, printLines, table } from "./terminal.js";
 
-const COMMANDS: Readonly<Record<string, Command>> = { run, inspect, bench, ops };
+const COMMANDS: Readonly<Record<string, Command>> = { run, inspect, bench, quantize, ops };
 const EXIT = { success: 0, failure: 1, usage: 2 };
 
 function overview(): string[] {
