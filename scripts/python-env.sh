@@ -5,4 +5,6 @@ set -eu
 cd "$(dirname "$0")/.."
 python=".cache/venv${1-}/bin/python"
 [ -x "$python" ] || python3 -m venv ".cache/venv${1-}"
-"$python" -m pip install --quiet --no-compile --requirement "test/reference/requirements${1-}.txt"
+# PyTorch's wheels are gigabytes, which uv unpacks in parallel.
+"$python" -m pip install --quiet uv==0.13.15
+"$python" -m uv pip install --quiet --python "$python" --requirement "test/reference/requirements${1-}.txt"
