@@ -2,9 +2,8 @@
 
 import { Flag, wordAt } from "../runtime/types";
 import { choose } from "../simd/lanes";
-import { expOfNonPositive } from "../simd/math";
 import { blendLines } from "./resample";
-import { exponentiateRow, floats, rescaleRow, rowMaximum } from "./rows";
+import { exponentiateRow, floats, rescaleRow, rowMaximum, softmaxSlope, softmaxWeight } from "./rows";
 
 /** Pitches are the bytes from one row to the next; within a row, elements are adjacent. The output is [B, S, H, E]. */
 @unmanaged
@@ -112,16 +111,21 @@ export function weighKeys(
 ): f32 {
   const seen = max(min(visibleKeys(args, query) - firstKey, count), 0);
   const mask = head.mask + args.maskQueryPitch * query + (args.maskIsBool ? <usize>firstKey : floats(firstKey));
-  maskScores(args, scores, floats(seen), args.mask ? mask : 0);
+  // Where nothing is added to the scores and their order stays, the exponential applies the scale at no cost.
+  const scalesLater = !args.mask && args.scale > 0;
+  if (!scalesLater) maskScores(args, scores, floats(seen), args.mask ? mask : 0);
+  const scale: f32 = scalesLater ? args.scale : 1;
   const bytes = floats((count + 15) & ~15);
   for (let at = floats(seen); at < bytes; at += 4) store<f32>(scores + at, -Infinity);
 
   const before: f32 = firstKey > 0 ? running.maximum : -Infinity;
   const maximum = max(before, rowMaximum(scores, bytes));
   // While every key so far is hidden, the weights must be 0 and not NaN.
-  const total = exponentiateRow(scores, scores, bytes, maximum > -Infinity ? maximum : 0);
+  const total = exponentiateRow(scores, scores, bytes, maximum > -Infinity ? maximum : 0, scale);
   const hasGrown = firstKey > 0 && maximum > before;
-  const keep: f32 = hasGrown ? f32x4.extract_lane(expOfNonPositive(f32x4.splat(before - maximum)), 0) : 1;
+  const keep: f32 = hasGrown
+    ? f32x4.extract_lane(softmaxWeight(f32x4.splat(before), f32x4.splat(maximum), softmaxSlope(scale)), 0)
+    : 1;
   running.maximum = maximum;
   running.total = firstKey > 0 ? running.total * keep + total : total;
   return keep;

@@ -1,7 +1,7 @@
 // Passes over one row of float32. Lengths are in bytes, so that one counter indexes every operand.
 
 import { choose, firstLanes, multiplyAdd, storeLanes, sumLanes } from "../simd/lanes";
-import { expOfNonPositive } from "../simd/math";
+import { exp2OfNonPositive } from "../simd/math";
 
 /** Rows of `size` elements, one after another. A tile is `rowsPerTile` of them. */
 @unmanaged
@@ -54,19 +54,30 @@ export function rowMaximum(row: usize, bytes: usize): f32 {
   return max(f32x4.extract_lane(a, 0), f32x4.extract_lane(a, 1));
 }
 
-/** Writes `exp(input - maximum)` to `output`, which may be `input`, and returns the sum. */
-export function exponentiateRow(input: usize, output: usize, bytes: usize, maximum: f32): f32 {
+/** `exp(scale * (x - maximum))`, where `slope` is `softmaxSlope(scale)`. @inline */
+export function softmaxWeight(x: v128, maximum: v128, slope: v128): v128 {
+  return exp2OfNonPositive(f32x4.mul(f32x4.sub(x, maximum), slope));
+}
+
+/** @inline */
+export function softmaxSlope(scale: f32): v128 {
+  return f32x4.splat(<f32>(scale * Math.LOG2E));
+}
+
+/** Writes `exp(scale * (input - maximum))` to `output`, which may be `input`, and returns the sum. `scale` is positive. */
+export function exponentiateRow(input: usize, output: usize, bytes: usize, maximum: f32, scale: f32): f32 {
   const shift = f32x4.splat(maximum);
+  const slope = softmaxSlope(scale);
   let total: f64 = 0;
   for (let at: usize = 0; at < bytes; ) {
     const end = blockEnd(at, bytes);
     let sum = f32x4.splat(0);
     // With no store between them, the four share one load of each constant.
     for (; at + 64 <= end; at += 64) {
-      const a = expOfNonPositive(f32x4.sub(v128.load(input + at), shift));
-      const b = expOfNonPositive(f32x4.sub(v128.load(input + at, 16), shift));
-      const c = expOfNonPositive(f32x4.sub(v128.load(input + at, 32), shift));
-      const d = expOfNonPositive(f32x4.sub(v128.load(input + at, 48), shift));
+      const a = softmaxWeight(v128.load(input + at), shift, slope);
+      const b = softmaxWeight(v128.load(input + at, 16), shift, slope);
+      const c = softmaxWeight(v128.load(input + at, 32), shift, slope);
+      const d = softmaxWeight(v128.load(input + at, 48), shift, slope);
       v128.store(output + at, a);
       v128.store(output + at, b, 16);
       v128.store(output + at, c, 32);
@@ -74,7 +85,7 @@ export function exponentiateRow(input: usize, output: usize, bytes: usize, maxim
       sum = f32x4.add(sum, f32x4.add(f32x4.add(a, b), f32x4.add(c, d)));
     }
     for (; at < end; at += 16) {
-      const power = expOfNonPositive(f32x4.sub(v128.load(input + at), shift));
+      const power = softmaxWeight(v128.load(input + at), shift, slope);
       storeInRow(output, at, bytes, power);
       sum = f32x4.add(sum, withinRow(power, at, bytes));
     }

@@ -21,7 +21,7 @@ export function softmaxRows(args: SoftmaxArgs, tile: i32, _scratch: usize): void
     const input = args.input + bytes * row;
     const output = args.output + bytes * row;
     const maximum = rowMaximum(input, bytes);
-    const total = exponentiateRow(input, output, bytes, maximum);
+    const total = exponentiateRow(input, output, bytes, maximum, 1);
     if (args.logarithmic) {
       const logTotal = f32x4.extract_lane(logOfTotals(f32x4.splat(total)), 0);
       rescaleRow(input, output, bytes, maximum, 1, -logTotal);

@@ -90,6 +90,24 @@ export function expOfNonPositive(x: v128): v128 {
   return expInDomain(f32x4.pmax(x, entry(EXP_DOMAIN, 0)));
 }
 
+// A power of two needs no product in its range reduction. But a caller's x / ln 2 is rounded, which adds 1e-7 |x| to the
+// relative error of e^x: good enough only where small results are added to large ones, as in a softmax.
+
+const EXP2_DOMAIN = memory.data<f32>([-126, 129]);
+const TWICE_EXP2 = memory.data<f32>([2, 1.3862939, 0.48044482, 0.11101468, 0.019343103, 0.0026529355]);
+
+/** @inline */
+function exp2InDomain(x: v128): v128 {
+  const rounded = f32x4.add(x, splat(EXPONENT_ROUNDER));
+  const fraction = f32x4.sub(x, f32x4.sub(rounded, splat(EXPONENT_ROUNDER)));
+  return f32x4.mul(polynomial(TWICE_EXP2, 5, fraction), i32x4.shl(rounded, 23));
+}
+
+/** 2^x for x <= 0, with the error of `exp`. @inline */
+export function exp2OfNonPositive(x: v128): v128 {
+  return exp2InDomain(f32x4.pmax(x, entry(EXP2_DOMAIN, 0)));
+}
+
 /** Relative error under 2.5e-7. @inline */
 export function expm1(x: v128): v128 {
   const half = halfExpm1InDomain(clamp(x, entry(SATURATION, 0), entry(EXP_DOMAIN, 1)));
@@ -202,9 +220,16 @@ export function cos(x: v128): v128 {
 
 // Activations of the form x g(x). At minus infinity that is a product with zero: NaN, as it is when spelt out in ops.
 
-/** 2 sqrt(2 / pi) (1 + 0.044715 x^2), as a polynomial in x^2. */
-const GELU_TANH_SLOPE = memory.data<f32>([1.5957692, 0.071354814]);
+/** -2 sqrt(2 / pi) (1 + 0.044715 x^2) / ln 2, as a polynomial in x^2. */
+const GELU_TANH_SLOPE = memory.data<f32>([-2.3022082, -0.10294324]);
+const SILU_SLOPE = memory.data<f32>([-1.442695]);
 const SIXTH = memory.data<f32>([0.16666667]);
+
+/** x / (1 + 2^(slope x)). @inline */
+function gatedBySigmoid(x: v128, slope: v128): v128 {
+  const exponent = clamp(f32x4.mul(x, slope), entry(EXP2_DOMAIN, 0), entry(EXP2_DOMAIN, 1));
+  return f32x4.div(x, f32x4.add(exp2InDomain(exponent), splat(ONE)));
+}
 
 /** Error under 3e-7 |x|. @inline */
 export function gelu(x: v128): v128 {
@@ -214,13 +239,12 @@ export function gelu(x: v128): v128 {
 
 /** GELU's tanh approximation, through (1 + tanh u) / 2 = sigmoid 2u. Error under 3e-7 |x|. @inline */
 export function geluTanh(x: v128): v128 {
-  const slope = multiplyAdd(f32x4.mul(x, x), entry(GELU_TANH_SLOPE, 1), entry(GELU_TANH_SLOPE, 0));
-  return f32x4.mul(x, sigmoid(f32x4.mul(x, slope)));
+  return gatedBySigmoid(x, multiplyAdd(f32x4.mul(x, x), entry(GELU_TANH_SLOPE, 1), entry(GELU_TANH_SLOPE, 0)));
 }
 
 /** Error under 3e-7 |x|. @inline */
 export function silu(x: v128): v128 {
-  return f32x4.mul(x, sigmoid(x));
+  return gatedBySigmoid(x, splat(SILU_SLOPE));
 }
 
 /** Error under 3e-7 |x|. @inline */
