@@ -4,16 +4,16 @@ import { isFloat } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { stridesInOrder } from "../core/layout.js";
 import type { Op } from "../core/op.js";
-import { broadcastShapes, formatShape, numel, range, type Shape, sameShape } from "../core/shape.js";
+import { broadcastShapes, formatShape, numel, type Shape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, mul } from "./arithmetic.js";
 import { eq, isnan, le, where } from "./compare.js";
 import { cast } from "./copy.js";
+import { columnsAndDiagonal } from "./create.js";
 import { matmul } from "./matmul.js";
 import { allWidened, needsWidening } from "./precision.js";
 import { amax, checkFloat } from "./reduce.js";
 import { softmax } from "./softmax.js";
-import { constant } from "./transfer.js";
 import { detach, expand, reshape, transpose, unsqueeze } from "./view.js";
 
 export type AttentionInputs = readonly [query: Value, key: Value, value: Value, mask?: Value];
@@ -109,8 +109,7 @@ export function attentionWeights(query: Value, key: Value, mask: Value | undefin
 
 function causalMask({ backend, shape }: Value, offset: number): Value {
   const [queries, keys] = shape.slice(-2);
-  const lastSeen = range(queries).map((query) => Math.min(Math.max(query + offset, -1), keys));
-  return le(constant(backend, "int32", [keys], range(keys)), constant(backend, "int32", [queries, 1], lastSeen));
+  return le(...columnsAndDiagonal(backend, queries, keys, offset));
 }
 
 function repeatHeads(x: Value, heads: number): Value {

@@ -1,6 +1,6 @@
 // Group, instance and batch normalization of [N, C, ...spatial]. They differ only in what shares a mean and a variance.
 
-import { applyAll } from "../core/apply.js";
+import { apply, applyAll } from "../core/apply.js";
 import { checkInteger, checkNumber } from "../core/arguments.js";
 import { fail } from "../core/errors.js";
 import { channelsLastStrides, isContiguous } from "../core/layout.js";
@@ -92,6 +92,21 @@ export const channelNormBackwardOp: Op<
   flops: ([x]) => 8 * x.numel,
 };
 
+/** Batch norm outside training: one scale and one shift for each channel, which a plan folds into a convolution. */
+export const normalizeByOp: Op<
+  readonly [x: Value, mean: Value, variance: Value, weight?: Value, bias?: Value],
+  { readonly eps: number }
+> = {
+  name: "normalizeBy",
+  infer: ([{ dtype, shape }]) => ({ dtype, shape }),
+  expand([x, ...parameters], { eps }) {
+    const [center, variance, weight, bias] = allWidened(parameters);
+    const scale = affine(rsqrt(add(variance, eps)), weight, undefined);
+    const shift = affine(neg(center), scale, bias);
+    return cast(affine(x, byChannel(scale, x), byChannel(shift, x)), x.dtype);
+  },
+};
+
 /** With as many groups as channels, this is instance normalization. */
 export function groupNorm(x: Value, groups: number, weight?: Value, bias?: Value, eps = 1e-5): Value {
   const channels = checkChannels("groupNorm", x, eps, { weight, bias });
@@ -114,7 +129,7 @@ export function batchNorm(
   if (!training) {
     if (!runningMean || !runningVar)
       fail("ARGUMENT", "batchNorm: outside training it needs runningMean and runningVar");
-    return normalizeBy(x, ...allWidened([runningMean, runningVar, weight, bias] as const), eps);
+    return apply(normalizeByOp, [x, runningMean, runningVar, weight, bias], { eps });
   }
   checkNumber("batchNorm", "momentum", momentum);
   if (x.numel === 0) return clone(x);
@@ -133,21 +148,6 @@ export function batchNorm(
     if (runningVar) blend(runningVar, variance, (momentum * count) / (count - 1));
   });
   return y;
-}
-
-/** One scale and one shift for each channel, which a plan folds into the convolution that made `x`. */
-function normalizeBy(
-  x: Value,
-  center: Value,
-  variance: Value,
-  weight: Value | undefined,
-  bias: Value | undefined,
-  eps: number,
-): Value {
-  const scale = affine(rsqrt(add(variance, eps)), weight, undefined);
-  const shift = affine(neg(center), scale, bias);
-  const y = affine(x, byChannel(scale, x), byChannel(shift, x));
-  return y.dtype === x.dtype ? y : cast(y, x.dtype);
 }
 
 /** Returns the number of channels. */

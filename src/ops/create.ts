@@ -5,7 +5,7 @@ import type { Backend } from "../core/backend.js";
 import { type DType, isBigInteger } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { hostArrayType } from "../core/host-array.js";
-import { checkLimits } from "../core/shape.js";
+import { checkLimits, MAX_ELEMENTS } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { eq } from "./compare.js";
 import { cast } from "./copy.js";
@@ -42,8 +42,8 @@ export function positions(backend: Backend, count: number, rank = 1): Value {
 /** For each element of a matrix, its column and the column where diagonal `offset` crosses its row. They broadcast. */
 export function columnsAndDiagonal(backend: Backend, rows: number, columns: number, offset: number): [Value, Value] {
   // Float32 compares fastest, and counts exactly up to 2^24.
-  const dtype = rows + columns <= 2 ** 24 ? "float32" : "float64";
-  const first = Math.min(Math.max(offset, -rows), columns);
+  const first = Math.min(Math.max(offset, -MAX_ELEMENTS), MAX_ELEMENTS);
+  const dtype = rows + columns + Math.abs(first) <= 2 ** 24 ? "float32" : "float64";
   return [arange(backend, dtype, 0, columns), reshape(arange(backend, dtype, first, first + rows), [rows, 1])];
 }
 

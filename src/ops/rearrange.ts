@@ -31,7 +31,7 @@ function modulo(i: number, size: number): number {
 
 export function flip(x: Value, dims: Dims): Value {
   const flipped = normalizeDims("flip", dims, checkValue("flip", x).rank)
-    .filter((dim) => x.shape[dim] > 1)
+    .filter((dim) => dim < x.rank)
     .reduce((y, dim) => reindexed("flip", y, dim, x.shape[dim], (i) => x.shape[dim] - 1 - i), x);
   return apartFrom(x, flipped);
 }

@@ -121,7 +121,8 @@ export function sliceLayout({ shape, strides, offset }: Layout, { dim, start, le
   };
 }
 
-export const sliceOp: Op<[Value], SliceAttrs> = {
+/** `bounds` are Python's start and end as they were asked for, which an export needs to be right at other sizes too. */
+export const sliceOp: Op<[Value], SliceAttrs & { readonly bounds: readonly [number, number] }> = {
   name: "slice",
   infer: ([x], { dim, length }) => ({ dtype: x.dtype, shape: replaceAt(x.shape, dim, length) }),
   view: sliceLayout,
@@ -147,7 +148,7 @@ export function slice(x: Value, dim: number, start?: number | null, end?: number
   };
   const first = place("start", start ?? 0);
   const length = Math.max(0, Math.ceil((place("end", end ?? size) - first) / checkInteger("slice", "step", step, 1)));
-  return apply(sliceOp, [x], { dim: along, start: first, length, step });
+  return apply(sliceOp, [x], { dim: along, start: first, length, step, bounds: [start ?? 0, end ?? Infinity] });
 }
 
 export function narrow(x: Value, dim: number, start: number, length: number): Value {
@@ -157,7 +158,8 @@ export function narrow(x: Value, dim: number, start: number, length: number): Va
   if (first < 0 || first + checkInteger("narrow", "length", length, 0) > size) {
     fail("INDEX", `narrow: ${length} elements from ${start} are out of range for size ${size}`);
   }
-  return apply(sliceOp, [x], { dim: along, start: first, length, step: 1 });
+  const end = start < 0 && start + length === 0 ? Infinity : start + length;
+  return apply(sliceOp, [x], { dim: along, start: first, length, step: 1, bounds: [start, end] });
 }
 
 export function select(x: Value, dim: number, index: number): Value {
