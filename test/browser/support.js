@@ -40,5 +40,6 @@ function findOnPath(program) {
 }
 
 export function launchChromium() {
-  return chromium.launch({ executablePath: process.env.CHROMIUM ?? findOnPath("chromium"), args: ["--disable-quic"] });
+  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+  return chromium.launch({ executablePath: process.env.CHROMIUM ?? findOnPath("chromium"), args });
 }
