@@ -44,6 +44,10 @@ export class Attributes {
     return this.#read(name, "FLOAT", ({ f }) => f ?? 0, fallback);
   }
 
+  optionalFloat(name: string): number | undefined {
+    return this.has(name) ? this.float(name) : undefined;
+  }
+
   string(name: string, fallback?: string): string {
     return this.#read(name, "STRING", ({ s }) => new TextDecoder().decode(s), fallback);
   }

@@ -101,7 +101,12 @@ export function attentionWeights(query: Value, key: Value, mask: Value | undefin
     return where(isnan(weights), 0, weights);
   }
   const mayHideRow = mask !== undefined || (attrs.causal && causalOffset < 0);
-  if (!attrs.zeroMaskedRows || !mayHideRow || scores.numel === 0) return softmax(scores, -1);
+  return attrs.zeroMaskedRows && mayHideRow ? softmaxOfVisible(scores) : softmax(scores, -1);
+}
+
+/** Softmax along the last dimension, but zeros for a row that is all −∞. */
+export function softmaxOfVisible(scores: Value): Value {
+  if (scores.numel === 0) return softmax(scores, -1);
   // The scores are replaced too, since a NaN that is merely not selected would still reach the gradients.
   const isHidden = eq(amax(detach(scores), -1, true), -Infinity);
   return where(isHidden, 0, softmax(where(isHidden, 0, scores), -1));
@@ -112,7 +117,7 @@ function causalMask({ backend, shape }: Value, offset: number): Value {
   return le(...columnsAndDiagonal(backend, queries, keys, offset));
 }
 
-function repeatHeads(x: Value, heads: number): Value {
+export function repeatHeads(x: Value, heads: number): Value {
   const [batch, groups, length, width] = x.shape;
   if (groups === heads || groups === 1) return x;
   const repeated = expand(unsqueeze(x, 2), [batch, groups, heads / groups, length, width]);

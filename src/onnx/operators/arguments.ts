@@ -2,9 +2,10 @@
 
 import { isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
-import { formatShape } from "../../core/shape.js";
+import { formatShape, type Shape, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { toNumbers } from "../../ops/transfer.js";
+import { reshape } from "../../ops/view.js";
 import type { OnnxNode } from "../operator.js";
 
 export function integersOf(who: string, name: string, value: Value): number[] {
@@ -41,12 +42,27 @@ export function required<Argument>(who: string, name: string, argument: Argument
   return argument ?? fail("FORMAT", `${who}: ${name} is missing`);
 }
 
-export function checkRank(who: string, name: string, value: Value, least: number, most = least): void {
-  if (value.rank >= least && value.rank <= most) return;
+export function checkRank(who: string, name: string, value: Pick<Value, "shape">, least: number, most = least): void {
+  if (value.shape.length >= least && value.shape.length <= most) return;
   const expected = least === most ? least : most === Infinity ? `at least ${least}` : `${least} to ${most}`;
   fail("SHAPE", `${who}: ${name} must have ${expected} dimensions, not ${formatShape(value.shape)}`);
 }
 
 export function checkLength(who: string, name: string, list: readonly number[], length: number): void {
   if (list.length !== length) fail("SHAPE", `${who}: ${name} must have ${length} entries, not ${list.length}`);
+}
+
+export function checkShapeOf(who: string, name: string, value: Value, shape: Shape): void {
+  if (!sameShape(value.shape, shape)) fail("SHAPE", `${who}: ${name} must be ${formatShape(shape)}, not ${value}`);
+}
+
+/** For an operator whose inputs from `first` on ask for what is not supported. */
+export function refuseInputs({ opType, inputCount, hasInput }: OnnxNode, first: number): void {
+  for (let i = first; i < inputCount; i++)
+    if (hasInput(i)) fail("UNSUPPORTED", `${opType}: input ${i} is not supported`);
+}
+
+/** A vector that lies along `dim` of a tensor of `shape`, to broadcast against it. */
+export function along(vector: Value, dim: number, shape: Shape): Value {
+  return reshape(vector, [vector.numel, ...shape.slice(dim + 1).map(() => 1)]);
 }

@@ -40,9 +40,20 @@ export function hardSigmoid(x: Value, alpha: number, beta: number): Value {
   return clamp(add(mul(x, alpha), beta), 0, 1);
 }
 
+export function softsign(x: Value): Value {
+  return div(x, add(unary.abs(x), 1));
+}
+
+export function thresholdedRelu(x: Value, alpha: number): Value {
+  return where(gt(x, alpha), x, 0);
+}
+
+export function swish(x: Value, alpha: number): Value {
+  return alpha === 1 ? activation.silu(x) : mul(x, activation.sigmoid(mul(x, alpha)));
+}
+
 const clip = operator([1, 3], ({ opset, attributes }) => {
-  const limit = (name: string): number | undefined => (attributes.has(name) ? attributes.float(name) : undefined);
-  const [low, high] = opset < 11 ? [limit("min"), limit("max")] : [];
+  const [low, high] = opset < 11 ? [attributes.optionalFloat("min"), attributes.optionalFloat("max")] : [];
   const asScalar = (bound: Value | undefined): Value | undefined => (bound?.rank ? reshape(bound, []) : bound);
   return ([x, min, max]) => {
     const bounds = [low ?? asScalar(min), high ?? asScalar(max)] as const;
@@ -134,7 +145,7 @@ export const ELEMENTWISE: OperatorTable = {
   HardSwish: direct(1, activation.hardswish),
   Mish: direct(1, activation.mish),
   Softplus: direct(1, (x) => activation.softplus(x)),
-  Softsign: direct(1, (x) => div(x, add(unary.abs(x), 1))),
+  Softsign: direct(1, softsign),
   PRelu: direct(2, (x, slope) => where(lt(x, 0), mul(x, slope), x)),
   LeakyRelu: parametric({ alpha: 0.01 }, activation.leakyRelu),
   Elu: parametric({ alpha: 1 }, activation.elu),
@@ -143,10 +154,8 @@ export const ELEMENTWISE: OperatorTable = {
     mul(activation.elu(x, alpha), gamma),
   ),
   HardSigmoid: parametric({ alpha: 0.2, beta: 0.5 }, hardSigmoid),
-  ThresholdedRelu: parametric({ alpha: 1 }, (x, alpha) => where(gt(x, alpha), x, 0)),
-  Swish: parametric({ alpha: 1 }, (x, alpha) =>
-    alpha === 1 ? activation.silu(x) : mul(x, activation.sigmoid(mul(x, alpha))),
-  ),
+  ThresholdedRelu: parametric({ alpha: 1 }, thresholdedRelu),
+  Swish: parametric({ alpha: 1 }, swish),
   Shrink: parametric({ lambd: 0.5, bias: 0 }, (x, lambd, bias) =>
     cast(where(lt(x, -lambd), add(x, bias), where(gt(x, lambd), sub(x, bias), 0)), x.dtype),
   ),

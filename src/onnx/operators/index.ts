@@ -1,17 +1,26 @@
 import type { GraphProto, NodeProto } from "../format/proto.js";
 import { allNodes } from "../format/walk.js";
 import type { Operator, OperatorTable } from "../operator.js";
+import { ATTENTION } from "./attention.js";
+import { ATTENTION_MICROSOFT } from "./attention-microsoft.js";
 import { CONTROL } from "./control.js";
 import { CREATION } from "./creation.js";
+import { DETECTION } from "./detection.js";
 import { ELEMENTWISE } from "./elementwise.js";
+import { FUSED_MICROSOFT } from "./fused-microsoft.js";
 import { INDEXING } from "./indexing.js";
 import { LINEAR } from "./linear.js";
+import { LOSSES } from "./losses.js";
 import { NORMALIZATION } from "./normalization.js";
 import { QUANTIZED } from "./quantized.js";
 import { QUANTIZED_MICROSOFT } from "./quantized-microsoft.js";
+import { RECURRENT } from "./recurrent.js";
 import { REDUCTION } from "./reduction.js";
+import { RESIZE } from "./resize.js";
+import { SAMPLING } from "./sampling.js";
 import { SEQUENCE } from "./sequence.js";
 import { SHAPE } from "./shape.js";
+import { SIGNAL } from "./signal.js";
 import { WINDOWS } from "./windows.js";
 
 /** The newest version of the standard operator set. */
@@ -30,6 +39,13 @@ export const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   "Linear algebra": LINEAR,
   "Convolution and pooling": WINDOWS,
   Normalization: NORMALIZATION,
+  "Resizing and sampling": { ...RESIZE, ...SAMPLING },
+  Detection: DETECTION,
+  Recurrent: RECURRENT,
+  Attention: { ...ATTENTION, ...ATTENTION_MICROSOFT },
+  Signal: SIGNAL,
+  Losses: LOSSES,
+  "Fused by onnxruntime": FUSED_MICROSOFT,
   Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,

@@ -1,7 +1,7 @@
 // Operators that pick or place elements by index or by mask.
 
 import { fail } from "../../core/errors.js";
-import { formatShape, normalizeDim, numel, range, type Shape, sameShape } from "../../core/shape.js";
+import { formatShape, normalizeDim, numel, range, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { add, mul, sub } from "../../ops/arithmetic.js";
 import { eq, lt, where } from "../../ops/compare.js";
@@ -14,7 +14,7 @@ import { constant, toHost } from "../../ops/transfer.js";
 import { expand, reshape, select, transpose, unsqueeze } from "../../ops/view.js";
 import type { Attributes } from "../attributes.js";
 import { type OperatorTable, operator } from "../operator.js";
-import { checkRank, numberOf } from "./arguments.js";
+import { along, checkRank, numberOf } from "./arguments.js";
 
 const WRAPS = { wraps: true };
 
@@ -83,11 +83,6 @@ function equalSlices(x: Value): number[][] {
 
 function flattened(x: Value): Value {
   return reshape(x, [x.numel]);
-}
-
-/** A vector that lies along `dim` of a tensor of `shape`, to broadcast against it. */
-function along(vector: Value, dim: number, shape: Shape): Value {
-  return reshape(vector, [vector.numel, ...shape.slice(dim + 1).map(() => 1)]);
 }
 
 export const INDEXING: OperatorTable = {

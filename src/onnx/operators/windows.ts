@@ -41,7 +41,7 @@ export function slidingOf(
   { attributes, opType }: OnnxNode,
   automatic = samePadding,
   always = false,
-): (x: Value, kernel: Shape) => Sliding {
+): (x: Pick<Value, "shape">, kernel: Shape) => Sliding {
   const [strides, dilations, pads] = ["strides", "dilations", "pads"].map((name) => attributes.optionalInts(name));
   const autoPad = attributes.choice("auto_pad", ["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]);
   return (x, kernel) => {
