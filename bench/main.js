@@ -8,6 +8,7 @@ import { WORKLOADS } from "./workloads.js";
 const USUAL_ENGINES = ["lanewise", "lanewise-eager", "onnxruntime-web", "tfjs-wasm", "fma-limit"];
 const ALL_ENGINES = [...new Set(WORKLOADS.flatMap((workload) => workload.engines))];
 const SECONDS_PER_ROW = 2;
+const SECONDS_TO_PUBLISH = 540;
 
 const HELP = `Usage: npm run bench -- [ROW or GROUP]... [options]
 
@@ -18,7 +19,8 @@ Beside each peer stands its figure divided by ours.
   --runtime NAME      "chromium", or a Node executable (default: this one)
   --engines A,B       or "all" (default: ${USUAL_ENGINES.join(",")})
   --seconds N         about how long to spend timing, in all (default: ${SECONDS_PER_ROW} for each row)
-  --publish           run all that docs/performance.md shows, and write its tables and chart
+  --publish           run all that docs/performance.md shows, in ${SECONDS_TO_PUBLISH} seconds, and write its tables and chart;
+                      with rows named, measure those again and keep the rest from the last such run
   --plain-node PATH   with --publish: a Node 20, which has no relaxed SIMD
 
 Engines: ${ALL_ENGINES.join(", ")}
@@ -53,16 +55,18 @@ function requestedPasses(names, options) {
     .map((count) => ({ runtime: options.runtime, threads: Number(count), workloads, engines }));
 }
 
-function publishedPasses({ runtime, "plain-node": plainNode }) {
+function publishedPasses(names, { runtime, "plain-node": plainNode }) {
+  const wanted = names.length > 0 ? select(names) : WORKLOADS;
   const models = select(["float", "int8"]);
   const inWasm = ALL_ENGINES.filter((engine) => engine !== "onnxruntime-native");
-  return [
+  const passes = [
     { runtime, threads: 1, workloads: WORKLOADS, engines: ALL_ENGINES },
     { runtime, threads: 2, workloads: models, engines: inWasm },
     { runtime: "chromium", threads: 1, workloads: [...models, ...select(["cold-start"])], engines: inWasm },
     { runtime: "chromium", threads: 2, workloads: models, engines: inWasm },
     ...(plainNode ? [{ runtime: plainNode, threads: 1, workloads: models, engines: inWasm }] : []),
   ];
+  return passes.map((pass) => ({ ...pass, workloads: pass.workloads.filter((each) => wanted.includes(each)) }));
 }
 
 const weightOf = (workloads) => workloads.reduce((total, { weight = 1 }) => total + weight, 0);
@@ -118,11 +122,12 @@ const { values: options, positionals } = parseArgs({
 if (options.help) {
   console.log(HELP);
 } else {
-  const passes = options.publish ? publishedPasses(options) : requestedPasses(positionals, options);
-  const spend = createBudget(passes, Number(options.seconds ?? 0));
+  const passes = (options.publish ? publishedPasses : requestedPasses)(positionals, options);
+  const isWhole = options.publish && positionals.length === 0;
+  const spend = createBudget(passes, Number(options.seconds ?? (isWhole ? SECONDS_TO_PUBLISH : 0)));
   const results = [];
   for (const pass of passes) results.push(await runPass(pass, spend));
-  if (options.publish) (await import("./report/publish.js")).publish(results);
+  if (options.publish) (await import("./report/publish.js")).publish(results, isWhole);
   const rows = results.flatMap((pass) => Object.values(pass.rows));
   if (rows.some((row) => Object.keys(row.errors).length > 0)) process.exitCode = 1;
 }

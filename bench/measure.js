@@ -1,10 +1,13 @@
-// The method: each engine in its own process, its answer checked, warmed up, then timed in turn for several rounds.
+// The method: each engine in its own process, its answer checked, warmed up, then timed in turn round after round.
 import { setTimeout as sleep } from "node:timers/promises";
 import { workloadFor } from "./prepare.js";
 import { median } from "./runner/statistics.js";
 
-const ROUNDS = 5;
-const FRESH_PROCESSES = 3;
+const LEAST_ROUNDS = 5;
+const WARM_UP_SHARE = 0.2;
+/** Turns are short, so that a slow spell of the machine falls on every engine alike. */
+const LONGEST_TURN = 100;
+const FRESH_PROCESSES = 5;
 /** Long enough for the last engine's threads to stop spinning. */
 const PAUSE_BETWEEN_TURNS = 25;
 
@@ -31,6 +34,7 @@ export class Session {
           await this.#discard(engine);
         }
       }
+      return samples.size > 0;
     };
     await (workload.method ? this.#firstTimes(workload, inTurn) : this.#steadyTimes(workload, inTurn, milliseconds));
     return { values: Object.fromEntries([...samples].map(([engine, taken]) => [engine, median(taken)])), errors };
@@ -41,15 +45,17 @@ export class Session {
   }
 
   async #steadyTimes(workload, inTurn, milliseconds) {
-    const warmUpRounds = 2;
-    const time = milliseconds / (workload.engines.length * (ROUNDS + warmUpRounds));
+    const each = milliseconds / workload.engines.length;
+    const time = Math.min(LONGEST_TURN, ((1 - WARM_UP_SHARE) * each) / LEAST_ROUNDS);
     await inTurn((engine) => this.#call(engine, "prepare", workloadFor(engine, workload)));
-    await inTurn((engine) => this.#call(engine, "sample", { time: warmUpRounds * time, iterations: warmUpRounds }));
-    for (let round = 0; round < ROUNDS; round++) {
-      await inTurn(async (engine, taken) => {
+    const end = performance.now() + milliseconds;
+    await inTurn((engine) => this.#call(engine, "sample", { time: WARM_UP_SHARE * each, iterations: 2 }));
+    for (let round = 0; round < LEAST_ROUNDS || performance.now() < end; round++) {
+      const anyWorks = await inTurn(async (engine, taken) => {
         if (this.threads > 1) await sleep(PAUSE_BETWEEN_TURNS);
         taken.push(median(await this.#call(engine, "sample", { time, iterations: 1 })));
       });
+      if (!anyWorks) break;
     }
     await inTurn((engine) => this.#call(engine, "release"));
   }

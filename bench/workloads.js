@@ -7,7 +7,7 @@ const SWEEP_SIZES = [64, 67, 97, 128, 211, 256, 509, 512, 1021, 1024, 1531, 2048
 /** A model from test/reference/SCRIPT.py, timed from host arrays to host arrays. */
 function model(group, title, script, name, caseName, ...moreEngines) {
   const engines = [...ONNX_ENGINES, ...moreEngines];
-  return { id: name, group, title, kind: "model", engines, script, name, caseName, quantized: name.endsWith("-int8") };
+  return { id: name, group, title, kind: "model", engines, script, name, caseName, quantized: /-int\d$/.test(name) };
 }
 
 /** One operation of runner/operations.js, on tensors that are already on the device. */
@@ -45,6 +45,11 @@ function firstTime(id, title, method, base, options) {
   return { ...base, id, group: "startup", title, method, engines: ["lanewise", "onnxruntime-web"], ...options };
 }
 
+function decoding(title, script, name) {
+  const base = model("decoding", title, script, name, "next");
+  return firstTime(`decode-${name}`, title, "decode", base, { group: "decoding" });
+}
+
 const SQUARE = [1024, 1024];
 const resnet50 = model("float", "ResNet-50", "vision_models", "resnet50", "photo", "litert");
 const mobilenet = model("float", "MobileNetV2", "vision_models", "mobilenetv2", "photo", "litert");
@@ -66,6 +71,9 @@ export const WORKLOADS = [
   model("untuned", "ViT-S/16", "untuned_models", "untuned-vit", "photo"),
   model("untuned", "whisper-tiny encoder", "untuned_models", "untuned-whisper", "noise"),
   model("untuned", "LSTM, 2 × 256, both ways, 100 steps", "untuned_models", "untuned-lstm", "noise"),
+
+  decoding("distilgpt2", "task_models", "distilgpt2"),
+  decoding("distilgpt2, int4", "int4_model", "distilgpt2-int4"),
 
   operation("matmul", "matmul", "matmul", [SQUARE, SQUARE], { layout: "NN" }),
   operation("sum", "sum", "sum", [SQUARE]),

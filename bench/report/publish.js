@@ -1,5 +1,5 @@
 // Writes one run's results into docs/performance.md, between its `<!-- NAME -->` and `<!-- end -->` marks.
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
 import { ROOT } from "../../test/models/reference.js";
@@ -8,6 +8,7 @@ import { ratioChart } from "./chart.js";
 import { inGroups, ratioOver, SECTIONS } from "./sections.js";
 
 const PAGE = join(ROOT, "docs/performance.md");
+const LAST_RUN = join(ROOT, ".cache/bench/published.json");
 const PEER_PACKAGES = ["onnxruntime-web", "@litertjs/core", "@tensorflow/tfjs-backend-wasm", "@jax-js/jax"];
 
 function machine() {
@@ -33,8 +34,18 @@ function chart(passes) {
   );
 }
 
-export function publish(passes) {
-  writeFileSync(join(ROOT, ".cache/bench/published.json"), JSON.stringify(passes));
+function withEarlierRows(passes) {
+  const earlier = existsSync(LAST_RUN) ? JSON.parse(readFileSync(LAST_RUN, "utf8")) : [];
+  return passes.map((pass) => {
+    const same = earlier.find(({ runtime, threads }) => runtime === pass.runtime && threads === pass.threads);
+    return { ...pass, rows: { ...same?.rows, ...pass.rows } };
+  });
+}
+
+/** Unless the run `isWhole`, the rows that it lacks come from the last one. */
+export function publish(measured, isWhole) {
+  const passes = isWhole ? measured : withEarlierRows(measured);
+  writeFileSync(LAST_RUN, JSON.stringify(passes));
   const sections = { ...SECTIONS, machine, download };
   const fill = (_, name) => `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
   writeFileSync(PAGE, readFileSync(PAGE, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));

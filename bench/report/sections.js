@@ -55,7 +55,7 @@ function sweep([pass]) {
     const ratio = ratioOver("fma-limit", pass, workload);
     return ratio ? percent(ratio) : "failed";
   };
-  const workloads = inGroups("sweep");
+  const workloads = inGroups("sweep").filter(({ id }) => id in pass.rows);
   const distinct = (key) => [...new Set(workloads.map((workload) => workload[key]))];
   const rows = distinct("layout").map((layout) => [
     layout,
@@ -81,6 +81,7 @@ function losses(passes) {
 export const SECTIONS = {
   models: compare("float", "int8"),
   untuned: compare("untuned"),
+  decoding: compare("decoding"),
   ops: compare("ops"),
   sweep,
   training: compare("training"),

@@ -1,6 +1,7 @@
 // What runs inside an engine's own process or page. A host (see ../hosts) calls these functions by name.
 import { Bench } from "tinybench";
 import { mapValues } from "../../test/models/arrays.js";
+import { nextFeeds } from "./decoding.js";
 import { median } from "./statistics.js";
 import { checkOutputs, createTask, readModelCase } from "./tasks.js";
 
@@ -13,6 +14,8 @@ const ENGINES = {
   "jax-js": () => import("../engines/jax-js.js"),
   "fma-limit": () => import("../engines/fma-limit.js"),
 };
+
+const DECODED_TOKENS = 50;
 
 let settings;
 let engine;
@@ -50,28 +53,30 @@ export async function release() {
   await task.dispose();
 }
 
-/** Milliseconds from importing the engine to its first result. */
+/** Loads a model, runs its case once and checks the outputs. `time` runs from importing the engine to that result. */
+async function firstRun(workload) {
+  const { inputs, outputs: expected, ...files } = await readModelCase(workload);
+  const start = performance.now();
+  const model = await (await startedEngine()).loadModel(files);
+  const outputs = await model.run(inputs);
+  const time = performance.now() - start;
+  checkOutputs(workload, outputs, expected);
+  return { model, inputs, outputs, time };
+}
+
 export async function coldStart(workload) {
-  const { inputs, outputs, ...files } = await readModelCase(workload);
-  let actual;
-  const time = await elapsed(async () => {
-    actual = await (await (await startedEngine()).loadModel(files)).run(inputs);
-  });
-  checkOutputs(workload, actual, outputs);
-  return time;
+  return (await firstRun(workload)).time;
 }
 
 /** The most megabytes that this process has held, once it has loaded and run a model. */
 export async function peakMemory(workload) {
-  await coldStart(workload);
+  await firstRun(workload);
   return (process.resourceUsage().maxRSS * 1024) / 1e6;
 }
 
 /** How many milliseconds longer the first run at a sequence length takes than the second. */
 export async function newLengthCost(workload) {
-  const { inputs, outputs, ...files } = await readModelCase(workload);
-  const model = await (await startedEngine()).loadModel(files);
-  checkOutputs(workload, await model.run(inputs), outputs);
+  const { model, inputs } = await firstRun(workload);
   const costs = [];
   for (let length = 8; length < 40; length++) {
     const feeds = mapValues(inputs, ({ dtype, data }) => ({ dtype, shape: [1, length], data: data.slice(0, length) }));
@@ -80,4 +85,18 @@ export async function newLengthCost(workload) {
   }
   await model.dispose();
   return median(costs);
+}
+
+/** Milliseconds for each token. The cache grows at every step, so the model has met none of the shapes before. */
+export async function decode(workload) {
+  let { model, inputs, outputs } = await firstRun(workload);
+  const times = [];
+  while (times.length < DECODED_TOKENS) {
+    inputs = nextFeeds(inputs, outputs);
+    const start = performance.now();
+    outputs = await model.run(inputs);
+    times.push(performance.now() - start);
+  }
+  await model.dispose();
+  return median(times);
 }

@@ -86,3 +86,7 @@ def save_arrays(folder: Path, prefix: str, arrays: Arrays) -> dict[str, dict]:
         array.tofile(folder / file)
         entries[name] = {"dtype": array.dtype.name, "shape": array.shape, "file": file}
     return entries
+
+
+def load_arrays(folder: Path, entries: dict[str, dict]) -> Arrays:
+    return {name: np.fromfile(folder / x["file"], x["dtype"]).reshape(x["shape"]) for name, x in entries.items()}

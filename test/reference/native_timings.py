@@ -7,10 +7,9 @@ import sys
 import time
 from collections.abc import Callable
 
-import numpy as np
 import onnxruntime
 
-from model_cache import MODELS
+from model_cache import MODELS, load_arrays
 
 BATCH_SIZE = 64
 
@@ -22,7 +21,7 @@ def model_task(workload: dict, threads: int) -> Callable:
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     inputs = json.loads((folder / "manifest.json").read_text())["cases"][workload["caseName"]]["inputs"]
-    feeds = {name: np.fromfile(folder / x["file"], x["dtype"]).reshape(x["shape"]) for name, x in inputs.items()}
+    feeds = load_arrays(folder, inputs)
     return lambda: session.run(None, feeds)
 
 
