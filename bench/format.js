@@ -24,5 +24,5 @@ export function describeRow({ id, unit, flops, isDifference }, { values, errors 
     return `${engine} ${quantity(value, unit)}${hasRatio ? ` (${times(value / ours)})` : ""}`;
   });
   const failures = Object.entries(errors).map(([engine, message]) => `${engine} FAILED: ${message}`);
-  return `  ${id.padEnd(21)}${[...figures, ...failures].join(" | ")}`;
+  return `  ${id.padEnd(22)} ${[...figures, ...failures].join(" | ")}`;
 }

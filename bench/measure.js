@@ -7,7 +7,6 @@ const LEAST_ROUNDS = 5;
 const WARM_UP_SHARE = 0.2;
 /** Turns are short, so that a slow spell of the machine falls on every engine alike. */
 const LONGEST_TURN = 100;
-const FRESH_PROCESSES = 5;
 /** Long enough for the last engine's threads to stop spinning. */
 const PAUSE_BETWEEN_TURNS = 25;
 
@@ -61,9 +60,9 @@ export class Session {
   }
 
   async #firstTimes(workload, inTurn) {
-    for (let round = 0; round < (workload.ownProcess ? FRESH_PROCESSES : 1); round++) {
+    for (let round = 0; round < (workload.freshProcesses ?? 1); round++) {
       await inTurn(async (engine, taken) => {
-        if (workload.ownProcess) await this.close();
+        if (workload.freshProcesses) await this.close();
         taken.push(await this.#call(engine, workload.method, workload));
       });
     }

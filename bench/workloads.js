@@ -91,6 +91,11 @@ export const WORKLOADS = [
   firstTime("new-length", "Extra time for a new sequence length, MiniLM-L6", "newLengthCost", minilm, {
     isDifference: true,
   }),
-  firstTime("cold-start", "From import to the first result, MobileNetV2", "coldStart", mobilenet, { ownProcess: true }),
-  firstTime("peak-memory", "Peak resident memory, ResNet-50", "peakMemory", resnet50, { ownProcess: true, unit: "MB" }),
+  firstTime("cold-start", "From import to the first result, MobileNetV2", "coldStart", mobilenet, {
+    freshProcesses: 5,
+  }),
+  firstTime("peak-memory", "Peak resident memory, ResNet-50", "peakMemory", resnet50, {
+    freshProcesses: 1,
+    unit: "MB",
+  }),
 ];

@@ -16,6 +16,8 @@ const ENGINES = {
 };
 
 const DECODED_TOKENS = 50;
+/** An engine that takes longer than this decodes fewer. */
+const DECODING_MILLISECONDS = 3000;
 
 let settings;
 let engine;
@@ -91,7 +93,8 @@ export async function newLengthCost(workload) {
 export async function decode(workload) {
   let { model, inputs, outputs } = await firstRun(workload);
   const times = [];
-  while (times.length < DECODED_TOKENS) {
+  const end = performance.now() + DECODING_MILLISECONDS;
+  while (times.length < DECODED_TOKENS && performance.now() < end) {
     inputs = nextFeeds(inputs, outputs);
     const start = performance.now();
     outputs = await model.run(inputs);

@@ -1,4 +1,4 @@
-"""distilgpt2 as `lanewise quantize` writes it in int4, with onnxruntime's outputs on that file. Build the package first."""
+"""distilgpt2 as `lanewise quantize` writes it in int4, with onnxruntime's outputs on that file. Needs dist/."""
 
 import json
 import subprocess
