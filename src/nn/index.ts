@@ -1,12 +1,17 @@
 export { logSoftmax, relu, sigmoid, softmax, tanh } from "../tensor/function-forms.js";
 export * from "./activation.js";
+export * from "./attention.js";
 export * from "./batch-norm.js";
 export { type Layer, ModuleDict, ModuleList, Sequential } from "./containers.js";
 export * from "./conv.js";
 export * from "./dropout.js";
+export * as init from "./init.js";
 export * from "./linear.js";
 export * from "./loss.js";
 export { type LoadReport, Module } from "./module.js";
+export * from "./norm.js";
 export { buffer, type Placement, parameter } from "./parameter.js";
 export * from "./pool.js";
+export * from "./recurrent.js";
 export * from "./shape.js";
+export * from "./transformer.js";

@@ -2,11 +2,13 @@
 // matrix product serves every step. Gates lie in PyTorch's order: [reset, update, new] and [input, forget, cell, output].
 
 import { framed } from "../core/frame.js";
+import type { Op } from "../core/op.js";
 import { range } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { sigmoid } from "./activation.js";
+import { relu, sigmoid } from "./activation.js";
 import { add, mul, sub } from "./arithmetic.js";
 import { gt, where } from "./compare.js";
+import { full } from "./copy.js";
 import { chunk, split, stack, unbind } from "./join.js";
 import { linear } from "./matmul.js";
 import { tanh } from "./unary.js";
@@ -97,3 +99,42 @@ export function unroll(
   }
   return [stack(outputs), ...state];
 }
+
+/** "tanh" and "relu" are the plain cell with that activation. */
+export type RecurrentKind = "lstm" | "gru" | "tanh" | "relu";
+
+export const GATE_COUNT: Readonly<Record<RecurrentKind, number>> = { lstm: 4, gru: 3, tanh: 1, relu: 1 };
+
+export function cellOf(kind: RecurrentKind, weight: Value, bias?: Value): Cell {
+  if (kind === "lstm") return lstmCell(weight, bias);
+  return kind === "gru" ? gruCell(weight, bias) : rnnCell(weight, bias, kind === "relu" ? relu : tanh);
+}
+
+export type RecurrentInputs = readonly [
+  x: Value,
+  inputWeight: Value,
+  hiddenWeight: Value,
+  inputBias: Value | undefined,
+  hiddenBias: Value | undefined,
+  lengths: Value | undefined,
+  hidden?: Value,
+  memory?: Value,
+];
+
+/**
+ * One direction of one of PyTorch's layers, along [T, N, I]. The state is [N, H], and zeros if it is absent. The
+ * results are the outputs [T, N, H], then the last state.
+ */
+export const recurrentOp: Op<RecurrentInputs, { readonly kind: RecurrentKind; readonly reverse: boolean }> = {
+  name: "recurrent",
+  infer([{ dtype, shape }, , hiddenWeight], { kind }) {
+    const state = { dtype, shape: [shape[1], hiddenWeight.shape[1]] };
+    return [{ dtype, shape: [shape[0], ...state.shape] }, state, ...(kind === "lstm" ? [state] : [])];
+  },
+  expand([x, inputWeight, hiddenWeight, inputBias, hiddenBias, lengths, hidden, memory], { kind, reverse }) {
+    const zeros = (): Value => full(x.backend, { dtype: x.dtype, shape: [x.shape[1], hiddenWeight.shape[1]] }, 0);
+    const initial = (kind === "lstm" ? [hidden, memory] : [hidden]).map((part) => part ?? zeros());
+    const projected = linear(x, inputWeight, inputBias);
+    return unroll(cellOf(kind, hiddenWeight, hiddenBias), projected, initial, { reverse, lengths });
+  },
+};

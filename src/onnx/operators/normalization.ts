@@ -1,18 +1,17 @@
 import type { DType } from "../../core/dtype.js";
 import { normalizeDim, numel, range, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { add, div, mul, square, sub } from "../../ops/arithmetic.js";
+import { add, div, mul, sub } from "../../ops/arithmetic.js";
 import { batchNorm, groupNorm } from "../../ops/channel-norm.js";
 import { eq, where } from "../../ops/compare.js";
 import { cast } from "../../ops/copy.js";
 import { positions } from "../../ops/create.js";
+import { localResponseNorm } from "../../ops/local-response.js";
 import { affine, layerNorm, rmsNorm, standardize } from "../../ops/norm.js";
-import { avgPool } from "../../ops/pool.js";
 import { repeatInterleave } from "../../ops/rearrange.js";
 import { argmax, mean, widened } from "../../ops/reduce.js";
 import { logSoftmax, softmax } from "../../ops/softmax.js";
 import { norm, std, variance } from "../../ops/statistics.js";
-import { pow } from "../../ops/unary.js";
 import { reshape } from "../../ops/view.js";
 import { DataType, dtypeOf } from "../format/tensor-data.js";
 import { type OnnxNode, type Operator, type OperatorTable, operator } from "../operator.js";
@@ -127,13 +126,7 @@ export const NORMALIZATION: OperatorTable = {
   }),
   LRN: operator(1, ({ attributes }) => {
     const [size, alpha] = [attributes.int("size"), attributes.float("alpha", 1e-4)];
-    const [beta, bias] = [attributes.float("beta", 0.75), attributes.float("bias", 1)];
-    const settings = { stride: 1, padding: [Math.floor((size - 1) / 2), 0], padAfter: [Math.ceil((size - 1) / 2), 0] };
-    return ([x]) => {
-      checkRank("LRN", "the input", x, 2, Infinity);
-      const planes = reshape(square(x), [x.shape[0], 1, x.shape[1], numel(x.shape.slice(2))]);
-      const means = reshape(avgPool(planes, [size, 1], settings), x.shape);
-      return div(x, pow(add(mul(means, alpha), bias), beta));
-    };
+    const [beta, k] = [attributes.float("beta", 0.75), attributes.float("bias", 1)];
+    return ([x]) => localResponseNorm(x, { size, before: Math.floor((size - 1) / 2), alpha, beta, k });
   }),
 };

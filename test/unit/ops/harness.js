@@ -2,10 +2,14 @@
 
 import assert from "node:assert/strict";
 import * as lanewise from "lanewise";
+import * as nn from "lanewise/nn";
 import { mapInputs, seededRandom } from "./case.js";
 
 /** Every function that the package exports, under the name that a case gives it. */
-export const FUNCTIONS = new Map(Object.entries(lanewise));
+export const FUNCTIONS = new Map([
+  ...Object.entries(lanewise),
+  ...Object.entries(nn).map(([name, exported]) => [`nn.${name}`, exported]),
+]);
 
 const { compile, grad, scope, Tensor, tensor } = lanewise;
 
@@ -84,7 +88,7 @@ function outputsOf(form, args, inputs) {
 }
 
 /** The scalar that is differentiated. test/reference/op_cases.py uses the same weights. */
-function weightedSum(outputs) {
+export function weightedSum(outputs) {
   return outputs
     .flatMap((output, place) => {
       const { dtype, shape, device } = output;

@@ -2,13 +2,15 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { Tensor } from "lanewise";
+import { rand, Tensor } from "lanewise";
 import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
 import { expectedFile, keyOf, loadFamilies } from "./case.js";
 import { checkCase, FUNCTIONS } from "./harness.js";
 
 const families = await loadFamilies();
 const devices = KERNEL_BUILDS.map((kernels) => testBackend({ kernels }).device);
+// A device keeps its generator from the first draw on, which is no leak.
+for (const device of devices) rand([], { device }).dispose();
 
 function summaryOf({ name, args }) {
   const show = (_, item) =>
@@ -42,6 +44,7 @@ const NOT_OPS = [
   "constructor shape dtype device ndim dim size numel data dataSync toArray item toString dispose isDisposed derive update",
   "manualSeed getRngState setRngState rand randn randLike randnLike randint randperm bernoulli multinomial",
   "uniform_ normal_ random_ bernoulli_",
+  "parameter buffer init",
 ].flatMap((line) => line.split(" "));
 
 const bareName = (name) => name.replace("nn.", "");
