@@ -61,7 +61,7 @@ function hardtanhWith(args: HardtanhArgs): Operation {
 function gluWith(args: DimAnd<object>): Operation {
   const { dim = -1 } = named("glu", args, ["dim"]);
   return (x) => {
-    if (x.shape[existingDim("glu", checkFloat("glu", x), dim)] % 2 !== 0) {
+    if (checkFloat("glu", x).shape[existingDim("glu", x, dim)] % 2 !== 0) {
       fail("SHAPE", `glu: dim ${dim} of ${formatShape(x.shape)} does not split in half`);
     }
     const [values, gates] = chunk(x, 2, dim);

@@ -1,3 +1,4 @@
+import { checkValue } from "../core/apply.js";
 import { checkChoice, checkNumber, checkOptions } from "../core/arguments.js";
 import { OUTPUT } from "../core/op.js";
 import type { Value } from "../core/value.js";
@@ -53,7 +54,7 @@ export function gelu(x: Value, options?: { approximate?: "none" | "tanh" }): Val
 
 /** A clamp whose gradient is zero at the bounds too. */
 export function hardtanh(x: Value, low = -1, high = 1): Value {
-  if (!x.history) return clamp(x, low, high);
+  if (!checkValue("hardtanh", x).history) return clamp(x, low, high);
   return where(le(x, low), low, where(le(high, x), high, x));
 }
 

@@ -7,9 +7,10 @@ import json
 from pathlib import Path
 
 import torch
-from op_cases import encode, snake_case, weighted_sum
 from torch import nn, optim
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from op_cases import encode, snake_case, weighted_sum
 
 FOLDER = Path(__file__).parent.parent / "unit/training/vectors"
 STEPS = 5

@@ -8,6 +8,7 @@ import { FUNCTIONS } from "../ops/harness.js";
 
 const { arange, LanewiseError, ones, scope, Tensor, tensor, zeros } = lanewise;
 
+const families = await loadFamilies();
 const elsewhere = testBackend().device;
 
 function wrongArguments() {
@@ -39,12 +40,12 @@ function wrongArguments() {
 }
 
 /** A valid call of each function and method, from the op table, and of the random ones, which it does not hold. */
-async function validCalls() {
+function validCalls() {
   const calls = new Map();
   const add = (name, run, args) => {
     if ((calls.get(name)?.args.length ?? -1) < args.length) calls.set(name, { run, args });
   };
-  const cases = [...(await loadFamilies()).values()].flat().filter(({ run }) => !run);
+  const cases = [...families.values()].flat().filter(({ run }) => !run);
   for (const { name, args } of cases) {
     const made = mapInputs(args, ({ dtype, shape, elements }, place) => tensor(elements(place), { dtype, shape }));
     if (FUNCTIONS.has(name)) add(name, FUNCTIONS.get(name), made);
@@ -86,28 +87,31 @@ function* spoiled(args, wrong) {
   }
 }
 
-test("a wrong argument is a LanewiseError", async () => {
-  const problems = [];
-  const [calls, wrongs] = [await validCalls(), wrongArguments()];
-  ones([2]).uniform_();
+function* problemsOf(calls, wrongs) {
   for (const [name, { run, args }] of calls) {
-    const before = lanewise.defaultDevice().memory();
     for (const [i, wrong] of wrongs.entries()) {
       for (const [where, given] of spoiled(args, wrong)) {
         try {
           scope(() => void run(...given));
-          const isOptions = where.startsWith("argument") && wrong?.misspelt;
-          if (isOptions) problems.push(`${name} takes an unknown option as ${where}`);
+          if (where.startsWith("argument") && wrong?.misspelt) yield `${name} takes an unknown option as ${where}`;
         } catch (error) {
-          if (!(error instanceof LanewiseError))
-            problems.push(`${name}, with wrong argument ${i} as ${where}: ${error}`);
+          if (!(error instanceof LanewiseError)) yield `${name}, with wrong argument ${i} as ${where}: ${error}`;
         }
       }
     }
-    const after = lanewise.defaultDevice().memory();
-    if (after.tensors > before.tensors || after.liveBytes > before.liveBytes) problems.push(`${name} leaks`);
   }
-  assert.deepEqual(problems, []);
+}
+
+test("a wrong argument is a LanewiseError", () => {
+  const live = () => ["tensors", "liveBytes"].map((key) => lanewise.defaultDevice().memory()[key]);
+  // The first draw makes the device's generator.
+  scope(() => void lanewise.rand([]));
+  const before = live();
+  assert.deepEqual(
+    scope(() => [...problemsOf(validCalls(), wrongArguments())]),
+    [],
+  );
+  assert.deepEqual(live(), before, "tensors or bytes leaked");
 });
 
 test("errors name the cause", () => {

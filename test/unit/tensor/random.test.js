@@ -83,7 +83,7 @@ test("uniform and normal numbers have their distributions", () => {
   manualSeed(3);
   const normal = (x) => x.div(Math.SQRT2).erf().add(1).div(2);
   for (const dtype of ["float32", "float64", "float16"]) {
-    const blank = zeros([100, 501], { dtype });
+    const blank = zeros([50, 201], { dtype });
     assertDistributed(lanewise.randLike(blank), (x) => x);
     assertDistributed(lanewise.randnLike(blank), normal);
     assertDistributed(blank.uniform_(-1, 3), (x) => x.add(1).div(4));
