@@ -28,7 +28,7 @@ export const STRIP_AT: usize = 512;
 
 @unmanaged
 export class Product extends Pass {
-  /** 4, 5 or 8, as `stripRows` in the bindings chooses. It changes the speed and never the result. */
+  /** 4, 6 or 8, as `stripRows` in the bindings chooses. It changes the speed and never the result. */
   stripRows: i32;
   a: usize;
   rows: i32;
@@ -112,7 +112,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
 /** Strips of 4 make up what whole strips leave, and single rows the rest. @inline */
 function nextStripRows(left: i32, most: i32): i32 {
   if (left < 4) return 1;
-  return left < most || (most === 5 && left <= 16 && left % 4 === 0) ? 4 : most;
+  return left < most || (most === 6 && (left === 8 || left === 9)) ? 4 : most;
 }
 
 /** @inline */

@@ -18,7 +18,7 @@ import {
 import { floats, rescaleRow, tileEnd, withinRow } from "./rows";
 
 /** The queries whose scores exist at once: whole strips for every height of the micro-kernel. @shared */
-export const QUERY_GROUP: i32 = 40;
+export const QUERY_GROUP: i32 = 48;
 
 /** `keysPerBlock` is a multiple of 16. */
 @unmanaged

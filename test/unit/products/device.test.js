@@ -66,7 +66,7 @@ for (const kernels of KERNEL_BUILDS) {
     const single = testBackend({ kernels });
     const expected = runAll(single);
     assert.ok(expected.every((elements) => elements.every(Number.isFinite)));
-    for (const stripRows of [4, 5, 8]) {
+    for (const stripRows of [4, 6, 8]) {
       single.settings = { ...single.settings, stripRows };
       assert.deepEqual(runAll(single), expected);
     }

@@ -40,7 +40,7 @@ test("every tail of rows and columns is right, at every height of the micro-kern
       cases.push(productCase(random, [rows, depth], [depth, columns]));
     }
   }
-  for (const stripRows of [4, 5, 8]) {
+  for (const stripRows of [4, 6, 8]) {
     checkEach(cases, (backend, item) => {
       backend.settings = { ...backend.settings, stripRows };
       checkProduct(backend, item);

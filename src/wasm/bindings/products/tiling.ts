@@ -4,8 +4,8 @@ import { PANEL_COLUMNS, STRIP_DEPTH } from "../../generated/kernels.js";
 import type { Settings } from "../../steps.js";
 import { evenBlock } from "./loops.js";
 
-/** The floats of B that a tile keeps in L2: half of a cache of 1 MB. */
-const CACHED_FLOATS = 128 * 1024;
+/** The floats of B that a tile reads for each strip. What does not fit in L2 streams from L3 about as fast. */
+const CACHED_FLOATS = 256 * 1024;
 
 /** A tile's work, in floating-point operations: about 2 ms at most, and 8 µs at least. */
 const MOST_TILE_WORK = 1e8;
@@ -33,7 +33,7 @@ let machineStripRows: readonly [plain: number, relaxed: number] | undefined;
  * Tests set it, to run the kernels of other processors.
  */
 export function stripRows(settings: Settings & { readonly stripRows?: number }): number {
-  machineStripRows ??= isX86() ? [4, hoistsLoads() ? 4 : 5] : [8, 8];
+  machineStripRows ??= isX86() ? [4, hoistsLoads() ? 4 : 6] : [8, 8];
   return settings.stripRows ?? machineStripRows[settings.relaxed ? 1 : 0];
 }
 
