@@ -9,10 +9,11 @@ import { Attributes } from "./attributes.js";
 import type { GraphProto, NodeProto, TensorProto } from "./format/proto.js";
 import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
 import type { Item, OnnxNode, Operator, Subgraph } from "./operator.js";
-import { operatorFor } from "./operators/index.js";
+import { canonicalDomain, operatorFor } from "./operators/index.js";
 import { placeOf } from "./order.js";
 import { ABSENT, evaluateStep, type Program, releaseAll, runProgram, type Step } from "./program.js";
 import { emptySpecOf, inputsOf } from "./signature.js";
+import { derivedSizes, evaluatorOf, type Sizes, shapeSizes } from "./sizes.js";
 import { densified, knownIfSmall, type Weights } from "./weights.js";
 
 /** What all the graphs of one model share. */
@@ -32,6 +33,8 @@ class GraphCompiler {
   /** What is known at load, with a count on each, for as long as a node that is yet to be compiled reads it. */
   readonly #constants = new Map<string, Item>();
   readonly #initializers = new Map<string, TensorProto>();
+  /** Values that depend only on shapes. One gets a step, and a slot, only if a node wants it as a tensor. */
+  readonly #sizes = new Map<string, Sizes & { readonly place: string }>();
   readonly #readsLeft = new Map<string, number>();
   readonly #slots = new Map<string, number>([["", ABSENT]]);
   readonly #initial: Item[] = [undefined];
@@ -82,7 +85,7 @@ class GraphCompiler {
   }
 
   #constantOf(name: string): Item {
-    if (this.#constants.has(name) || this.#slots.has(name)) return this.#constants.get(name);
+    if (this.#constants.has(name) || this.#slots.has(name) || this.#sizes.has(name)) return this.#constants.get(name);
     return this.outer ? this.outer.#constantOf(name) : undefined;
   }
 
@@ -93,7 +96,15 @@ class GraphCompiler {
   }
 
   #slotOf(name: string): number {
-    return this.#slots.get(name) ?? this.#newSlot(name, this.#hold(this.#constantOf(name)));
+    const known = this.#slots.get(name);
+    if (known !== undefined) return known;
+    const sizes = this.#sizes.get(name);
+    if (!sizes) return this.#newSlot(name, this.#hold(this.#constantOf(name)));
+    const slot = this.#newSlot(name);
+    const evaluate = evaluatorOf(sizes, this.compilation.weights.backend);
+    const { place, sources } = sizes;
+    this.#steps.push({ place, inputs: sources, captured: [], outputs: [slot], dead: [], evaluate, flow: undefined });
+    return slot;
   }
 
   #hold<Held extends Item>(item: Held): Held {
@@ -108,9 +119,9 @@ class GraphCompiler {
     const inputs = [...node.input];
     const captured = [...new Set(subgraphsOf(node).flatMap(capturesOf))].filter((name) => !this.#constantOf(name));
     let action: Pick<Step, "evaluate" | "flow">;
+    const view = this.#viewOf(node, inputs, captured);
     try {
       checkInputs(node, operator);
-      const view = this.#viewOf(node, inputs, captured);
       action = framed(() => actionOf(operator, view, inputs));
       view.attributes.checkAllRead();
     } catch (error) {
@@ -118,7 +129,9 @@ class GraphCompiler {
     }
 
     const isConstant = !operator.random && !action.flow && inputs.every((name) => !name || this.#constantOf(name));
-    if (!isConstant || !this.#fold(node, inputs, { place, outputs: node.output.map(() => ABSENT), ...action })) {
+    const sizes = isConstant ? undefined : this.#sizesOf(node, view);
+    if (sizes) this.#sizes.set(node.output[0], { ...sizes, place });
+    else if (!isConstant || !this.#fold(node, inputs, { place, outputs: node.output.map(() => ABSENT), ...action })) {
       this.#steps.push({
         place,
         inputs: inputs.map((name) => this.#slotOf(name)),
@@ -130,6 +143,13 @@ class GraphCompiler {
       });
     }
     for (const name of namesReadBy(node)) this.#countRead(name);
+  }
+
+  #sizesOf(node: NodeProto, view: OnnxNode): Sizes | undefined {
+    if (!node.output[0] || node.output.length > 1 || canonicalDomain(node.domain) !== "") return undefined;
+    if (node.opType === "Shape") return shapeSizes(view, this.#slotOf(node.input[0]));
+    const inputs = node.input.map((name) => this.#sizes.get(name));
+    return derivedSizes(view, inputs);
   }
 
   #fold(node: NodeProto, inputs: readonly string[], step: Parameters<typeof evaluateStep>[0]): boolean {

@@ -40,19 +40,36 @@ export function* runProgram(program: Program, inputs: readonly Item[]): Pausing<
     slots[slot] = inputs[i];
   });
   try {
-    for (let i = 0; i < steps.length; i++) {
-      const step = steps[i];
-      const results = step.flow ? yield* runFlow(step, slots) : evaluateStep(step, gather(slots, step.inputs));
-      for (let j = 0; j < step.outputs.length; j++) slots[step.outputs[j]] = results[j];
-      for (const slot of step.dead) {
-        slots[slot]?.release();
-        slots[slot] = undefined;
-      }
-      if (i % STEPS_PER_PAUSE === STEPS_PER_PAUSE - 1) yield;
+    for (let next = 0; next < steps.length; ) {
+      const step = steps[next];
+      if (step.flow) {
+        store(step, yield* runFlow(step, slots), slots);
+        next++;
+      } else next = runStretch(steps, next, slots);
+      if (next < steps.length) yield;
     }
     return program.outputs.map((slot) => slots[slot]?.retain());
   } finally {
-    for (const step of steps) for (const slot of step.outputs) slots[slot]?.release();
+    releaseComputed(steps, slots);
+  }
+}
+
+/** Runs steps up to the next pause, and returns where it stopped. It is no generator, which engines optimize late. */
+function runStretch(steps: readonly Step[], first: number, slots: Item[]): number {
+  const end = Math.min(first + STEPS_PER_PAUSE, steps.length);
+  let next = first;
+  for (; next < end && !steps[next].flow; next++) {
+    const step = steps[next];
+    store(step, evaluateStep(step, gather(slots, step.inputs)), slots);
+  }
+  return next;
+}
+
+function store({ outputs, dead }: Step, results: readonly Item[], slots: Item[]): void {
+  for (let i = 0; i < outputs.length; i++) slots[outputs[i]] = results[i];
+  for (let i = 0; i < dead.length; i++) {
+    slots[dead[i]]?.release();
+    slots[dead[i]] = undefined;
   }
 }
 
@@ -85,6 +102,10 @@ function* runFlow({ place, inputs, captured, outputs, flow }: Step, slots: reado
   } catch (error) {
     throw locate(error, place);
   }
+}
+
+function releaseComputed(steps: readonly Step[], slots: readonly Item[]): void {
+  for (const { outputs } of steps) for (let i = 0; i < outputs.length; i++) slots[outputs[i]]?.release();
 }
 
 function gather(slots: readonly Item[], indices: readonly number[]): Item[] {
