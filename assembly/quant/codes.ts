@@ -2,6 +2,7 @@
 // to both, and so leaves their difference alone.
 
 import { Flag } from "../runtime/types";
+import { multiplyAdd } from "../simd/lanes";
 
 /** What to XOR with a code to make it unsigned, or to make it signed again. @inline */
 export function flipOf(signed: Flag): i32 {
@@ -56,8 +57,8 @@ export function encode(encoder: Encoder, x0: v128, x1: v128, x2: v128, x3: v128)
 }
 
 /** @inline */
-export function scaled(sums: v128, scale: v128): v128 {
-  return f32x4.mul(f32x4.convert_i32x4_s(sums), scale);
+export function scaled(sums: v128, scale: v128, shift: v128): v128 {
+  return multiplyAdd(f32x4.convert_i32x4_s(sums), scale, shift);
 }
 
 function storeFewCodes(address: usize, codes: v128, count: i32): void {

@@ -65,17 +65,34 @@ function storeWords(args: CodeDepthwiseArgs, pixel: usize, sums: usize, first: i
   for (let channel = first; channel < min(first + 16, end); channel += 4, sums += 16) {
     let words = v128.load(sums);
     if (args.output === SumOutput.Floats) {
-      words = f32x4.add(scaled(words, scalesAt(args, channel, end)), wordsAt(args.shift, channel, end));
+      words = scaled(words, scalesAt(args, channel, end), wordsAt(args.shift, channel, end));
     }
     storeLanes(pixel + (channel << 2), words, end - channel);
   }
 }
 
+/** @inline */
+function widenedAt(signed: bool, address: usize): v128 {
+  return signed ? v128.load8x8_s(address) : v128.load8x8_u(address);
+}
+
+/** Adds the products of two taps for the first four of eight channels. @inline */
+function addLow(sums: v128, a: v128, b: v128, weights: v128): v128 {
+  return i32x4.add(sums, i32x4.dot_i16x8_s(v128.shuffle<i16>(a, b, 0, 8, 1, 9, 2, 10, 3, 11), weights));
+}
+
+/** @inline */
+function addHigh(sums: v128, a: v128, b: v128, weights: v128): v128 {
+  return i32x4.add(sums, i32x4.dot_i16x8_s(v128.shuffle<i16>(a, b, 4, 12, 5, 13, 6, 14, 7, 15), weights));
+}
+
 /**
  * Computes `count` pixels whose taps lie alike: at `taps` for the first, and `step` further on for each next one.
- * `columns` has four vectors of starting sums and four of scales for each 16 channels.
+ * For each 16 channels, `columns` has four vectors each of starting sums, scales and shifts. `signed` is a constant.
+ * @inline
  */
 function convolvePixels(
+  signed: bool,
   args: CodeDepthwiseArgs,
   scratch: usize,
   columns: usize,
@@ -87,11 +104,10 @@ function convolvePixels(
 ): void {
   const channels = args.channels;
   const isEncoded = args.output === SumOutput.Codes;
-  const flips = i8x16.splat(<i8>flipOf(args.inputSigned));
   for (let moved: usize = 0; count > 0; count--, moved += step, out += pixelBytesOf(args)) {
     let weights = args.weights;
     for (let channel = 0; channel < channels; channel += 16) {
-      const numbers = columns + channel * 8;
+      const numbers = columns + channel * 12;
       let s0 = v128.load(numbers);
       let s1 = v128.load(numbers, 16);
       let s2 = v128.load(numbers, 32);
@@ -100,22 +116,24 @@ function convolvePixels(
       let pair = taps;
       do {
         weights += DEPTHWISE_PAIR_BYTES;
-        const a = v128.xor(v128.load(load<usize>(pair) + offset), flips);
-        const b = v128.xor(v128.load(load<usize>(pair, 4) + offset), flips);
-        const low = i8x16.shuffle(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        const high = i8x16.shuffle(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
-        s0 = i32x4.add(s0, i32x4.dot_i16x8_s(i16x8.extend_low_i8x16_u(low), v128.load(weights)));
-        s1 = i32x4.add(s1, i32x4.dot_i16x8_s(i16x8.extend_high_i8x16_u(low), v128.load(weights, 16)));
-        s2 = i32x4.add(s2, i32x4.dot_i16x8_s(i16x8.extend_low_i8x16_u(high), v128.load(weights, 32)));
-        s3 = i32x4.add(s3, i32x4.dot_i16x8_s(i16x8.extend_high_i8x16_u(high), v128.load(weights, 48)));
+        const first = load<usize>(pair) + offset;
+        const second = load<usize>(pair, 4) + offset;
+        let a = widenedAt(signed, first);
+        let b = widenedAt(signed, second);
+        s0 = addLow(s0, a, b, v128.load(weights));
+        s1 = addHigh(s1, a, b, v128.load(weights, 16));
+        a = widenedAt(signed, first + 8);
+        b = widenedAt(signed, second + 8);
+        s2 = addLow(s2, a, b, v128.load(weights, 32));
+        s3 = addHigh(s3, a, b, v128.load(weights, 48));
         pair += 8;
       } while (pair < tapsEnd);
       weights += DEPTHWISE_PAIR_BYTES;
       if (isEncoded) {
-        const x0 = scaled(s0, v128.load(numbers, 64));
-        const x1 = scaled(s1, v128.load(numbers, 80));
-        const x2 = scaled(s2, v128.load(numbers, 96));
-        const x3 = scaled(s3, v128.load(numbers, 112));
+        const x0 = scaled(s0, v128.load(numbers, 64), v128.load(numbers, 128));
+        const x1 = scaled(s1, v128.load(numbers, 80), v128.load(numbers, 144));
+        const x2 = scaled(s2, v128.load(numbers, 96), v128.load(numbers, 160));
+        const x3 = scaled(s3, v128.load(numbers, 112), v128.load(numbers, 176));
         storeCodes(out + channel, encode(changetype<Encoder>(scratch), x0, x1, x2, x3), channels - channel);
       } else {
         v128.store(scratch, s0);
@@ -128,7 +146,7 @@ function convolvePixels(
   }
 }
 
-/** Scratch has the encoder, 8 bytes for each channel, the places of the taps, and a line of padding. @kernel */
+/** Scratch has the encoder, 12 bytes for each channel, the places of the taps, and a line of padding. @kernel */
 export function codeDepthwise(args: CodeDepthwiseArgs, tile: i32, scratch: usize): void {
   const down = slideAt(args.slides, 0);
   const across = slideAt(args.slides, 1);
@@ -136,19 +154,20 @@ export function codeDepthwise(args: CodeDepthwiseArgs, tile: i32, scratch: usize
   const wholeChannels = (channels + 15) & ~15;
   const pairs = pairsOf(down.taps * across.taps);
   const columns = scratch + ENCODER_BYTES;
-  const taps = columns + wholeChannels * 8;
+  const taps = columns + wholeChannels * 12;
   const tapsEnd = taps + pairs * 8;
   const padding = tapsEnd;
   const lineBytes = <usize>channels * across.inputSize;
 
   encoderFor(args, scratch);
-  const zero = i32x4.splat(zeroPointAt(args.inputZero, args.inputSigned));
+  const zero = i32x4.splat(zeroPointAt(args.inputZero, args.inputSigned) - flipOf(args.inputSigned));
   for (let channel = 0; channel < wholeChannels; channel += 4) {
     const place = (channel & 15) * 4;
     const sums = v128.load(args.weights + (channel >> 4) * (1 + pairs) * DEPTHWISE_PAIR_BYTES + place);
-    const numbers = columns + (channel & ~15) * 8 + place;
+    const numbers = columns + (channel & ~15) * 12 + place;
     v128.store(numbers, i32x4.sub(wordsAt(args.bias, channel, channels), i32x4.mul(sums, zero)));
     v128.store(numbers, scalesAt(args, channel, channels), 64);
+    v128.store(numbers, wordsAt(args.shift, channel, channels), 128);
   }
   fillLoosely(padding, i8x16.splat(args.inputZero ? load<i8>(args.inputZero) : 0), <i32>lineBytes);
   // An odd tap out is paired with weights of zero.
@@ -169,7 +188,9 @@ export function codeDepthwise(args: CodeDepthwiseArgs, tile: i32, scratch: usize
         }
       }
       const out = args.out + (<usize>line * across.outputSize + x) * pixelBytesOf(args);
-      convolvePixels(args, scratch, columns, taps, tapsEnd, channels * across.stride, out, count);
+      const step = channels * across.stride;
+      if (args.inputSigned) convolvePixels(true, args, scratch, columns, taps, tapsEnd, step, out, count);
+      else convolvePixels(false, args, scratch, columns, taps, tapsEnd, step, out, count);
     }
   }
 }

@@ -2,13 +2,13 @@
 
 import { ceilDiv, Flag } from "../runtime/types";
 import { ENCODER_BYTES, flipOf, zeroPointAt } from "./codes";
+import { PACKED_CODES_HEADER } from "./pack";
 import { CODE_PANEL_COLUMNS, CODE_PANEL_HEADER, DotKind, multiplyPanel, PanelJob, SumOutput } from "./panel";
-import { CodeProductArgs, encoderFor, scalesAt, signedWeightZero, wordsAt } from "./product";
+import { CodeProductArgs, describeColumns, encoderFor, signedWeightZero } from "./product";
 
 /** `items` products of [rows, depth] and [depth, columns]: the matrices of a batch, or the groups of a convolution. */
 @unmanaged
 export class CodeGemmArgs extends CodeProductArgs {
-  dot: DotKind;
   /** Both zero points are int32, and may lie outside the codes, which are unsigned. */
   wideZeros: Flag;
   rows: i32;
@@ -101,12 +101,9 @@ function hasWeightZero(args: CodeGemmArgs, first: i32, end: i32): bool {
   return false;
 }
 
-/** Fills in the numbers of the four columns from `column` on. `vectors` is `job`, moved on to their half of each pair. */
-function describeColumns(args: CodeGemmArgs, vectors: PanelJob, sums: usize, zero: i32, column: i32, end: i32): void {
-  const columnSums = i32x4.sub(v128.load(sums), i32x4.mul(vectors.weightZero0, i32x4.splat(args.depth)));
-  vectors.start0 = i32x4.sub(wordsAt(args.bias, column, end), i32x4.mul(columnSums, i32x4.splat(zero)));
-  vectors.scale0 = scalesAt(args, column, end);
-  vectors.shift0 = wordsAt(args.shift, column, end);
+/** What the rows' zero point adds to the sums of four columns, whose weights add up to `sums`. @inline */
+function shareOfZero(zero: i32, sums: v128, weightZero: v128, depth: i32): v128 {
+  return i32x4.mul(i32x4.sub(sums, i32x4.mul(weightZero, i32x4.splat(depth))), i32x4.splat(zero));
 }
 
 /** Computes a tile from its rows of input codes, which may lie in scratch from `CODE_GEMM_SCRATCH` on. */
@@ -119,7 +116,8 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
   const end = min(first + args.tilePanels * CODE_PANEL_COLUMNS, itemEnd);
 
   const job = changetype<PanelJob>(scratch + JOB);
-  job.dot = args.dot;
+  job.dot = load<DotKind>(args.weights);
+  job.ones = i16x8.splat(1);
   job.output = args.output;
   job.encoder = encoderFor(args, scratch);
   job.rows = rows;
@@ -127,27 +125,29 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
   job.rowCount = min(args.tileRows, args.rows - firstRow);
   job.weightZero0 = job.weightZero1 = i32x4.splat(0);
 
-  const offset = args.dot === DotKind.Signed ? 128 : 0;
+  const offset = job.dot === DotKind.Signed ? 128 : 0;
   const zero = (args.wideZeros ? load<i32>(args.inputZero) : zeroPointAt(args.inputZero, args.inputSigned)) - offset;
   job.rowSums = hasWeightZero(args, first, end) ? scratch + ROW_SUMS : 0;
   if (job.rowSums) sumRows(job, args.depth, flipOf(args.inputSigned), offset);
   const flip = flipOf(args.inputSigned) ^ offset;
-  if (flip || args.dot === DotKind.Wide) {
+  if (flip || job.dot === DotKind.Wide) {
     convertRows(job, args.depth, flip, scratch + CODE_GEMM_SCRATCH, args.scratchRowStride);
   }
 
+  const panels = args.weights + PACKED_CODES_HEADER + args.weightItemStride * item;
   const itemSize = args.output === SumOutput.Codes ? 1 : 4;
   for (let column = first; column < end; column += CODE_PANEL_COLUMNS) {
     const count = min(CODE_PANEL_COLUMNS, end - column);
     const index = <usize>(column - itemStart);
-    const panel = args.weights + args.weightItemStride * item + (index / CODE_PANEL_COLUMNS) * args.panelBytes;
+    const panel = panels + (index / CODE_PANEL_COLUMNS) * args.panelBytes;
     job.weights = panel + CODE_PANEL_HEADER;
     job.weightsEnd = panel + args.panelBytes;
     for (let i = 0; job.rowSums && i < count; i++) {
       store<i32>(changetype<usize>(job) + (i << 2), weightZeroOf(args, column + i), offsetof<PanelJob>("weightZero0"));
     }
-    describeColumns(args, job, panel, zero, column, itemEnd);
-    describeColumns(args, changetype<PanelJob>(changetype<usize>(job) + 16), panel + 16, zero, column + 4, itemEnd);
+    describeColumns(args, job, column, itemEnd);
+    job.start0 = i32x4.sub(job.start0, shareOfZero(zero, v128.load(panel), job.weightZero0, args.depth));
+    job.start1 = i32x4.sub(job.start1, shareOfZero(zero, v128.load(panel, 16), job.weightZero1, args.depth));
 
     const out = args.out + args.outItemStride * item + args.outRowStride * firstRow + index * itemSize;
     const isWhole = count === CODE_PANEL_COLUMNS;

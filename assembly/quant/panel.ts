@@ -1,7 +1,6 @@
 // The 8-bit micro-kernel: rows of codes times one panel of packed weights.
 
-import { byteDot } from "../simd/byte-dot";
-import { multiplyAdd } from "../simd/lanes";
+import { byteDot, saturatingByteDot } from "../simd/byte-dot";
 import { Encoder, encode, scaled } from "./codes";
 
 /** How the micro-kernel multiplies. @shared */
@@ -12,7 +11,14 @@ export enum DotKind {
   Unsigned,
   /** `byteDot`, on an engine that reads codes as signed. */
   Signed,
+  /** `saturatingByteDot`, for weights too small to saturate it. Other weights take the wide dot. */
+  Narrow,
+  /** Codes and weights that are both 16 bits already, as Winograd's points are. */
+  Points,
 }
+
+/** Two products of 255 and this still fit in 16 bits. @shared */
+export const NARROW_WEIGHT: i32 = 64;
 
 /** What becomes of the integer sums. @shared */
 export enum SumOutput {
@@ -39,6 +45,8 @@ export class PanelJob {
   scale1: v128;
   shift0: v128;
   shift1: v128;
+  /** For `saturatingByteDot`. */
+  ones: v128;
   dot: DotKind;
   output: SumOutput;
   encoder: Encoder;
@@ -54,41 +62,49 @@ export class PanelJob {
   outStride: usize;
 }
 
-/** @inline */
-function wideDot(weights: v128, codes: v128, sums: v128): v128 {
+/** In this file's inlined functions `dot` is a constant, so the tests on it compile away. @inline */
+function addProducts(dot: DotKind, weights: v128, codes: v128, sums: v128, ones: v128): v128 {
+  if (dot === DotKind.Unsigned) return byteDot(weights, codes, sums);
+  if (dot === DotKind.Narrow) return saturatingByteDot(weights, codes, sums, ones);
   return i32x4.add(sums, i32x4.dot_i16x8_s(weights, codes));
 }
 
 /** @inline */
 function storeWords(job: PanelJob, out: usize, left: v128, right: v128): void {
   if (job.output === SumOutput.Floats) {
-    left = multiplyAdd(f32x4.convert_i32x4_s(left), job.scale0, job.shift0);
-    right = multiplyAdd(f32x4.convert_i32x4_s(right), job.scale1, job.shift1);
+    left = scaled(left, job.scale0, job.shift0);
+    right = scaled(right, job.scale1, job.shift1);
   }
   v128.store(out, left);
   v128.store(out, right, 16);
 }
 
-/** @inline */
-function storeTwoRows(job: PanelJob, upper: usize, lower: usize, s0: v128, s1: v128, s2: v128, s3: v128): void {
-  const left = job.scale0;
-  const right = job.scale1;
-  const codes = encode(job.encoder, scaled(s0, left), scaled(s1, right), scaled(s2, left), scaled(s3, right));
-  v128.store64_lane(upper, codes, 0);
-  v128.store64_lane(lower, codes, 1);
+/** Finishes the sums of two rows, which may be the same one. @inline */
+export function storeTwoRows(job: PanelJob, upper: usize, lower: usize, s0: v128, s1: v128, s2: v128, s3: v128): void {
+  if (job.output === SumOutput.Codes) {
+    const x0 = scaled(s0, job.scale0, job.shift0);
+    const x2 = scaled(s2, job.scale0, job.shift0);
+    const codes = encode(job.encoder, x0, scaled(s1, job.scale1, job.shift1), x2, scaled(s3, job.scale1, job.shift1));
+    v128.store64_lane(upper, codes, 0);
+    v128.store64_lane(lower, codes, 1);
+  } else {
+    storeWords(job, upper, s0, s1);
+    storeWords(job, lower, s2, s3);
+  }
 }
 
-/** Writes all 8 columns of every row. The spare rows of the last group of four repeat the last row. */
-export function multiplyPanel(job: PanelJob): void {
-  for (let r0 = 0; r0 < job.rowCount; r0 += 4) {
-    const last = job.rowCount - 1;
-    const r1 = min(r0 + 1, last);
-    const r2 = min(r0 + 2, last);
-    const r3 = min(r0 + 3, last);
-    let a0 = job.rows + job.rowStride * r0;
-    let a1 = job.rows + job.rowStride * r1;
-    let a2 = job.rows + job.rowStride * r2;
-    let a3 = job.rows + job.rowStride * r3;
+/** @inline */
+function lessWeightZero(sums: v128, rowSum: usize, weightZero: v128): v128 {
+  return i32x4.sub(sums, i32x4.mul(v128.load32_splat(rowSum), weightZero));
+}
+
+/** Computes the rows from `first` up to `end`, `height` at a time, which is the constant 1 or 4. @inline */
+function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, end: i32): void {
+  for (let row = first; row < end; row += height) {
+    let a0 = job.rows + job.rowStride * row;
+    let a1 = a0 + job.rowStride;
+    let a2 = a1 + job.rowStride;
+    let a3 = a2 + job.rowStride;
     let s00 = job.start0;
     let s01 = job.start1;
     let s10 = s00;
@@ -98,82 +114,66 @@ export function multiplyPanel(job: PanelJob): void {
     let s30 = s00;
     let s31 = s01;
 
+    const ones = dot === DotKind.Narrow ? job.ones : s00;
+    const weightsEnd = job.weightsEnd;
     let weights = job.weights;
-    const end = job.weightsEnd;
-    if (job.dot === DotKind.Wide) {
-      do {
-        const left = v128.load8x8_s(weights);
-        const right = v128.load8x8_s(weights, 8);
-        let codes = v128.load32_splat(a0);
-        s00 = wideDot(left, codes, s00);
-        s01 = wideDot(right, codes, s01);
+    do {
+      const left = dot === DotKind.Wide ? v128.load8x8_s(weights) : v128.load(weights);
+      const right = dot === DotKind.Wide ? v128.load8x8_s(weights, 8) : v128.load(weights, 16);
+      let codes = v128.load32_splat(a0);
+      s00 = addProducts(dot, left, codes, s00, ones);
+      s01 = addProducts(dot, right, codes, s01, ones);
+      if (height > 1) {
         codes = v128.load32_splat(a1);
-        s10 = wideDot(left, codes, s10);
-        s11 = wideDot(right, codes, s11);
+        s10 = addProducts(dot, left, codes, s10, ones);
+        s11 = addProducts(dot, right, codes, s11, ones);
         codes = v128.load32_splat(a2);
-        s20 = wideDot(left, codes, s20);
-        s21 = wideDot(right, codes, s21);
+        s20 = addProducts(dot, left, codes, s20, ones);
+        s21 = addProducts(dot, right, codes, s21, ones);
         codes = v128.load32_splat(a3);
-        s30 = wideDot(left, codes, s30);
-        s31 = wideDot(right, codes, s31);
-        a0 += 4;
-        a1 += 4;
-        a2 += 4;
-        a3 += 4;
-        weights += 16;
-      } while (weights < end);
-    } else {
-      do {
-        const left = v128.load(weights);
-        const right = v128.load(weights, 16);
-        let codes = v128.load32_splat(a0);
-        s00 = byteDot(left, codes, s00);
-        s01 = byteDot(right, codes, s01);
-        codes = v128.load32_splat(a1);
-        s10 = byteDot(left, codes, s10);
-        s11 = byteDot(right, codes, s11);
-        codes = v128.load32_splat(a2);
-        s20 = byteDot(left, codes, s20);
-        s21 = byteDot(right, codes, s21);
-        codes = v128.load32_splat(a3);
-        s30 = byteDot(left, codes, s30);
-        s31 = byteDot(right, codes, s31);
-        a0 += 4;
-        a1 += 4;
-        a2 += 4;
-        a3 += 4;
-        weights += 32;
-      } while (weights < end);
+        s30 = addProducts(dot, left, codes, s30, ones);
+        s31 = addProducts(dot, right, codes, s31, ones);
+      }
+      a0 += 4;
+      a1 += 4;
+      a2 += 4;
+      a3 += 4;
+      weights += dot === DotKind.Wide ? 16 : 32;
+    } while (weights < weightsEnd);
+
+    if (job.rowSums) {
+      const rowSums = job.rowSums + (row << 2);
+      s00 = lessWeightZero(s00, rowSums, job.weightZero0);
+      s01 = lessWeightZero(s01, rowSums, job.weightZero1);
+      if (height > 1) {
+        s10 = lessWeightZero(s10, rowSums + 4, job.weightZero0);
+        s11 = lessWeightZero(s11, rowSums + 4, job.weightZero1);
+        s20 = lessWeightZero(s20, rowSums + 8, job.weightZero0);
+        s21 = lessWeightZero(s21, rowSums + 8, job.weightZero1);
+        s30 = lessWeightZero(s30, rowSums + 12, job.weightZero0);
+        s31 = lessWeightZero(s31, rowSums + 12, job.weightZero1);
+      }
     }
 
-    const rowSums = job.rowSums;
-    if (rowSums) {
-      const left = job.weightZero0;
-      const right = job.weightZero1;
-      let sum = v128.load32_splat(rowSums + (r0 << 2));
-      s00 = i32x4.sub(s00, i32x4.mul(sum, left));
-      s01 = i32x4.sub(s01, i32x4.mul(sum, right));
-      sum = v128.load32_splat(rowSums + (r1 << 2));
-      s10 = i32x4.sub(s10, i32x4.mul(sum, left));
-      s11 = i32x4.sub(s11, i32x4.mul(sum, right));
-      sum = v128.load32_splat(rowSums + (r2 << 2));
-      s20 = i32x4.sub(s20, i32x4.mul(sum, left));
-      s21 = i32x4.sub(s21, i32x4.mul(sum, right));
-      sum = v128.load32_splat(rowSums + (r3 << 2));
-      s30 = i32x4.sub(s30, i32x4.mul(sum, left));
-      s31 = i32x4.sub(s31, i32x4.mul(sum, right));
-    }
-
-    const out = job.out;
     const stride = job.outStride;
-    if (job.output === SumOutput.Codes) {
-      storeTwoRows(job, out + stride * r0, out + stride * r1, s00, s01, s10, s11);
-      storeTwoRows(job, out + stride * r2, out + stride * r3, s20, s21, s30, s31);
-    } else {
-      storeWords(job, out + stride * r0, s00, s01);
-      storeWords(job, out + stride * r1, s10, s11);
-      storeWords(job, out + stride * r2, s20, s21);
-      storeWords(job, out + stride * r3, s30, s31);
-    }
+    const out = job.out + stride * row;
+    if (height > 1) {
+      storeTwoRows(job, out, out + stride, s00, s01, s10, s11);
+      storeTwoRows(job, out + 2 * stride, out + 3 * stride, s20, s21, s30, s31);
+    } else storeTwoRows(job, out, out, s00, s01, s00, s01);
   }
+}
+
+/** @inline */
+function multiplyWith(dot: DotKind, job: PanelJob): void {
+  multiplyGroups(dot, 4, job, 0, job.rowCount & ~3);
+  multiplyGroups(dot, 1, job, job.rowCount & ~3, job.rowCount);
+}
+
+/** Writes all 8 columns of every row. */
+export function multiplyPanel(job: PanelJob): void {
+  if (job.dot === DotKind.Wide) multiplyWith(DotKind.Wide, job);
+  else if (job.dot === DotKind.Narrow) multiplyWith(DotKind.Narrow, job);
+  else if (job.dot === DotKind.Points) multiplyWith(DotKind.Points, job);
+  else multiplyWith(DotKind.Unsigned, job);
 }

@@ -3,7 +3,7 @@
 import { listWindow, MaxPoolArgs } from "../layers/max-pool";
 import { tileEnd } from "../layers/rows";
 import { Flag } from "../runtime/types";
-import { ENCODER_BYTES, Encoder, encode, flipOf, scaled, storeCodes, zeroPointAt } from "./codes";
+import { ENCODER_BYTES, Encoder, encode, flipOf, storeCodes, zeroPointAt } from "./codes";
 
 @unmanaged
 export class MaxPoolCodesArgs extends MaxPoolArgs {
@@ -44,6 +44,11 @@ export class AvgPoolCodesArgs extends MaxPoolCodesArgs {
   most: i32;
 }
 
+/** @inline */
+function meansOf(sums: v128, scale: v128): v128 {
+  return f32x4.mul(f32x4.convert_i32x4_s(sums), scale);
+}
+
 /** The scratch has the encoder before the list. @kernel */
 export function avgPoolCodes(args: AvgPoolCodesArgs, tile: i32, scratch: usize): void {
   const encoder = Encoder.at(scratch, args.outZero, args.outSigned, args.least, args.most);
@@ -69,7 +74,7 @@ export function avgPoolCodes(args: AvgPoolCodesArgs, tile: i32, scratch: usize):
         s2 = i32x4.add(s2, i32x4.extend_low_i16x8_u(high));
         s3 = i32x4.add(s3, i32x4.extend_high_i16x8_u(high));
       }
-      const means = encode(encoder, scaled(s0, scale), scaled(s1, scale), scaled(s2, scale), scaled(s3, scale));
+      const means = encode(encoder, meansOf(s0, scale), meansOf(s1, scale), meansOf(s2, scale), meansOf(s3, scale));
       storeCodes(args.output + pixel * channels + channel, means, channels - channel);
     }
   }

@@ -2,9 +2,9 @@
 
 import { Flag } from "../runtime/types";
 import { Encoder, flipOf } from "./codes";
-import { SumOutput } from "./panel";
+import { PanelJob, SumOutput } from "./panel";
 
-/** Sums of (input - inputZero) * (weight - weightZero), plus `bias`; then times `scale`, and plus `shift` or encoded. */
+/** Sums of (input - inputZero) * (weight - weightZero), plus `bias`; then times `scale` and plus `shift`; then encoded. */
 @unmanaged
 export class CodeProductArgs {
   input: usize;
@@ -32,13 +32,24 @@ export function encoderFor(args: CodeProductArgs, scratch: usize): Encoder {
   return Encoder.at(scratch, args.outZero, args.outSigned, args.least, args.most);
 }
 
-/** Four words from `column` on, or zeros if there is no such array or it has ended. */
+/** Four words from `column` on, or zeros if there is no such array or it has ended. @inline */
 export function wordsAt(array: usize, column: i32, end: i32): v128 {
   return array && column < end ? v128.load(array + ((<usize>column) << 2)) : i32x4.splat(0);
 }
 
+/** @inline */
 export function scalesAt(args: CodeProductArgs, column: i32, end: i32): v128 {
   return args.scale && !args.scalePerColumn ? v128.load32_splat(args.scale) : wordsAt(args.scale, column, end);
+}
+
+/** Gives `job` the bias, scale and shift of the panel that starts at `column`. */
+export function describeColumns(args: CodeProductArgs, job: PanelJob, column: i32, end: i32): void {
+  job.start0 = wordsAt(args.bias, column, end);
+  job.start1 = wordsAt(args.bias, column + 4, end);
+  job.scale0 = scalesAt(args, column, end);
+  job.scale1 = scalesAt(args, column + 4, end);
+  job.shift0 = wordsAt(args.shift, column, end);
+  job.shift1 = wordsAt(args.shift, column + 4, end);
 }
 
 /** Weights are packed as signed codes, whatever they were. This is the zero point that goes with those. @inline */

@@ -10,3 +10,19 @@ export function byteDot(weights: v128, codes: v128, sums: v128): v128 {
   const odd = i32x4.dot_i16x8_s(i16x8.shr_s(weights, 8), i16x8.shr_s(codes, 8));
   return i32x4.add(sums, i32x4.add(even, odd));
 }
+
+/**
+ * The same as x86 does it without VNNI, where two products add up in 16 bits and may saturate. Engines would make `ones`,
+ * which has 1 in each 16-bit lane, anew for every dot. Plain SIMD spells this out too.
+ * @inline
+ */
+export function saturatingByteDot(weights: v128, codes: v128, sums: v128, ones: v128): v128 {
+  return i32x4.add(sums, i32x4.dot_i16x8_s(saturatedPairs(weights, codes), ones));
+}
+
+/** @inline */
+function saturatedPairs(weights: v128, codes: v128): v128 {
+  if (ASC_FEATURE_RELAXED_SIMD) return i16x8.relaxed_dot_i8x16_i7x16_s(weights, codes);
+  const even = i16x8.mul(i16x8.shr_s(i16x8.shl(weights, 8), 8), i16x8.shr_u(i16x8.shl(codes, 8), 8));
+  return i16x8.add_sat_s(even, i16x8.mul(i16x8.shr_s(weights, 8), i16x8.shr_u(codes, 8)));
+}

@@ -14,7 +14,7 @@ import { WasmExecutable } from "./executable.js";
 import type { KernelExports } from "./exports.js";
 import { Heap } from "./heap.js";
 import { prepareOnHost } from "./host-fallback.js";
-import { probeInt8Dot } from "./int8-dot.js";
+import { isFullByteDot, probeInt8Dot } from "./int8-dot.js";
 import { createMemory, hasRelaxedSimd, instantiate, type KernelBuild, kernelModule } from "./load.js";
 import { Machine } from "./machine.js";
 import { PlannedSteps } from "./planned-steps.js";
@@ -77,7 +77,7 @@ export class WasmBackend implements StepTarget {
     this.info = { kernels: build, int8Dot: false, threads, notes };
     this.settings = { threads, relaxed: build === "relaxed-simd", winograd: options.winograd, int8Dot: 0 };
     this.settings = { ...this.settings, int8Dot: probeInt8Dot(machine, this.settings.relaxed, notes) };
-    this.info = Object.freeze({ ...this.info, int8Dot: this.settings.int8Dot !== 0 });
+    this.info = Object.freeze({ ...this.info, int8Dot: isFullByteDot(this.settings.int8Dot) });
   }
 
   get disposed(): boolean {

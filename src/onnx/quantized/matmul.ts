@@ -28,6 +28,6 @@ export function generalMatmul(a: Factor, b: Factor, finish: Finish = {}): Value 
   const { bias, output } = finish;
   const biased = bias?.dtype === "int32" ? add(sums, bias) : sums;
   const floats = mul(cast(biased, "float32"), mul(cast(byRow(a.scale), "float32"), b.scale));
-  if (output) return encodeQuotient(div(floats, output.scale), output.zero, output.range);
-  return bias && biased === sums ? add(floats, bias) : floats;
+  const shifted = bias && biased === sums ? add(floats, bias) : floats;
+  return output ? encodeQuotient(div(shifted, output.scale), output.zero, output.range) : shifted;
 }

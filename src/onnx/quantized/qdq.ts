@@ -92,7 +92,7 @@ class QdqFusion {
       const declared = intAttribute(weight.node, "axis", 1);
       if (!shape || shape.length < 2 || (declared < 0 ? declared + shape.length : declared) !== axis) return undefined;
     }
-    const bias = node.input[2] ? this.#integerBias(node.input[2], x, weight, shape?.[axis]) : "";
+    const bias = node.input[2] ? this.#bias(node.input[2], x, weight, shape?.[axis]) : "";
     if (bias === undefined) return undefined;
 
     const [factors, output] = [[...x.names, ...weight.names], ending?.names.slice(1) ?? ["", ""]];
@@ -102,8 +102,11 @@ class QdqFusion {
     return ending ? fused : [node, fused[1]];
   }
 
-  /** The name of the bias in the units of the integer sums, if it is a constant that fits in them. */
-  #integerBias(name: string, x: Conversion, weight: Conversion, columns: number | undefined): string | undefined {
+  /**
+   * The name of a constant bias, in the units of the integer sums. Quantizers let that of a dead channel fill an int32,
+   * and it would overflow there, so such a bias is in floats.
+   */
+  #bias(name: string, x: Conversion, weight: Conversion, columns: number | undefined): string | undefined {
     const source = this.index.producer(name, "DequantizeLinear");
     const [stored, scale, zero] = (source?.input ?? [name]).map((input) => this.context.constant(input));
     if (stored?.rank !== 1 || stored.shape[0] !== columns) return undefined;
@@ -112,13 +115,14 @@ class QdqFusion {
     );
     if (source && (!scale || (source.input[2] && !zero) || intAttribute(source, "block_size", 0))) return undefined;
     const at = (list: readonly number[], column: number): number => list[list.length > 1 ? column : 0];
-    const sums = (numbers ?? []).map((number, column) => {
-      const unit = Math.fround(x.scales[0] * at(weight.scales, column));
-      return at(scales, column) > 0 ? Math.round((number - at(zeros, column)) * (at(scales, column) / unit)) : NaN;
-    });
-    if (!sums.every((sum) => Math.abs(sum) < 2 ** 30)) return undefined;
-    const defined = this.index.freshName(`${name}_sums`);
-    this.context.define(defined, fromHost(this.context.backend, "int32", [columns], sums));
+    if (!numbers || !scales.every((each) => each > 0) || ![1, columns].includes(scales.length)) return undefined;
+    const floats = numbers.map((number, column) => (number - at(zeros, column)) * at(scales, column));
+    const sums = floats.map((each, column) => Math.round(each / Math.fround(x.scales[0] * at(weight.scales, column))));
+    const [dtype, elements] = sums.every((sum) => Math.abs(sum) < 2 ** 30)
+      ? (["int32", sums] as const)
+      : (["float32", floats] as const);
+    const defined = this.index.freshName(`${name}_${dtype}`);
+    this.context.define(defined, fromHost(this.context.backend, dtype, [columns], elements));
     return defined;
   }
 

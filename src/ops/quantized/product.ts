@@ -36,7 +36,7 @@ export interface Finish {
   readonly output?: Encoding;
 }
 
-/** The result is (sums + bias) * scale + shift, or with a `range` the codes of (sums + bias) * scale. */
+/** The result is (sums + bias) * scale + shift, or with a `range` the codes of that. */
 export type CodeProductInputs = readonly [
   input: Value,
   weight: Value,
@@ -129,7 +129,8 @@ function operands(
 
   let scale = input.scale && weight.scale && mul(cast(input.scale, "float32"), cast(weight.scale, "float32"));
   if (scale && output) scale = div(scale, cast(output.scale, "float32"));
-  const shift = scale && !output && bias?.dtype === "float32" ? bias : undefined;
+  let shift = scale && bias?.dtype === "float32" ? bias : undefined;
+  if (shift && output) shift = div(shift, cast(output.scale, "float32"));
   if (bias && !shift && bias.dtype !== "int32") fail("DTYPE", `${who}: the bias must be int32, not ${bias.dtype}`);
   const dtype = output?.range.dtype ?? (scale ? "float32" : "int32");
   return [
@@ -148,6 +149,6 @@ function finishSums(sums: Value, inputs: CodeProductInputs, { range }: CodeProdu
   const biased = bias ? add(sums, along(bias, trailing)) : sums;
   if (!scale) return biased;
   const scaled = mul(cast(biased, "float32"), along(scale, trailing));
-  if (range) return encodeQuotient(scaled, outputZero, range);
-  return shift ? add(scaled, along(shift, trailing)) : scaled;
+  const shifted = shift ? add(scaled, along(shift, trailing)) : scaled;
+  return range ? encodeQuotient(shifted, outputZero, range) : shifted;
 }

@@ -1,9 +1,17 @@
 // 8-bit matrix products and convolutions.
 
 import { ITEM_SIZE } from "../../core/dtype.js";
-import { broadcastStrides, channelsLastStrides, contiguousStrides, mergeDims } from "../../core/layout.js";
+import {
+  broadcastStrides,
+  channelsLastStrides,
+  contiguousStrides,
+  hasStrides,
+  isContiguous,
+  isDense,
+  mergeDims,
+} from "../../core/layout.js";
 import type { Node } from "../../core/op.js";
-import { numel } from "../../core/shape.js";
+import { numel, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import type { ConvGeometry } from "../../ops/conv-geometry.js";
 import {
@@ -13,6 +21,7 @@ import {
   quantizedMatmulOp,
 } from "../../ops/quantized/product.js";
 import * as kernels from "../generated/kernels.js";
+import { isFullByteDot } from "../int8-dot.js";
 import type { Launch, Pointer } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { evenBlock, roundUp } from "./products/loops.js";
@@ -40,6 +49,9 @@ type RowLayout = Pick<
 /** The most that a tile's rows take, so that they stay in the second-level cache while the panels pass. */
 const TILE_ROW_BYTES = 256 * 1024;
 const TILE_ROWS = 64;
+
+/** Short rows come in greater numbers, as many as stay in the first-level cache, to pay for setting up each panel. */
+const SHORT_ROW_BYTES = 16 * 1024;
 
 /** A product of codes costs about a quarter of what one of floats does, which counts as two operations. */
 const PRODUCT_WORK = 0.5;
@@ -79,16 +91,26 @@ function productArgs(steps: Steps, node: ProductNode, input: Value, weights: Poi
 
 function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, panelBytes: number): Pointer {
   const panels = Math.ceil(matrices.columns / CODE_PANEL_COLUMNS);
-  const laneDepth = steps.settings.int8Dot === DotKind.Wide ? 2 : 4;
   const launch = { tiles: matrices.count * panels, work: 4 * weight.numel };
-  const args = { ...matrices, signed: weight.dtype === "int8", laneDepth, panels, panelBytes };
+  const signed = weight.dtype === "int8";
+  const args = { ...matrices, signed, panels, panelBytes };
+  const { int8Dot } = steps.settings;
+  const dot = int8Dot === DotKind.Narrow && !isDense(weight) ? DotKind.Wide : int8Dot;
   return steps.prepared({
     key: `codes ${Object.values(args)}`,
     sources: [weight],
-    bytes: launch.tiles * panelBytes,
-    fill: (own, target) => kernels.packCodes(own, launch, { ...args, source: own.at(weight), target, reverse: false }),
+    bytes: kernels.PACKED_CODES_HEADER + launch.tiles * panelBytes,
+    fill(own, target) {
+      const source = own.at(weight);
+      kernels.chooseDot(own, { tiles: 1, work: 0 }, { source, signed, count: weight.numel, dot, target });
+      kernels.packCodes(own, launch, { ...args, source, target, reverse: false });
+    },
     restore: (own, target, source) => kernels.packCodes(own, launch, { ...args, source, target, reverse: true }),
   });
+}
+
+function panelsInTile({ settings }: Steps, panels: number, work: number, panelWork: number): number {
+  return evenBlock(panels, Math.max(tileWork(settings, work) / panelWork, LEAST_TILE_PANELS), 1);
 }
 
 function planGemm(
@@ -99,18 +121,20 @@ function planGemm(
   layout: RowLayout,
 ): [Launch, kernels.CodeGemmArgs] {
   const { count, columns } = matrices;
-  const dot: kernels.DotKind = steps.settings.int8Dot;
   const depth = matrices.taps * matrices.channels;
   const panels = Math.ceil(columns / CODE_PANEL_COLUMNS);
   const panelBytes = kernels.CODE_PANEL_HEADER + CODE_PANEL_COLUMNS * roundUp(Math.max(depth, 1), 4);
   // The spare vector takes what a loose copy spills, and keeps rows from sharing a cache set.
-  const scratchRowStride = roundUp(depth, 16) * (dot === DotKind.Wide ? 2 : 1) + 16;
-  const tileRows = evenBlock(layout.rows, Math.min(TILE_ROWS, TILE_ROW_BYTES / scratchRowStride), 4);
+  const scratchRowStride = roundUp(depth, 16) * (isFullByteDot(steps.settings.int8Dot) ? 1 : 2) + 16;
+  const wantedRows = Math.max(
+    Math.min(TILE_ROWS, TILE_ROW_BYTES / scratchRowStride),
+    SHORT_ROW_BYTES / scratchRowStride,
+  );
+  const tileRows = evenBlock(layout.rows, Math.min(wantedRows, kernels.CODE_TILE_ROWS), 4);
   // Finishing a sum costs as much as some 24 of its terms.
   const sumWork = (depth + 24) * PRODUCT_WORK;
-  const work = count * roundUp(layout.rows, 4) * columns * sumWork;
-  const wantedPanels = tileWork(steps.settings, work) / (tileRows * CODE_PANEL_COLUMNS * sumWork);
-  const tilePanels = evenBlock(panels, Math.max(wantedPanels, LEAST_TILE_PANELS), 1);
+  const work = count * (layout.rows + 1) * columns * sumWork;
+  const tilePanels = panelsInTile(steps, panels, work, tileRows * CODE_PANEL_COLUMNS * sumWork);
   const itemSize = ITEM_SIZE[node.outputs[0].dtype];
   return [
     {
@@ -124,7 +148,6 @@ function planGemm(
       outRowStride: layout.outRowStride * itemSize,
       outItemStride: layout.outItemStride * itemSize,
       weightItemStride: panels * panelBytes,
-      dot,
       wideZeros: node.inputs[2]?.dtype === "int32",
       depth,
       columns,
@@ -185,14 +208,28 @@ function slidesOf({ inputs: [x, weight], outputs: [out], attrs }: ProductNode<Co
   return slides.length === 1 ? [[1, 1, 1, 1, 1, 0], ...slides] : slides;
 }
 
+function channelsLast(steps: Steps, x: Value): Value {
+  const [items, channels] = x.shape;
+  const strides = channelsLastStrides(x.shape);
+  if (channels > 4 || !isContiguous(x) || hasStrides(x, strides) || x.numel === 0) return steps.arranged(x, strides);
+  const pixels = steps.temporary({ dtype: x.dtype, shape: x.shape, strides });
+  const args = { planes: steps.at(x), channels, pixels: numel(x.shape.slice(2)), out: steps.at(pixels) };
+  kernels.interleaveCodes(steps, { tiles: items, work: 4 * x.numel, scratch: 16 }, args);
+  return pixels;
+}
+
 function prepareConv(steps: Steps, node: ProductNode<ConvGeometry>): void {
   const [x, weight] = node.inputs;
   const { groups, stride, padBefore, padAfter } = node.attrs;
-  const input = steps.arranged(x, channelsLastStrides(x.shape));
+  const input = channelsLast(steps, x);
   const filters = steps.arranged(weight, contiguousStrides(weight.shape));
   const [filterCount, channels] = weight.shape;
   if (channels === 1 && groups === filterCount && groups > 1) {
     prepareDepthwise(steps, node, input, filters);
+    return;
+  }
+  if (suitsWinograd(steps, node)) {
+    prepareWinograd(steps, node, input, filters);
     return;
   }
   const taps = numel(weight.shape.slice(2));
@@ -229,16 +266,15 @@ function prepareDepthwise(steps: Steps, node: ProductNode<ConvGeometry>, input: 
     sources: zero ? [filters, zero] : [filters],
     bytes: blocks * (1 + Math.ceil(taps / 2)) * kernels.DEPTHWISE_PAIR_BYTES,
     fill(own, target) {
-      const source = { source: own.at(filters), signed: filters.dtype === "int8", channels, taps };
-      const zeros = { zero: rowMajor(own, zero), zeroPerChannel: zero !== undefined && zero.numel > 1 };
-      kernels.packDepthwiseCodes(own, { tiles: blocks, work: filters.numel }, { ...source, ...zeros, target });
+      const args = { ...centredFilters(own, filters, zero), channels, taps, target };
+      kernels.packDepthwiseCodes(own, { tiles: blocks, work: filters.numel }, args);
     },
   });
   const [inputWidth, width] = [input, out].map(({ shape }) => shape[shape.length - 1]);
   const lines = out.numel / channels / width;
   const work = out.numel * taps * DEPTHWISE_PRODUCT_WORK;
   const tileLines = evenBlock(lines, (lines * tileWork(steps.settings, work)) / work, 1);
-  const scratch = kernels.ENCODER_BYTES + blocks * 128 + 4 * (taps + 1) + channels * (inputWidth + 1) + 32;
+  const scratch = kernels.ENCODER_BYTES + blocks * 192 + 4 * (taps + 1) + channels * (inputWidth + 1) + 32;
   kernels.codeDepthwise(
     steps,
     { tiles: Math.ceil(lines / tileLines), work, scratch },
@@ -248,6 +284,80 @@ function prepareDepthwise(steps: Steps, node: ProductNode<ConvGeometry>, input: 
       channels,
       lines,
       tileLines,
+    },
+  );
+}
+
+/** Four times the sum of more channels could overflow 32 bits. */
+const MOST_WINOGRAD_CHANNELS = Math.floor(2 ** 29 / (9 * 255 * 255));
+
+/** Fewer channels do not pay for the transforms, and fewer patches not for weights that are 3.6 times as large. */
+const LEAST_WINOGRAD_CHANNELS = 16;
+const LEAST_WINOGRAD_PATCHES = 16;
+
+function patchesOf({ shape: [items, , height, width] }: Value): number {
+  return items * Math.ceil(height / 2) * Math.ceil(width / 2);
+}
+
+/** Its points need the wide dot, and a dot of whole bytes is as fast without it. */
+function suitsWinograd({ settings }: Steps, { inputs, outputs, attrs }: ProductNode<ConvGeometry>): boolean {
+  const [filters, channels, ...kernel] = inputs[1].shape;
+  return (
+    settings.winograd &&
+    !isFullByteDot(settings.int8Dot) &&
+    sameShape(kernel, [3, 3]) &&
+    [attrs.groups, ...attrs.stride, ...attrs.dilation].every((step) => step === 1) &&
+    [filters, channels].every((count) => count % 8 === 0 && count >= LEAST_WINOGRAD_CHANNELS) &&
+    channels <= MOST_WINOGRAD_CHANNELS &&
+    outputs[0].shape.slice(2).every((size) => size > 1) &&
+    patchesOf(outputs[0]) >= LEAST_WINOGRAD_PATCHES
+  );
+}
+
+/** Filters that are packed with their zero points taken off, by one of these kernels. */
+function centredFilters(steps: Steps, filters: Value, zero: Value | undefined) {
+  const source = { source: steps.at(filters), signed: filters.dtype === "int8" };
+  return { ...source, zero: rowMajor(steps, zero), zeroPerChannel: zero !== undefined && zero.numel > 1 };
+}
+
+function prepareWinograd(steps: Steps, node: ProductNode<ConvGeometry>, input: Value, weight: Value): void {
+  const { CODE_POINTS, CODE_TILE_PATCHES } = kernels;
+  const zero = node.inputs[3];
+  const [filters, channels] = weight.shape;
+  const panels = filters / CODE_PANEL_COLUMNS;
+  const weights = steps.prepared({
+    key: "winograd codes",
+    sources: zero ? [weight, zero] : [weight],
+    bytes: 2 * CODE_POINTS * filters * channels,
+    fill(own, target) {
+      const launch = { tiles: panels, work: 16 * weight.numel, scratch: 32 };
+      kernels.packWinogradCodes(own, launch, { ...centredFilters(own, weight, zero), channels, target });
+    },
+  });
+  const patches = patchesOf(node.outputs[0]);
+  const patchBytes = 2 * CODE_POINTS * channels;
+  const tilePatches = evenBlock(patches, Math.min(CODE_TILE_PATCHES, (2 * TILE_ROW_BYTES) / patchBytes), 4);
+  const panelWork = CODE_POINTS * CODE_PANEL_COLUMNS * channels * PRODUCT_WORK;
+  const work = patches * panels * panelWork;
+  const tilePanels = panelsInTile(steps, panels, work, tilePatches * panelWork);
+  // A cache line more, so that the points of a patch fall in different sets.
+  const pointsPlane = roundUp(2 * channels * tilePatches, 128) + 64;
+  kernels.codeWinograd(
+    steps,
+    {
+      tiles: Math.ceil(patches / tilePatches) * Math.ceil(panels / tilePanels),
+      work,
+      scratch: kernels.CODE_WINOGRAD_SCRATCH + roundUp(channels, 16) + CODE_POINTS * pointsPlane,
+    },
+    {
+      ...productArgs(steps, node, input, weights),
+      slides: steps.table(slidesOf(node).flat()),
+      channels,
+      filters,
+      patches,
+      tilePatches,
+      tilePanels,
+      pointsPlane,
     },
   );
 }

@@ -27,6 +27,7 @@ const GRIDS = { in: [1 / 16, 100], weight: [1 / 64, 3], out: [1 / 8, 77], same: 
 const PATTERNS = {
   "conv and relu": [[node("Conv", ["a", "w", "bias"], ["t"], { pads: [1, 1, 1, 1] }), node("Relu", ["t"], ["r"])]],
   "conv and clip": [[node("Conv", ["a", "w"], ["t"], { strides: [2, 2] }), node("Clip", ["t", "low", "high"], ["r"])]],
+  "conv with a bias that fills an int32": [[node("Conv", ["a", "w", "hugeBias"], ["r"])]],
   "add and relu": [[node("Add", ["a", "a"], ["t"]), node("Relu", ["t"], ["r"])]],
   "a lone clip": [[node("Clip", ["a", "low", "high"], ["r"])]],
   "max pool": [[node("MaxPool", ["a"], ["r"], { kernel_shape: [2, 2] })], "same"],
@@ -48,6 +49,7 @@ for (const [name, [body, grid = "out"]] of Object.entries(PATTERNS)) {
         wCodes: stored([5, 3, 3, 3]),
         mCodes: stored([6, 7]),
         bias: floats([5], [1, -2, 0.5, 0, 3]),
+        hugeBias: floats([5], [1, -2, 2 ** 21 - 1, 1 - 2 ** 21, 3]),
         low: floats([], [-1]),
         high: floats([], [2.5]),
       };

@@ -15,12 +15,17 @@ function drawProduct(draws, inputShape, weightShape, columns, depth) {
   const [input, weight] = [inputShape, weightShape].map((shape) => ({
     codes: draws.codes(draws.oneOf(...BYTES), shape),
   }));
+  if (draws.fraction() < 0.3) {
+    // Weights of 7 bits have a dot of their own.
+    const middle = weight.codes.dtype === "uint8" ? 128 : 0;
+    weight.codes = draws.array(weight.codes.dtype, weightShape, () => middle + draws.integer(-64, 64));
+  }
   const perColumn = () => draws.oneOf([], [columns]);
   input.zero = draws.oneOf(undefined, draws.codes(input.codes.dtype, []));
   weight.zero = draws.oneOf(undefined, draws.codes(weight.codes.dtype, perColumn()));
   const kind = draws.oneOf("integers", "floats", "codes");
   const sums = draws.array("int32", [columns], () => draws.integer(-50000, 50000));
-  const finish = { bias: draws.oneOf(undefined, sums, kind === "floats" ? draws.floats([columns]) : sums) };
+  const finish = { bias: draws.oneOf(undefined, sums, kind === "integers" ? sums : draws.floats([columns])) };
   if (kind === "integers") return { input, weight, finish };
   input.scale = draws.floats([], 0.01, 0.02);
   weight.scale = draws.floats(perColumn(), 0.01, 0.02);
@@ -43,8 +48,12 @@ function checkProduct(backend, { input, weight, finish }, multiply, sums, label)
     const scale = f32(at(input.scale, 0) * at(weight.scale, column));
     if (!input.scale) assert.equal(actual[i], sum, label);
     else if (output) {
-      const quotient = f32(f32(sum) * f32(scale / at(output.scale, 0)));
-      assert.equal(actual[i], codeOf(quotient, at(output.zero, 0), output.range), label);
+      const shift = bias?.dtype === "float32" ? at(bias, column) / at(output.scale, 0) : 0;
+      const quotient = f32(f32(sum) * f32(scale / at(output.scale, 0))) + shift;
+      // Some builds add the shift with one rounding, and some with two.
+      const slacks = shift ? [-1e-4, 1e-4] : [0];
+      const allowed = slacks.map((slack) => codeOf(quotient + slack, at(output.zero, 0), output.range));
+      assert.ok(allowed.includes(actual[i]), `${label}: ${actual[i]}, ${allowed}`);
     } else {
       const expected = sum * scale + (bias?.dtype === "float32" ? at(bias, column) : 0);
       assert.ok(
@@ -78,11 +87,13 @@ function checkMatmul(backend, draws, [aItems, bItems], [rows, depth, columns]) {
   checkProduct(backend, product, quantizedMatmul, sums, `${aItems} ${bItems} ${rows}x${depth}x${columns}`);
 }
 
-function checkConv(backend, draws, { groups, channels, filters }, size = 9) {
-  const rank = draws.oneOf(1, 2, 2, 2, size < 10 && channels < 4 ? 3 : 2);
+function checkConv(backend, draws, { groups, channels, filters, isPlain3x3 }, size = 9) {
+  const rank = isPlain3x3 ? 2 : draws.oneOf(1, 2, 2, 2, size < 10 && channels < 4 ? 3 : 2);
   const sizes = (least, most) => Array.from({ length: rank }, () => draws.integer(least, most));
-  const isPointwise = draws.fraction() < 0.2;
-  const [kernel, stride, dilation] = [3, 2, 2].map((most) => sizes(1, isPointwise ? 1 : most));
+  const isPointwise = !isPlain3x3 && draws.fraction() < 0.2;
+  const [kernel, stride, dilation] = isPlain3x3
+    ? [3, 1, 1].map((each) => [each, each])
+    : [3, 2, 2].map((most) => sizes(1, isPointwise ? 1 : most));
   const [padding, padAfter] = [2, 3].map((most) => sizes(0, isPointwise ? 0 : most));
   const [batch, spatial, columns] = [draws.integer(1, 2), sizes(5, rank === 3 ? 5 : size), groups * filters];
   const outputs = spatial.map((length, d) => {
@@ -123,6 +134,12 @@ function checkConv(backend, draws, { groups, channels, filters }, size = 9) {
   checkProduct(backend, product, convolve, sums, JSON.stringify([shapes, settings]));
 }
 
+const filled = (backend, dtype, code, shape) =>
+  upload(
+    backend,
+    new Draws(0).array(dtype, shape, () => code),
+  );
+
 function repeat(times, seed, check, options) {
   onEachDot((backend) => {
     const draws = new Draws(seed);
@@ -135,13 +152,8 @@ test("products of the extreme codes are exact in all four mixes of signedness", 
   onEachDot((backend) => {
     for (const depth of [2, 4, 1027]) {
       for (const [a, b] of extremes.flatMap((left) => extremes.map((right) => [left, right]))) {
-        const filled = ({ dtype, code }, shape) => ({
-          codes: upload(
-            backend,
-            new Draws(0).array(dtype, shape, () => code),
-          ),
-        });
-        const sums = read(quantizedMatmul(filled(a, [5, depth]), filled(b, [depth, 9])));
+        const factor = ({ dtype, code }, shape) => ({ codes: filled(backend, dtype, code, shape) });
+        const sums = read(quantizedMatmul(factor(a, [5, depth]), factor(b, [depth, 9])));
         assert.deepEqual(sums, Array(45).fill(depth * a.code * b.code + 0), `${depth} times ${a.code} * ${b.code}`);
       }
     }
@@ -173,10 +185,42 @@ test("dense and grouped convolutions match a plain loop", () => {
   repeat(80, 3, (backend, draws) => {
     const shape = {
       groups: draws.oneOf(1, 1, 2, 3),
-      channels: draws.oneOf(1, 3, 5, 17),
+      channels: draws.oneOf(1, 2, 3, 4, 5, 17),
       filters: draws.oneOf(2, 8, 11),
     };
     checkConv(backend, draws, shape);
+  });
+});
+
+test("3x3 convolutions, which may go through Winograd, match a plain loop", () => {
+  repeat(12, 6, (backend, draws) => {
+    checkConv(backend, draws, { groups: 1, channels: draws.oneOf(16, 24), filters: 16, isPlain3x3: true }, 13);
+  });
+});
+
+test("3x3 convolutions of the extreme codes are exact, on both sides of Winograd's most channels", () => {
+  onEachDot((backend) => {
+    for (const channels of [912, 920]) {
+      const x = { codes: filled(backend, "uint8", 255, [1, channels, 10, 10]) };
+      const weight = {
+        codes: filled(backend, "int8", -128, [16, channels, 3, 3]),
+        zero: filled(backend, "int8", 127, []),
+      };
+      assert.deepEqual(new Set(read(quantizedConv(x, weight, {}))), new Set([9 * channels * 255 * -255]));
+    }
+  });
+});
+
+test("one weight just past 7 bits, at any place, does not saturate", () => {
+  onEachDot((backend) => {
+    const a = { codes: filled(backend, "uint8", 255, [1, 38]) };
+    for (const [sign, place] of [1, -1].flatMap((each) => [0, 17, 31, 37].map((k) => [each, k]))) {
+      const elements = Array(38)
+        .fill(64 * sign)
+        .with(place, 65 * sign);
+      const b = { codes: upload(backend, { dtype: "int8", shape: [38, 1], elements }) };
+      assert.deepEqual(read(quantizedMatmul(a, b)), [sign * 255 * (38 * 64 + 1)]);
+    }
   });
 });
 
@@ -190,6 +234,7 @@ test("products of many tiles are as exact on two threads", () => {
   const large = (backend, draws) => {
     checkMatmul(backend, draws, [[], []], [70, 700, 203]);
     checkConv(backend, draws, { groups: 1, channels: 12, filters: 20 }, 30);
+    checkConv(backend, draws, { groups: 1, channels: 16, filters: 80, isPlain3x3: true }, 24);
     checkConv(backend, draws, { groups: 100, channels: 1, filters: 1 }, 40);
   };
   repeat(2, 5, large, { threads: 2 });

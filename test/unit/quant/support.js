@@ -4,13 +4,15 @@ import { onEachBuild } from "../../support/devices.js";
 
 export const CODE_RANGES = { uint8: [0, 255], int8: [-128, 127] };
 
-/** Runs `check` with the dot that each build chooses, and with ARM's, which the plain build emulates. */
+/** Runs `check` with the dot that each build chooses, and with ARM's and older x86's, which the plain build emulates. */
 export function onEachDot(check, options) {
   onEachBuild((backend) => {
     check(backend);
     if (backend.settings.relaxed) return;
-    backend.settings = { ...backend.settings, int8Dot: DotKind.Signed };
-    check(backend);
+    for (const int8Dot of [DotKind.Signed, DotKind.Narrow]) {
+      backend.settings = { ...backend.settings, int8Dot };
+      check(backend);
+    }
   }, options);
 }
 
