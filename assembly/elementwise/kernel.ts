@@ -47,9 +47,17 @@ class Instruction {
   c: i32;
 }
 
+/** An input's register remembers the block that it holds, since a broadcast one is often the same from block to block. */
+@unmanaged
+class HoldingRegister extends Register {
+  source: usize;
+  rows: u16;
+  columns: u16;
+}
+
 /** @inline */
-function registerAt(scratch: usize, index: i32): Register {
-  return changetype<Register>(scratch + index * offsetof<Register>());
+function registerAt(scratch: usize, index: i32): HoldingRegister {
+  return changetype<HoldingRegister>(scratch + index * offsetof<HoldingRegister>());
 }
 
 /** @inline */
@@ -105,6 +113,10 @@ function runBlock<T extends number>(args: ElementwiseArgs, outer: i32, row: i32,
     const operand = operandAt(args, index);
     const register = registerAt(scratch, index);
     const address = blockAddress(args, index, outer, row, column);
+    if (address === register.source && rows === register.rows && columns === register.columns) continue;
+    register.source = address;
+    register.rows = <u16>rows;
+    register.columns = <u16>columns;
     const isUniform = operand.columnStride === 0 && (rows === 1 || operand.rowStride === 0);
     register.step = isUniform ? 0 : 16;
     register.address = spaceOf(scratch, index);
@@ -142,6 +154,7 @@ export function elementwise(args: ElementwiseArgs, tile: i32, scratch: usize): v
   let column = first % across;
   let row = (first / across) % down;
   let outer = first / across / down;
+  for (let index = 0; index < args.inputCount; index++) registerAt(scratch, index).source = 0;
   for (let left = min(args.blocksPerTile, args.blockCount - first); left > 0; left--) {
     const top = row * args.blockRows;
     const start = column * args.blockColumns;

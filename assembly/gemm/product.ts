@@ -79,6 +79,9 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
   const depth = product.wholeDepth;
   const passDepth = depth > STRIP_DEPTH ? ceilDiv(depth, ceilDiv(depth, STRIP_DEPTH)) : depth;
   const hasShortRuns = product.runOffsets !== 0 && product.runLength < LONG_RUN && passDepth === depth;
+  // Rows that already lie as a strip's do are read where they are.
+  const isInStrips = product.aStride === STRIP_PITCH && !product.rowOffsets && !product.runOffsets;
+  const ownStrip = product.strip;
   product.cStride = cStride;
   product.bias = inRegisters ? biasFrom(epilogue, product.channel) : 0;
   product.clamps = 0;
@@ -97,7 +100,8 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
     for (let row = 0; row < product.rows; ) {
       const rows = nextStripRows(product.rows - row, product.stripRows);
       const offset = cStride * row;
-      if (hasShortRuns) copyShortRuns(product, row, rows);
+      if (isInStrips) product.strip = rowAddress(product, row) + bytes(done);
+      else if (hasShortRuns) copyShortRuns(product, row, rows);
       else copyStrip(product, row, rows, done);
       multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
       if (finishes) finishStrip(product, rows, c + offset);
@@ -107,6 +111,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
     addend = c;
     done += passDepth;
   } while (done < depth);
+  product.strip = ownStrip;
 }
 
 /** Strips of 4 make up what whole strips leave, and single rows the rest. @inline */

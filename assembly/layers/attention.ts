@@ -2,7 +2,7 @@
 
 import { packedBytes, packMatrix } from "../gemm/pack";
 import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
-import { PANEL_STEP } from "../gemm/strip";
+import { PANEL_STEP, STRIP_PITCH } from "../gemm/strip";
 import { ceilDiv } from "../runtime/types";
 import { multiplyAdd } from "../simd/lanes";
 import {
@@ -17,10 +17,7 @@ import {
 } from "./attention-query";
 import { floats, rescaleRow, tileEnd, withinRow } from "./rows";
 
-/** The queries whose scores exist at once: whole strips for every height of the micro-kernel. @shared */
-export const QUERY_GROUP: i32 = 48;
-
-/** `keysPerBlock` is a multiple of 16. */
+/** `keysPerBlock` is a multiple of 16, and at most STRIP_DEPTH. */
 @unmanaged
 export class AttentionBlockArgs extends AttentionArgs {
   queriesPerTile: i32;
@@ -29,22 +26,22 @@ export class AttentionBlockArgs extends AttentionArgs {
 }
 
 /**
- * The scratch holds a product's, 64 bytes, a block of keys and one of values in panels, a group's scores, and two
- * floats for each query of the tile. The sums gather in the output.
+ * The scores of one strip of queries exist at a time. They lie as a strip's rows do, so they stay in the first-level
+ * cache and are never copied. The sums gather in the output. The scratch holds a product's, as much again for the
+ * scores, 64 bytes, a block of keys and one of values in panels, and two floats for each query of the tile.
  * @kernel
  */
 export function attendInBlocks(args: AttentionBlockArgs, tile: i32, scratch: usize): void {
   const product = beginProduct(scratch, args.stripRows);
   const blocks = ceilDiv(args.queries, args.queriesPerTile);
-  const head = locateHead(args, tile / blocks, scratch + PRODUCT_SCRATCH);
-  const keys = scratch + PRODUCT_SCRATCH + 64;
+  const scores = scratch + PRODUCT_SCRATCH;
+  const head = locateHead(args, tile / blocks, scores + PRODUCT_SCRATCH);
+  const keys = scores + PRODUCT_SCRATCH + 64;
   const values = keys + packedBytes(args.keyWidth, args.keysPerBlock);
-  const scores = values + packedBytes(args.keysPerBlock, args.valueWidth);
-  const scorePitch = floats(args.keysPerBlock);
   // Under a causal mask the last queries take longest, so they go first.
   const firstQuery = (blocks - 1 - (tile % blocks)) * args.queriesPerTile;
   const endQuery = tileEnd(firstQuery, args.queriesPerTile, args.queries);
-  const states = scores + scorePitch * QUERY_GROUP - offsetof<Running>() * firstQuery;
+  const states = values + packedBytes(args.keysPerBlock, args.valueWidth) - offsetof<Running>() * firstQuery;
   const outputBytes = floats(args.valueWidth);
   const outputPitch = outputBytes * args.heads;
 
@@ -54,20 +51,20 @@ export function attendInBlocks(args: AttentionBlockArgs, tile: i32, scratch: usi
     const inBlock = min(args.keysPerBlock, endKey - firstKey);
     packMatrix(head.key + args.keyPitch * firstKey, 4, args.keyPitch, args.keyWidth, inBlock, keys, scratch);
     packMatrix(head.value + args.valuePitch * firstKey, args.valuePitch, 4, inBlock, args.valueWidth, values, scratch);
-    for (let group = firstQuery; group < endQuery; group += QUERY_GROUP) {
-      const endGroup = tileEnd(group, QUERY_GROUP, endQuery);
+    for (let group = firstQuery; group < endQuery; group += args.stripRows) {
+      const endGroup = tileEnd(group, args.stripRows, endQuery);
       const count = min(inBlock, visibleKeys(args, endGroup - 1) - firstKey);
       if (count <= 0 && firstKey > 0) continue;
       setLeft(product, head.query + args.queryPitch * group, args.queryPitch, endGroup - group);
       setRight(product, keys, args.keyWidth, (count + 7) & ~7);
-      multiply(product, scores, scorePitch, false);
+      multiply(product, scores, STRIP_PITCH, false);
       for (let query = group; query < endGroup; query++) {
         const running = changetype<Running>(states + offsetof<Running>() * query);
-        const keep = weighKeys(args, head, query, firstKey, count, scores + scorePitch * (query - group), running);
+        const keep = weighKeys(args, head, query, firstKey, count, scores + STRIP_PITCH * (query - group), running);
         const output = outputOf(args, head, query);
         if (keep !== 1) rescaleRow(output, output, outputBytes, 0, keep, 0);
       }
-      setLeft(product, scores, scorePitch, endGroup - group);
+      setLeft(product, scores, STRIP_PITCH, endGroup - group);
       setRight(product, values, count, args.valueWidth);
       product.panelStride = PANEL_STEP * inBlock;
       multiply(product, outputOf(args, head, group), outputPitch, firstKey > 0);

@@ -17,7 +17,7 @@ export class PoolArgs {
 }
 
 /** Lists the byte offset of each place that output `pixel` reads, in row-major order. Returns the list's end. */
-export function listWindow(args: PoolArgs, pixel: u32, list: usize): usize {
+function listWindow(args: PoolArgs, pixel: u32, list: usize): usize {
   const depth = changetype<Windows>(args.depth);
   const height = changetype<Windows>(args.height);
   const width = changetype<Windows>(args.width);
@@ -40,6 +40,20 @@ export function listWindow(args: PoolArgs, pixel: u32, list: usize): usize {
   return list;
 }
 
+/**
+ * `listWindow`, given the end of the list of the pixel before, or 0. Along a row most windows are the last one moved
+ * on. The list must have room for whole vectors.
+ * @inline
+ */
+export function nextWindow(args: PoolArgs, pixel: u32, list: usize, lastEnd: usize): usize {
+  const width = changetype<Windows>(args.width);
+  const x = pixel % <u32>width.outputSize;
+  if (!lastEnd || !x || countOf(width, x) !== countOf(width, x - 1)) return listWindow(args, pixel, list);
+  const distance = i32x4.splat(<i32>floats(args.channels) * (firstOf(width, x) - firstOf(width, x - 1)));
+  for (; list < lastEnd; list += 16) v128.store(list, i32x4.add(v128.load(list), distance));
+  return lastEnd;
+}
+
 /** `pmax` keeps a NaN in `held` but skips one in `x`. The comparison's all ones are a NaN in its place. @inline */
 function larger(held: v128, x: v128): v128 {
   return v128.or(f32x4.pmax(held, x), f32x4.ne(x, x));
@@ -56,8 +70,9 @@ export function maxPool(args: MaxPoolArgs, tile: i32, scratch: usize): void {
   const bytes = floats(args.channels);
   const input = args.input;
   const first = tile * args.pixelsPerTile;
+  let listEnd: usize = 0;
   for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
-    const listEnd = listWindow(args, pixel, scratch);
+    listEnd = nextWindow(args, pixel, scratch, listEnd);
     const output = args.output + bytes * pixel;
     let at: usize = 0;
     for (; at + 64 <= bytes; at += 64) {
@@ -107,8 +122,9 @@ export function maxPoolIndices(args: MaxPoolArgs, tile: i32, scratch: usize): vo
   const area = inputPlaces(args);
   const first = tile * args.pixelsPerTile;
   let output = args.output + 2 * bytes * first;
+  let listEnd: usize = 0;
   for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
-    const listEnd = listWindow(args, pixel, scratch);
+    listEnd = nextWindow(args, pixel, scratch, listEnd);
     for (let at: usize = 0; at < bytes; at += 16) {
       let places = findMaxima(args.input + at, scratch, listEnd);
       for (let lanes = min(lanesLeft(at, bytes), 4); lanes > 0; lanes--, output += 8) {
@@ -147,21 +163,18 @@ export function maxPoolBackward(args: MaxPoolBackwardArgs, tile: i32, scratch: u
   if (tilesAcross === 1) memory.fill(output + itemBytes * item, 0, itemBytes);
   else for (let at: usize = 0; at < itemBytes; at += placeBytes) memory.fill(output + itemBytes * item + at, 0, bytes);
 
+  let listEnd: usize = 0;
   for (let pixel = item * args.itemPixels, end = pixel + args.itemPixels; pixel < end; pixel++) {
-    const listEnd = listWindow(args, pixel, scratch);
+    listEnd = nextWindow(args, pixel, scratch, listEnd);
     const grad = args.grad + placeBytes * pixel + floats(firstChannel);
     for (let at: usize = 0; at < bytes; at += 16) {
       const places = findMaxima(input + at, scratch, listEnd);
-      const lanes = lanesLeft(at, bytes);
-      addTo(output + at + i32x4.extract_lane(places, 0), grad + at);
-      if (lanes > 1) addTo(output + at + 4 + i32x4.extract_lane(places, 1), grad + at + 4);
-      if (lanes > 2) addTo(output + at + 8 + i32x4.extract_lane(places, 2), grad + at + 8);
-      if (lanes > 3) addTo(output + at + 12 + i32x4.extract_lane(places, 3), grad + at + 12);
+      const terms = v128.load(grad + at);
+      for (let entry = scratch; entry < listEnd; entry += 4) {
+        const place = output + load<usize>(entry);
+        const won = v128.and(terms, i32x4.eq(places, v128.load32_splat(entry)));
+        storeInRow(place, at, bytes, f32x4.add(v128.load(place + at), won));
+      }
     }
   }
-}
-
-/** @inline */
-function addTo(sum: usize, term: usize): void {
-  store<f32>(sum, load<f32>(sum) + load<f32>(term));
 }

@@ -1,6 +1,6 @@
 // Pooling of codes, 16 channels at a time. The list of a window's places counts four bytes to an element.
 
-import { listWindow, MaxPoolArgs } from "../layers/max-pool";
+import { MaxPoolArgs, nextWindow } from "../layers/max-pool";
 import { tileEnd } from "../layers/rows";
 import { Flag } from "../runtime/types";
 import { ENCODER_BYTES, Encoder, encode, flipOf, storeCodes, zeroPointAt } from "./codes";
@@ -20,8 +20,9 @@ export function maxPoolCodes(args: MaxPoolCodesArgs, tile: i32, scratch: usize):
   const flips = i8x16.splat(<i8>flipOf(args.signed));
   const channels = args.channels;
   const first = tile * args.pixelsPerTile;
+  let listEnd: usize = 0;
   for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
-    const listEnd = listWindow(args, pixel, scratch);
+    listEnd = nextWindow(args, pixel, scratch, listEnd);
     for (let channel = 0; channel < channels; channel += 16) {
       const input = args.input + channel;
       let most = i8x16.splat(0);
@@ -56,8 +57,9 @@ export function avgPoolCodes(args: AvgPoolCodesArgs, tile: i32, scratch: usize):
   const flips = i8x16.splat(<i8>flipOf(args.signed));
   const channels = args.channels;
   const first = tile * args.pixelsPerTile;
+  let listEnd: usize = 0;
   for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
-    const listEnd = listWindow(args, pixel, list);
+    listEnd = nextWindow(args, pixel, list, listEnd);
     const terms = <i32>((listEnd - list) >> 2);
     const scale = f32x4.splat(load<f32>(args.ratio) / <f32>(args.divisor ? args.divisor : max(terms, 1)));
     for (let channel = 0; channel < channels; channel += 16) {

@@ -13,11 +13,19 @@ type AttentionNode = Node<AttentionInputs, AttentionAttrs>;
 /** Up to this many queries, packing the keys and values costs more than it saves. */
 const MOST_QUERIES_BY_ROW = 4;
 
-/** Each tile packs the keys and values again. Over this many queries that is a few percent of its work. */
-const MOST_QUERIES_PER_TILE = 240;
+/** Each tile packs the keys and values again. Over this many queries that is about 1% of its work. */
+const MOST_QUERIES_PER_TILE = 1536;
 
-/** The packed keys and values of a block, and its scores, stay in the second-level cache. */
-const MOST_KEYS_PER_BLOCK = 256;
+/** With fewer, the threads would not end together. */
+const TILES_PER_THREAD = 6;
+const LEAST_QUERIES_PER_TILE = 64;
+
+/** The packed keys and values of a block stay in the second-level cache, and a strip's scores in the first. */
+const BLOCK_FLOATS = 65536;
+const MOST_KEYS_PER_BLOCK = 512;
+const LEAST_KEYS_PER_BLOCK = 64;
+
+const clamped = (value: number, least: number, most: number): number => Math.min(Math.max(value, least), most);
 
 /** `value` with adjacent elements in each row. A copy keeps the other broadcast dimensions as they are. */
 function withAdjacentRows(steps: Steps, value: Value): Value {
@@ -57,7 +65,7 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
     keyWidth,
     valueWidth,
     scale: attrs.scale,
-    causalOffset: attrs.causal ? Math.min(Math.max(attrs.causalOffset ?? 0, -queries), keys) : keys,
+    causalOffset: attrs.causal ? clamped(attrs.causalOffset ?? 0, -queries, keys) : keys,
     maskIsBool: inputs[3]?.dtype === "bool",
     zeroMaskedRows: attrs.zeroMaskedRows ?? false,
     zeroNanRows: attrs.zeroNanRows ?? false,
@@ -73,17 +81,17 @@ function prepareAttention(steps: Steps, node: AttentionNode): void {
     kernels.attendByRow(steps, { tiles: allHeads * queries, work, scratch: 128 + 4 * keys }, args);
     return;
   }
-  const queriesPerTile = evenBlock(queries, MOST_QUERIES_PER_TILE, kernels.QUERY_GROUP);
-  const keysPerBlock = evenBlock(keys, MOST_KEYS_PER_BLOCK, 16);
-  const floatsPerKey = keyWidth + valueWidth + kernels.PANEL_COLUMNS + kernels.QUERY_GROUP;
-  const scratch = kernels.PRODUCT_SCRATCH + 64 + 4 * (keysPerBlock * floatsPerKey + 2 * queriesPerTile);
+  const { threads } = steps.settings;
+  const rows = stripRows(steps.settings);
+  const share = threads > 1 ? (allHeads * queries) / (TILES_PER_THREAD * threads) : queries;
+  const queriesPerTile = evenBlock(queries, clamped(share, LEAST_QUERIES_PER_TILE, MOST_QUERIES_PER_TILE), rows);
+  const floatsPerKey = keyWidth + valueWidth;
+  const mostKeys = clamped(BLOCK_FLOATS / floatsPerKey, LEAST_KEYS_PER_BLOCK, MOST_KEYS_PER_BLOCK);
+  const keysPerBlock = evenBlock(keys, mostKeys, 16);
+  const floats = keysPerBlock * (floatsPerKey + kernels.PANEL_COLUMNS) + 2 * queriesPerTile;
+  const scratch = 2 * kernels.PRODUCT_SCRATCH + 64 + 4 * floats;
   const launch = { tiles: allHeads * Math.ceil(queries / queriesPerTile), work, scratch };
-  kernels.attendInBlocks(steps, launch, {
-    ...args,
-    queriesPerTile,
-    keysPerBlock,
-    stripRows: stripRows(steps.settings),
-  });
+  kernels.attendInBlocks(steps, launch, { ...args, queriesPerTile, keysPerBlock, stripRows: rows });
 }
 
 export const attentionBindings: readonly Binding[] = [

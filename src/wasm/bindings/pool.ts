@@ -8,7 +8,7 @@ import type { Windows } from "../../ops/taps.js";
 import * as kernels from "../generated/kernels.js";
 import type { Launch, Pointer } from "../step-code.js";
 import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
-import { LEAST_RUN, longestWindow, perTile, windowsTable } from "./lines.js";
+import { inVectors, LEAST_RUN, longestWindow, perTile, windowsTable } from "./lines.js";
 
 /** Stands for a spatial dimension that the input does not have. */
 const SINGLE: Windows = { inputSize: 1, firsts: [0], counts: [1], step: 1 };
@@ -32,7 +32,11 @@ export function poolLaunch(steps: Steps, x: Value, y: Value, geometry: PoolGeome
   const [operands, places] = poolOperands(steps, x, y, geometry);
   const pixels = y.numel / operands.channels;
   const pixelsPerTile = perTile((operands.channels * places) / 4);
-  const launch = { tiles: Math.ceil(pixels / pixelsPerTile), work: WORK * y.numel * places, scratch: 4 * places };
+  const launch = {
+    tiles: Math.ceil(pixels / pixelsPerTile),
+    work: WORK * y.numel * places,
+    scratch: 4 * inVectors(places),
+  };
   return [launch, { ...operands, pixels, pixelsPerTile }];
 }
 
@@ -57,7 +61,7 @@ const maxPoolBackward = bind(maxPoolBackwardOp, {
     const [operands, places] = poolOperands(steps, x, gradX, attrs);
     const grad = steps.at(steps.arranged(gradient, channelsLastStrides(gradient.shape)));
     const tiles = x.shape[0] * Math.ceil(operands.channels / LEAST_RUN);
-    const launch = { tiles, work: WORK * gradient.numel * places, scratch: 4 * places };
+    const launch = { tiles, work: WORK * gradient.numel * places, scratch: 4 * inVectors(places) };
     const itemPixels = numel(attrs.size);
     kernels.maxPoolBackward(steps, launch, { ...operands, grad, itemPixels, channelsPerTile: LEAST_RUN });
   },

@@ -79,8 +79,8 @@ function masksOf(shape) {
 
 test("attention matches float64 at the edges of every block", () => {
   const cases = [
-    ...[1, 2, 4, 5, 6, 7, 8, 9, 17, 41, 243].map((queries) => ({ queries, keys: 11 })),
-    ...[1, 2, 3, 4, 5, 15, 16, 17, 256, 257, 531].flatMap((keys) => [1, 9].map((queries) => ({ queries, keys }))),
+    ...[1, 2, 4, 5, 6, 7, 8, 9, 17, 41, 1543].map((queries) => ({ queries, keys: 11 })),
+    ...[1, 2, 3, 4, 5, 15, 16, 17, 512, 513, 1043].flatMap((keys) => [1, 9].map((queries) => ({ queries, keys }))),
     ...[1, 2, 3, 4, 9, 16, 37].flatMap((width) =>
       [1, 9].map((queries) => ({ queries, keys: 7, width, valueWidth: 38 - width })),
     ),
@@ -97,8 +97,8 @@ test("a causal mask may be offset, and may hide whole blocks", () => {
     [1, 70, 69],
     [3, 9, 2],
     [7, 7, 0],
-    [341, 341, 0],
-    [50, 300, -45],
+    [541, 541, 0],
+    [50, 600, -45],
     [13, 70, 57],
     [70, 9, 0],
     [9, 9, -3],
@@ -107,6 +107,13 @@ test("a causal mask may be offset, and may hide whole blocks", () => {
     [false, true].map((zeroMaskedRows) =>
       attentionCase({ queries, keys }, { causal: true, causalOffset, zeroMaskedRows }),
     ),
+  );
+  checkCases(cases, PRECISION);
+});
+
+test("the scale may be large, zero or negative", () => {
+  const cases = [3, 0, -0.4].flatMap((scale) =>
+    [1, 9].map((queries) => attentionCase({ queries, keys: 600 }, { scale })),
   );
   checkCases(cases, PRECISION);
 });
@@ -122,10 +129,10 @@ test("bool and float masks broadcast", () => {
 
 test("a row that sees no key gives NaN or zeros, and one whose first block is hidden gives neither", () => {
   const cases = QUERY_COUNTS.flatMap((queries) =>
-    masksOf([2, 1, 1, 300]).flatMap((mask) => {
-      mask.data.fill(mask.dtype ? 0 : -Infinity, 0, 300 + 256);
+    masksOf([2, 1, 1, 600]).flatMap((mask) => {
+      mask.data.fill(mask.dtype ? 0 : -Infinity, 0, 600 + 512);
       return [false, true].map((zeroMaskedRows) =>
-        attentionCase({ items: 2, queries, keys: 300 }, { zeroMaskedRows }, mask),
+        attentionCase({ items: 2, queries, keys: 600 }, { zeroMaskedRows }, mask),
       );
     }),
   );
@@ -189,17 +196,18 @@ test("memory grows linearly with the length of the sequence", () => {
       const inputs = operands({ queries: length, keys: length, width: 8 }).map((input) => upload(backend, input));
       attention(...inputs, { causal: true });
     });
-    const { peakBytes } = backend.memory();
+    // What is reserved includes the kernel's scratch.
+    const { reservedBytes } = backend.memory();
     backend.dispose();
-    return peakBytes;
+    return reservedBytes;
   });
   assert.ok(long <= 10 * short, `${short} bytes, then ${long}`);
 });
 
 test("attention gives the same bits on 1, 2 and 3 threads", () => {
   for (const queries of [1, 150]) {
-    checkSameOnAnyThreads(operands({ heads: 5, queries, keys: 400, width: 32 }), (...values) =>
-      attention(...values.map(contiguous), { causal: true, causalOffset: 300 }),
+    checkSameOnAnyThreads(operands({ heads: 5, queries, keys: 600, width: 32 }), (...values) =>
+      attention(...values.map(contiguous), { causal: true, causalOffset: 500 }),
     );
   }
 });
