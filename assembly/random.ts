@@ -28,6 +28,10 @@ export class RandomArgs {
   b: f32;
 }
 
+/** Loaded, since V8 would rebuild a vector literal in every round. */
+const MULTIPLIERS = memory.data<u32>([0xd2511f53, 0xcd9e8d57]);
+const KEY_STEPS = memory.data<u32>([0x9e3779b9, 0xbb67ae85]);
+
 /** The high halves of the 64-bit products. @inline */
 function multiplyHigh(x: v128, y: v128): v128 {
   return v128.shuffle<i32>(i64x2.extmul_low_i32x4_u(x, y), i64x2.extmul_high_i32x4_u(x, y), 1, 3, 5, 7);
@@ -35,8 +39,10 @@ function multiplyHigh(x: v128, y: v128): v128 {
 
 /** Four Philox blocks, one in each lane, with counters (block, 0, draw). Stores word 0 of each, then word 1... @inline */
 function philox(state: usize, firstBlock: i32, target: usize): void {
-  const multiplier0 = i32x4.splat(0xd2511f53);
-  const multiplier1 = i32x4.splat(0xcd9e8d57);
+  const multiplier0 = v128.load32_splat(MULTIPLIERS);
+  const multiplier1 = v128.load32_splat(MULTIPLIERS, 4);
+  const step0 = v128.load32_splat(KEY_STEPS);
+  const step1 = v128.load32_splat(KEY_STEPS, 4);
   let key0 = v128.load32_splat(state);
   let key1 = v128.load32_splat(state, 4);
   let x0 = i32x4.add(i32x4.splat(firstBlock), i32x4(0, 1, 2, 3));
@@ -50,8 +56,8 @@ function philox(state: usize, firstBlock: i32, target: usize): void {
     x3 = i32x4.mul(x0, multiplier0);
     x0 = next0;
     x2 = next2;
-    key0 = i32x4.add(key0, i32x4.splat(0x9e3779b9));
-    key1 = i32x4.add(key1, i32x4.splat(0xbb67ae85));
+    key0 = i32x4.add(key0, step0);
+    key1 = i32x4.add(key1, step1);
   }
   v128.store(target, x0);
   v128.store(target, x1, 16);

@@ -13,8 +13,8 @@ type AttentionNode = Node<AttentionInputs, AttentionAttrs>;
 /** Up to this many queries, packing the keys and values costs more than it saves. */
 const MOST_QUERIES_BY_ROW = 4;
 
-/** Each tile packs the keys and values again. Over this many queries that is about 1% of its work. */
-const MOST_QUERIES_PER_TILE = 1536;
+/** Each tile packs the keys and values again. Over this many queries that is about 2% of its work. */
+const MOST_QUERIES_PER_TILE = 768;
 
 /** With fewer, the threads would not end together. */
 const TILES_PER_THREAD = 6;

@@ -79,7 +79,7 @@ function masksOf(shape) {
 
 test("attention matches float64 at the edges of every block", () => {
   const cases = [
-    ...[1, 2, 4, 5, 6, 7, 8, 9, 17, 41, 1543].map((queries) => ({ queries, keys: 11 })),
+    ...[1, 2, 4, 5, 6, 7, 8, 9, 17, 41, 773].map((queries) => ({ queries, keys: 11 })),
     ...[1, 2, 3, 4, 5, 15, 16, 17, 512, 513, 1043].flatMap((keys) => [1, 9].map((queries) => ({ queries, keys }))),
     ...[1, 2, 3, 4, 9, 16, 37].flatMap((width) =>
       [1, 9].map((queries) => ({ queries, keys: 7, width, valueWidth: 38 - width })),
