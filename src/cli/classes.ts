@@ -17,17 +17,16 @@ export interface RankedClass {
 export function readLabels(path: string): Promise<string[]> {
   return withSource("labels", path, {}, async (file) => {
     const text = (await readText(file)).trim();
-    if (!/^(\{|\[\s*["[])/.test(text))
-      return text
-        .split("\n")
-        .map((name) => name.trim())
-        .filter(Boolean);
+    if (text === "") fail("FORMAT", `${file.label}: is empty`);
+    const isJson = /\.json$/i.test(path) || /^(\{|\[\s*["[])/.test(text);
+    if (!isJson) return text.split("\n").flatMap((line) => line.trim() || []);
     let json: Record<string, unknown>;
     try {
       json = JSON.parse(text);
     } catch (error) {
       return fail("FORMAT", `${file.label}: is not valid JSON: ${(error as Error).message}`, error);
     }
+    if (typeof json !== "object" || json === null) fail("FORMAT", `${file.label}: holds no list of names`);
     const byIndex = isPlainObject(json.id2label) ? json.id2label : json;
     return range(Object.keys(byIndex).length).map((index) => {
       // Keras's index gives each class as [id, name].

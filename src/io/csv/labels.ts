@@ -1,5 +1,6 @@
 import { describe, fail } from "../../core/errors.js";
 import { isMissing, isNumeric, type NumberReader } from "./numbers.js";
+import { foldName } from "./rows.js";
 
 export interface Labels {
   readonly data: BigInt64Array | Float64Array;
@@ -41,7 +42,16 @@ export class LabelColumn {
   #findClasses(cells: readonly string[]): string[] {
     const gap = cells.find(isMissing);
     if (gap !== undefined) this.#refuse(gap, "which marks a missing value; if it is a class, list the classes");
-    return [...new Set(cells.map((cell) => cell.normalize()))].sort();
+    const spellings = new Map<string, string>();
+    for (const cell of cells) {
+      const folded = foldName(cell.replaceAll("\0", "")).replace(/\.$/, "");
+      const other = spellings.get(folded) ?? cell;
+      if (other.normalize() !== cell.normalize()) {
+        this.#refuse(cell, `which may be another spelling of ${describe(other)}; if it is not, list the classes`);
+      }
+      spellings.set(folded, other);
+    }
+    return [...spellings.values()].map((cell) => cell.normalize()).sort();
   }
 
   #positionsOf(cells: readonly string[], classes: readonly string[]): number[] {

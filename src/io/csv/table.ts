@@ -87,7 +87,9 @@ export async function readTable(file: SourceFile, options: TableOptions): Promis
   const capacity = Math.min(countLines(text) * features.length, text.length + 1);
   const values = new (options.dtype === "float64" ? Float64Array : Float32Array)(capacity);
   let rows = 0;
-  forEachRow(text, layout.delimiter, layout.skipped, (row, hasBadQuotes) => {
+  // After each quoted line the parser seeks the next delimiter, which is quadratic in a file that has none.
+  const delimited = layout.width === 1 ? text.replaceAll('"\n', `"${layout.delimiter}\n`) : text;
+  forEachRow(delimited, layout.delimiter, layout.skipped, (row, hasBadQuotes) => {
     checkRow(who, row, hasBadQuotes, layout);
     for (let i = 0; i < features.length; i++) values[rows * features.length + i] = readFeature(row, features[i]);
     if (label !== undefined) labelColumn?.add(unguarded(row.cells[label]), row.number);
@@ -110,15 +112,22 @@ export async function readTable(file: SourceFile, options: TableOptions): Promis
 function faultOf(cell: string, isFirstRow: boolean, { header }: TableLayout): string {
   if (isMissing(cell)) return `${cell ? "marks a missing value" : "is empty"}; fill it in, or pass missing: a number`;
   if (!isFirstRow) return "is not a number";
-  const asHeader = header ? "" : ", or pass header: true if this row names the columns";
+  const asHeader = header ? "" : ", or pass header: true if this row names the columns, or skipRows if it is a title";
   return `is not a number; make the column the label or ignore it${asHeader}`;
 }
 
-function checkRow(who: string, { number, cells }: Row, hasBadQuotes: boolean, { width, header }: TableLayout): void {
+function checkRow(
+  who: string,
+  { number, cells }: Row,
+  hasBadQuotes: boolean,
+  { width, header, sample }: TableLayout,
+): void {
   if (hasBadQuotes) fail("FORMAT", `${who}: row ${number} has a quote that is not closed, or text after a closing one`);
   if (cells.length >= width && cells.findLastIndex(Boolean) < width) return;
-  const advice = header ? "" : "; if it is a title, pass skipRows";
-  fail("FORMAT", `${who}: row ${number} has ${cells.length} cells, but the table has ${width} columns${advice}`);
+  const isTop = header === undefined && number === sample[0].number;
+  const advice = isTop ? `; pass skipRows if it is a title, or delimiter: ";" for one column with decimal commas` : "";
+  const count = `${cells.length} cell${cells.length === 1 ? "" : "s"}`;
+  fail("FORMAT", `${who}: row ${number} has ${count}, but the table has ${width} columns${advice}`);
 }
 
 function chooseColumns(who: string, { header, width, sample }: TableLayout, options: TableOptions) {
