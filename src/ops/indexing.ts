@@ -9,9 +9,10 @@ import type { Op } from "../core/op.js";
 import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { div, mul } from "./arithmetic.js";
-import { eq, where } from "./compare.js";
+import { eq } from "./compare.js";
 import { cast, scalar } from "./copy.js";
 import { resultType } from "./elementwise.js";
+import { factorsOf, productWithout } from "./factors.js";
 import { widened } from "./reduce.js";
 import { expand, narrow, reshape } from "./view.js";
 
@@ -155,14 +156,15 @@ export const scatterReduceOp: Op<readonly [Value, Value, Value], Scattering> = {
       const share = div(grad, spread(inputWins, sourceWins, "sum"));
       return [mul(inputWins, share), undefined, mul(sourceWins, pick(share))];
     }
-    // Each factor gets the product of the others, with no division by zero.
-    const [inputFactor, sourceFactor] = [x, source].map((factor) => where(eq(factor, 0), 1, factor));
-    const zeros = spread(flag(x, 0), flag(source, 0), "sum");
-    const scaled = mul(grad, spread(inputFactor, sourceFactor, "prod"));
+    const [ofInput, ofSource] = [x, source].map(factorsOf);
+    const nonzero = spread(ofInput.nonzero, ofSource.nonzero, "prod");
+    const count = spread(ofInput.count, ofSource.count, "sum");
+    const zeros = spread(ofInput.zeros, ofSource.zeros, "sum");
+    const picked = { nonzero: pick(nonzero), count: pick(count), zeros: pick(zeros) };
     return [
-      where(eq(zeros, flag(x, 0)), div(scaled, inputFactor), 0),
+      mul(grad, productWithout({ nonzero, count, zeros }, ofInput)),
       undefined,
-      where(eq(pick(zeros), flag(source, 0)), div(pick(scaled), sourceFactor), 0),
+      mul(pick(grad), productWithout(picked, ofSource)),
     ];
   },
 };

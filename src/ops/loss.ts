@@ -1,10 +1,11 @@
 // Losses, with PyTorch's formulas. All are composites, and none reads an element on the host.
 
-import { checkValue } from "../core/apply.js";
+import { apply, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger, checkNumber } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
 import { fail, locate } from "../core/errors.js";
 import { mode, withMode } from "../core/mode.js";
+import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { logSigmoid } from "./activation.js";
@@ -16,7 +17,7 @@ import { checkParameters } from "./norm.js";
 import { checkFloat, mean, sum, widened } from "./reduce.js";
 import { logSoftmax } from "./softmax.js";
 import { abs, exp, log, log1p, rsqrt } from "./unary.js";
-import { detach, reshape, squeeze, unsqueeze } from "./view.js";
+import { reshape, squeeze, unsqueeze } from "./view.js";
 
 export interface Reduced {
   /** By default "mean". */
@@ -130,19 +131,24 @@ export function crossEntropy(input: Value, target: Value, settings: CrossEntropy
   return reduced(who, neg(sum(mul(byClass(logs, settings.weight), shares), dim)), settings);
 }
 
+/** PyTorch holds the logarithms at -100 and the slope at 1e12, so a saturated sigmoid gives no infinity. */
+const binaryCrossEntropyOp: Op<readonly [p: Value, truth: Value], undefined> = {
+  name: "binaryCrossEntropy",
+  infer: ([{ dtype, shape }]) => ({ dtype, shape }),
+  expand: ([p, truth]) => sub(mul(sub(truth, 1), clamp(log1p(neg(p)), -100)), mul(truth, clamp(log(p), -100))),
+  saves: [[0, 1], [0]],
+  gradient: ({ grad, inputs: [p, truth] }) => [
+    () => div(mul(grad, sub(p, truth)), clamp(mul(p, sub(1, p)), 1e-12)),
+    () => mul(grad, sub(log1p(neg(p)), log(p))),
+  ],
+};
+
 /** A probability outside [0, 1] gives NaN. */
 export function binaryCrossEntropy(input: Value, target: Value, settings: Weighted): Value {
   const who = "binaryCrossEntropy";
   checkAlike(who, input, target);
-  // PyTorch holds the logarithms at -100 and the slope at 1e12, so a saturated sigmoid gives no infinity.
-  const p = detach(widened(input));
-  const [logYes, logNo] = [log(p), log1p(neg(p))].map((logs) => clamp(logs, -100));
-  const truth = cast(target, p.dtype);
-  let losses = sub(mul(sub(truth, 1), logNo), mul(truth, logYes));
-  if (input.history) {
-    const slope = div(sub(p, detach(truth)), clamp(mul(p, sub(1, p)), 1e-12));
-    losses = add(losses, mul(sub(input, p), slope));
-  }
+  const p = widened(input);
+  const losses = apply(binaryCrossEntropyOp, [p, cast(target, p.dtype)], undefined);
   return cast(reduced(who, weighted(who, losses, settings.weight), settings), input.dtype);
 }
 

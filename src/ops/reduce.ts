@@ -9,8 +9,9 @@ import { type Backward, type Op, OUTPUT } from "../core/op.js";
 import { formatShape, normalizeDim, normalizeDims, numel, range, type Shape } from "../core/shape.js";
 import type { Spec, Value } from "../core/value.js";
 import { div, mul } from "./arithmetic.js";
-import { eq, isnan, logicalOr, ne, where } from "./compare.js";
+import { eq, isnan, logicalOr, ne } from "./compare.js";
 import { cast, full } from "./copy.js";
+import { factorsOf, productWithout } from "./factors.js";
 import { expand, reshape } from "./view.js";
 
 export type Dims = number | readonly number[];
@@ -90,14 +91,15 @@ export const meanOp: ReductionOp = /* @__PURE__ */ reductionOp("mean", Number.Na
 export const prodOp: ReductionOp = /* @__PURE__ */ reductionOp("prod", 1, {
   saves: [[0]],
   gradient(backward) {
-    // The product of the other elements, with no division by zero.
     const [x] = backward.inputs;
     const { dims } = backward.attrs;
-    const isZero = eq(x, 0);
-    const factors = where(isZero, 1, x);
-    const others = div(prod(factors, dims, true), factors);
-    const hasNoOtherZero = eq(sum(isZero, dims, true), isZero);
-    return [mul(aligned(backward.grad, backward), where(hasNoOtherZero, others, 0))];
+    const own = factorsOf(x);
+    const whole = {
+      nonzero: prod(own.nonzero, dims, true),
+      count: sum(own.count, dims, true),
+      zeros: sum(own.zeros, dims, true),
+    };
+    return [mul(aligned(backward.grad, backward), productWithout(whole, own))];
   },
 });
 

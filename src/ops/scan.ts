@@ -5,9 +5,10 @@ import { stridesLike } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { normalizeDim } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { div, mul } from "./arithmetic.js";
+import { add, div, mul, sub } from "./arithmetic.js";
 import { eq, where } from "./compare.js";
 import { cast } from "./copy.js";
+import { factorsOf } from "./factors.js";
 import { flip } from "./rearrange.js";
 import { totalType, widened } from "./reduce.js";
 import { reshape } from "./view.js";
@@ -32,13 +33,15 @@ export const cumprodOp: ScanOp = {
   infer,
   saves: [[0]],
   gradient({ grad, inputs: [x], attrs: { dim } }) {
-    // An element's gradient comes from the products in which it is the only zero, if it is one, or that have none.
-    const isZero = eq(x, 0);
-    const zeros = cumsum(isZero, dim);
-    const factors = where(isZero, 1, x);
-    const weighted = mul(grad, cumprod(factors, dim));
-    const [noZero, oneZero] = [0, 1].map((count) => sumFromEnd(where(eq(zeros, count), weighted, 0), dim));
-    return [where(isZero, where(eq(zeros, 1), oneZero, 0), div(noZero, factors))];
+    // As `productWithout`, summed over the products that an element is in, by how many zeros those have.
+    const own = factorsOf(x);
+    const [count, zeros] = [own.count, own.zeros].map((part) => cumsum(part, dim));
+    const weighted = mul(grad, cumprod(own.nonzero, dim));
+    const total = (zeroCount: number, terms = weighted): Value =>
+      sumFromEnd(where(eq(count, zeroCount), terms, 0), dim);
+    const ofNonzero = div(add(total(0), total(1, mul(weighted, zeros))), own.nonzero);
+    const ofZero = add(total(1), sub(total(2, mul(weighted, zeros)), mul(total(2), own.zeros)));
+    return [where(eq(x, 0), ofZero, ofNonzero)];
   },
 };
 

@@ -99,10 +99,11 @@ export const powOp = /* @__PURE__ */ elementwiseOp("pow", {
     [0, 1],
     [0, 1, OUTPUT],
   ],
-  // The formulas give 0 times infinity at a base or exponent of zero, where the function is flat.
+  // The formulas give 0 times infinity at a base or exponent of zero, where the function is flat. The base is
+  // replaced there, and not the result, since a NaN that is merely not selected would reach a second derivative.
   gradient: ({ grad, inputs: [base, exponent], output }) => [
-    () => where(eq(exponent, 0), 0, mul(mul(grad, exponent), pow(base, sub(exponent, 1)))),
-    () => where(logicalAnd(eq(base, 0), ge(exponent, 0)), 0, mul(grad, mul(output, log(base)))),
+    () => mul(mul(grad, exponent), pow(where(logicalAnd(eq(base, 0), eq(exponent, 0)), 1, base), sub(exponent, 1))),
+    () => mul(grad, mul(output, log(where(logicalAnd(eq(base, 0), ge(exponent, 0)), 1, base)))),
   ],
 });
 

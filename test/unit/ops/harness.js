@@ -112,6 +112,11 @@ function assertResults(actual, expected, how) {
   }
 }
 
+function randomDirection(leaf, random) {
+  const steps = Array.from({ length: leaf.numel() }, () => random() - 0.5);
+  return tensor(steps, { dtype: "float64", shape: leaf.shape, device: leaf.device });
+}
+
 /** Moves each input along a random direction, in float64, and compares the slope with our gradient. */
 function checkDifferences(form, args, device, gradients) {
   const inputs = makeInputs(args, device, (x) => (x.dtype in TOLERANCE ? x.to("float64") : x));
@@ -119,8 +124,7 @@ function checkDifferences(form, args, device, gradients) {
   inputs
     .filter((input) => input.requiresGrad)
     .forEach((leaf, i) => {
-      const steps = Array.from({ length: leaf.numel() }, () => random() - 0.5);
-      const direction = tensor(steps, { dtype: "float64", shape: leaf.shape, device });
+      const direction = randomDirection(leaf, random);
       const [before, after] = [-STEP, STEP].map((distance) => {
         const moved = inputs.map((input) =>
           (input === leaf ? input.add(direction.mul(distance)) : input.clone()).detach(),
@@ -132,6 +136,30 @@ function checkDifferences(form, args, device, gradients) {
       const allowed = 10 * Math.max(TOLERANCE[gradients[i].dtype], 1e-6) * (0.1 + terms.abs().sum().item());
       assert.ok(Math.abs(slope - claimed) <= allowed, `gradients[${i}] gives a slope of ${claimed}, not ${slope}`);
     });
+}
+
+/** Moves all the inputs along one direction, in float64, and compares the gradients' change with second derivatives. */
+function checkSecondDerivatives(form, args, device) {
+  const inputs = makeInputs(args, device, (x) => (x.dtype in TOLERANCE ? x.to("float64") : x));
+  const random = seededRandom("direction");
+  const leavesOf = (point) => point.filter((input) => input.requiresGrad);
+  const directions = new Map(leavesOf(inputs).map((leaf) => [leaf, randomDirection(leaf, random)]));
+  const gradientsAt = (point, createGraph) =>
+    grad(weightedSum(outputsOf(form, args, point)), leavesOf(point), { allowUnused: true, createGraph });
+  const [before, after] = [-STEP, STEP].map((distance) => {
+    const move = (input) => input.add(directions.get(input).mul(distance)).detach().requiresGrad_();
+    return gradientsAt(inputs.map((input) => (input.requiresGrad ? move(input) : input.clone())));
+  });
+  const slope = gradientsAt(inputs, true)
+    .map((gradient, i) => gradient.mul([...directions.values()][i]).sum())
+    .reduce((total, term) => total.add(term));
+  const leaves = leavesOf(inputs);
+  const claimed = slope.requiresGrad ? grad(slope, leaves, { allowUnused: true }) : leaves.map((x) => x.mul(0));
+  for (const [i, second] of claimed.entries()) {
+    const change = after[i].sub(before[i]).div(2 * STEP);
+    const isClose = lanewise.allclose(second, change, { rtol: 1e-4, atol: 1e-5 });
+    assert.ok(isClose, `second derivatives[${i}] are ${second.dataSync()}, not ${change.dataSync()}`);
+  }
 }
 
 function hasSlope({ outputs, gradients }) {
@@ -160,6 +188,7 @@ export function checkCase(opCase, expected, device) {
         assertResults(results, expected, `${formName} on ${layout} inputs`);
         if (differences && form === firstForm && layout === "row-major" && hasSlope(expected)) {
           checkDifferences(form, args, device, results.gradients);
+          checkSecondDerivatives(form, args, device);
         }
       }
     }
