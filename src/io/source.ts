@@ -189,7 +189,7 @@ async function open(reading: Reading, source: Source, unnamed = "the data"): Pro
   const name = nameOf(source, location) ?? unnamed;
   const label = `${who}: ${name}`;
 
-  const remote = source instanceof Response ? source : location instanceof URL ? location : undefined;
+  const remote = isResponse(source) ? source : location instanceof URL ? location : undefined;
   let contents: Contents;
   if (remote !== undefined) {
     const report = (loaded: number, total?: number): void => options.onProgress?.({ file: name, loaded, total });
@@ -204,9 +204,14 @@ async function open(reading: Reading, source: Source, unnamed = "the data"): Pro
   return file;
 }
 
+/** The tag is checked first, since the first mention of `Response` has Node load its whole HTTP client, in 100 ms. */
+function isResponse(source: Source): source is Response {
+  return Object.prototype.toString.call(source) === "[object Response]" && source instanceof Response;
+}
+
 /** A path on disk, or a URL to fetch. */
 function locationOf(who: string, source: Source): string | URL | undefined {
-  if (source instanceof Response) return source.url ? new URL(source.url) : undefined;
+  if (isResponse(source)) return source.url ? new URL(source.url) : undefined;
   if (typeof source !== "string" && !(source instanceof URL)) return undefined;
   if (typeof source === "string" && isNode() && !/^(https?|file|blob|data):/i.test(source)) return source;
   try {
