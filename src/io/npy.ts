@@ -106,6 +106,9 @@ export function npyPieces(who: string, tensor: Tensor): Uint8Array[] {
   const tuple = shape.length === 1 ? `${shape[0]},` : shape.join(", ");
   const dict = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${tuple}), }`;
   const length = Math.ceil((10 + dict.length + 1) / ALIGNMENT) * ALIGNMENT - 10;
-  const header = `\x93NUMPY\x01\0${String.fromCharCode(length & 0xff, length >> 8)}${dict.padEnd(length - 1)}\n`;
-  return [Uint8Array.from(header, (character) => character.charCodeAt(0)), elementBytes(who, tensor)];
+  const header = `NUMPY\x01\0${String.fromCharCode(length & 0xff, length >> 8)}${dict.padEnd(length - 1)}\n`;
+  return [
+    Uint8Array.of(0x93, ...Array.from(header, (character) => character.charCodeAt(0))),
+    elementBytes(who, tensor),
+  ];
 }

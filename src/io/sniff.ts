@@ -25,11 +25,11 @@ export async function formatOf(file: SourceFile): Promise<Format | undefined> {
   if (head.length === 0) return "empty";
   // First, because the length that it starts with can look like any of the shorter marks.
   if (startsWith(head.subarray(4), "\0\0\0\0{") && head[3] < 8) return "safetensors";
-  if (startsWith(head, "\x93NUMPY")) return "npy";
+  if (startsWith(head, 0x93, "NUMPY")) return "npy";
   if (startsWith(head, "PK\x03\x04") || startsWith(head, "PK\x05\x06")) return "zip";
-  if (startsWith(head, "\x1f\x8b")) return "gzip";
-  if (startsWith(head, "\x89PNG")) return "png";
-  if (startsWith(head, "\xff\xd8\xff")) return "jpeg";
+  if (startsWith(head, 0x1f, 0x8b)) return "gzip";
+  if (startsWith(head, 0x89, "PNG")) return "png";
+  if (startsWith(head, 0xff, 0xd8, 0xff)) return "jpeg";
   if (startsWith(head, "\0\0") && head[2] >= 0x08 && head[2] <= 0x0e) return "idx";
   if (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) return "pickle";
   // The tag of ir_version, which writers put first.

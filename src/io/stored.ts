@@ -66,9 +66,14 @@ export function viewOfBytes(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-/** Whether the bytes begin with `magic`, which has one character for each byte. */
-export function startsWith(bytes: Uint8Array, magic: string): boolean {
-  return [...magic].every((character, i) => bytes[i] === character.charCodeAt(0));
+/**
+ * Whether the bytes begin with `magic`: ASCII text and single bytes. Bytes past 127 are numbers because a minifier
+ * unescapes them in a string, and a page that does not declare UTF-8 then misreads it.
+ */
+export function startsWith(bytes: Uint8Array, ...magic: (string | number)[]): boolean {
+  return magic
+    .flatMap((part) => (typeof part === "string" ? Array.from(part, (character) => character.charCodeAt(0)) : part))
+    .every((byte, i) => bytes[i] === byte);
 }
 
 export function concatenate(pieces: Iterable<Uint8Array>): Uint8Array<ArrayBuffer> {
