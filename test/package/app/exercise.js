@@ -1,0 +1,29 @@
+// What every runtime and bundler must manage: run a model, and take a training step.
+
+/** `library` holds the package's entries, and `source(name)` gives a file of the Fashion-MNIST sample. */
+export async function exercise(library, source, options) {
+  const { defaultDevice, init, io, nn, onnx, optim, tensor } = library;
+  if (options) await init(options);
+
+  const model = await onnx.loadOnnx(source("model.onnx"));
+  const pixels = await io.loadIdx(source("t10k-images-idx3-ubyte.gz"));
+  const labels = await io.loadIdx(source("t10k-labels-idx1-ubyte.gz"));
+  const { logits } = await model.run({ images: pixels.unsqueeze(1).div(255) });
+  const correct = logits.argmax(1).eq(labels).sum().item();
+
+  const line = new nn.Linear(2, 1);
+  line.loadStateDict({ weight: tensor([[1, 2]]), bias: tensor([0]) });
+  const optimizer = new optim.SGD(line.parameters(), { lr: 0.25 });
+  nn.mseLoss(line.forward(tensor([[3, 4]])), tensor([[10]])).backward();
+  optimizer.step();
+
+  // A worker that cannot start says so a moment later.
+  await new Promise((resolve) => setTimeout(resolve, 300));
+  return { correct, weight: line.weight.toArray(), info: defaultDevice().info };
+}
+
+/** The line that the tests look for, on a terminal or a browser's console. */
+export function report(outcome) {
+  const print = (result) => console.log(`result: ${btoa(JSON.stringify(result))}`);
+  return outcome.then(print, (error) => print({ error: `${error}\n${error.stack}` }));
+}

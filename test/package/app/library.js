@@ -1,0 +1,8 @@
+// Every entry that a page can use, so that a bundler has to get through all of them.
+export * from "lanewise";
+export * as data from "lanewise/data";
+export * as io from "lanewise/io";
+export * as nn from "lanewise/nn";
+export * as onnx from "lanewise/onnx";
+export * as optim from "lanewise/optim";
+export * as quant from "lanewise/quant";

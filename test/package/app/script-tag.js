@@ -1,0 +1,3 @@
+import { exercise, report } from "./exercise.js";
+
+report(exercise(globalThis.lanewise, (name) => `/${name}`));

@@ -1,0 +1,145 @@
+// The installed package in Chromium, through each bundler with no configuration of its own.
+import assert from "node:assert/strict";
+import { cpSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { promisify } from "node:util";
+import * as esbuild from "esbuild";
+import * as vite from "vite";
+import webpack from "webpack";
+import { ISOLATION, launchChromium, serve } from "../browser/support.js";
+import { assertWorked, createProject, findResult, writePage } from "./project.js";
+
+const NOT_ISOLATED = { threads: 1, note: /not cross-origin isolated.*Cross-Origin-Opener-Policy/ };
+const STRICT_POLICY = { "Content-Security-Policy": "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'" };
+
+const project = createProject();
+const browser = await launchChromium();
+after(() => browser.close());
+
+const moduleScript = (file) => `<script type="module" src="/${file}"></script>`;
+
+/** A folder to serve, with the model's files and a page of these scripts. */
+function site(name, ...scripts) {
+  const folder = join(project, "sites", name);
+  cpSync(join(project, "public"), folder, { recursive: true });
+  writePage(folder, ...scripts);
+  return folder;
+}
+
+async function resultAt(url) {
+  const page = await browser.newPage();
+  try {
+    const failure = new Promise((_, reject) => page.on("pageerror", reject));
+    const reported = page.waitForEvent("console", (message) => findResult(message.text()));
+    const [message] = await Promise.race([Promise.all([reported, page.goto(url)]), failure]);
+    return findResult(message.text());
+  } finally {
+    await page.close();
+  }
+}
+
+async function visit(folder, headers, init = null) {
+  const server = await serve(folder, headers);
+  try {
+    return await resultAt(`${server.url}/index.html?init=${JSON.stringify(init)}`);
+  } finally {
+    server.close();
+  }
+}
+
+async function assertWorksWithAndWithoutIsolation(folder) {
+  assertWorked(await visit(folder, ISOLATION));
+  assertWorked(await visit(folder, {}), NOT_ISOLATED);
+}
+
+function esbuildSite(name, ...scripts) {
+  const outdir = site(name, ...scripts);
+  const { warnings } = esbuild.buildSync({
+    entryPoints: [join(project, "page.js")],
+    bundle: true,
+    minify: true,
+    outdir,
+  });
+  assert.deepEqual(warnings, []);
+  return outdir;
+}
+
+/** The logger collects Vite's warnings, such as those about Node's modules in a page. */
+function viteOptions(warnings) {
+  writePage(project, moduleScript("page.js"));
+  const warn = (message) => warnings.push(message);
+  return { root: project, logLevel: "warn", customLogger: { ...vite.createLogger("warn"), warn, warnOnce: warn } };
+}
+
+test("Vite's development server", async () => {
+  for (const [headers, expected] of [[ISOLATION], [{}, NOT_ISOLATED]]) {
+    const warnings = [];
+    const server = await vite.createServer({
+      ...viteOptions(warnings),
+      server: { headers, host: "127.0.0.1", port: 0 },
+    });
+    try {
+      await server.listen();
+      assertWorked(await resultAt(server.resolvedUrls.local[0]), expected);
+      assert.deepEqual(warnings, []);
+    } finally {
+      await server.close();
+    }
+  }
+});
+
+test("Vite's build", async () => {
+  const warnings = [];
+  await vite.build({ ...viteOptions(warnings), build: { chunkSizeWarningLimit: 1000 } });
+  assert.deepEqual(warnings, []);
+  await assertWorksWithAndWithoutIsolation(join(project, "dist"));
+});
+
+test("webpack", async () => {
+  const path = site("webpack", '<script src="/main.js"></script>');
+  const stats = await promisify(webpack)({
+    mode: "production",
+    context: project,
+    entry: "./page.js",
+    output: { path },
+    performance: false,
+  });
+  assert.equal(stats.toString("errors-warnings").replace(/^webpack.*successfully.*/, ""), "");
+  await assertWorksWithAndWithoutIsolation(path);
+});
+
+test("esbuild, minified", async () => {
+  await assertWorksWithAndWithoutIsolation(esbuildSite("esbuild", moduleScript("page.js")));
+});
+
+test("a script tag", async () => {
+  const folder = site("tag", '<script src="/lanewise.min.js"></script>', moduleScript("script-tag.js"));
+  cpSync(join(project, "node_modules/lanewise/dist/lanewise.min.js"), join(folder, "lanewise.min.js"));
+  for (const file of ["script-tag.js", "exercise.js"]) cpSync(join(project, file), join(folder, file));
+  await assertWorksWithAndWithoutIsolation(folder);
+});
+
+test("inside a Web Worker", async () => {
+  const folder = esbuildSite("worker", moduleScript("start.js"));
+  writeFileSync(join(folder, "start.js"), 'globalThis.worker = new Worker("/page.js", { type: "module" });');
+  await assertWorksWithAndWithoutIsolation(folder);
+});
+
+test("under a policy of only 'self' and 'wasm-unsafe-eval'", async (t) => {
+  const folder = esbuildSite("policy", moduleScript("page.js"));
+  cpSync(join(project, "node_modules/lanewise/dist/worker.js"), join(folder, "worker.js"));
+  const isolated = { ...STRICT_POLICY, ...ISOLATION };
+
+  await t.test("not isolated", async () => assertWorked(await visit(folder, STRICT_POLICY), NOT_ISOLATED));
+  await t.test("isolated, a blocked worker leaves one thread and a note", async () => {
+    assertWorked(await visit(folder, isolated, { threads: 2 }), { threads: 1, note: /workerUrl/ });
+  });
+  await t.test("isolated, workerUrl brings the threads back", async () => {
+    assertWorked(await visit(folder, isolated, { threads: 2, workerUrl: "/worker.js" }), { threads: 2 });
+  });
+  await t.test("without 'wasm-unsafe-eval', the error names it", async () => {
+    const { error } = await visit(folder, { "Content-Security-Policy": "default-src 'self'" });
+    assert.match(error, /^LanewiseError: .*needs .*'wasm-unsafe-eval'/s);
+  });
+});
