@@ -1,11 +1,14 @@
 export type { BackwardOptions, GradOptions } from "./autograd/derivatives.js";
 export { defineOp, enableGrad, grad, isGradEnabled, noGrad, type OpDefinition } from "./autograd-api.js";
+export { type Compiled, type CompileOptions, compile } from "./compile.js";
 export { Device, type DeviceInfo, type MemoryStats } from "./core/device.js";
 export type { DType, Scalar } from "./core/dtype.js";
 export { type ErrorCode, LanewiseError } from "./core/errors.js";
 export type { TypedArray } from "./core/host-array.js";
 export type { Shape } from "./core/shape.js";
 export { createDevice, type DeviceOptions, defaultDevice, init } from "./device.js";
+export type { PlanSummary } from "./graph/plan.js";
+export { type Profile, type ProfileRow, profile } from "./profile.js";
 export * from "./tensor/create.js";
 export type { Nested, TensorData } from "./tensor/elements.js";
 export * from "./tensor/function-forms.js";

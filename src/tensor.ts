@@ -9,6 +9,7 @@ import { describe, fail } from "./core/errors.js";
 import { closeFrame, openFrame } from "./core/frame.js";
 import { leafOf } from "./core/history.js";
 import type { TypedArray } from "./core/host-array.js";
+import { mode } from "./core/mode.js";
 import { formatShape, type Shape } from "./core/shape.js";
 import { Value } from "./core/value.js";
 import { backendFor } from "./device.js";
@@ -34,8 +35,11 @@ export type Public<Inner> = Inner extends Value
 /** @internal The value behind a tensor. */
 export function unwrap(tensor: Tensor, who = "tensor"): Value {
   if (!(tensor instanceof Handle)) fail("ARGUMENT", `${who}: expected a tensor, not ${describe(tensor)}`);
-  if (!tensor.isDisposed) return tensor.held as Value;
-  return fail("DISPOSED", `${who}: the tensor was disposed; to use one after its scope, return it or keep() it`);
+  if (tensor.isDisposed) {
+    fail("DISPOSED", `${who}: the tensor was disposed; to use one after its scope, return it or keep() it`);
+  }
+  mode.tracer?.meet?.(tensor.held as Value);
+  return tensor.held as Value;
 }
 
 /** @internal A new handle, in the current scope, with its own count on `value`. */

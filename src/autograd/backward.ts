@@ -3,7 +3,7 @@
 import { fail, locate } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import { Recording } from "../core/history.js";
-import { withMode } from "../core/mode.js";
+import { mode, withMode } from "../core/mode.js";
 import type { Gradient } from "../core/op.js";
 import { formatShape, range, sameShape } from "../core/shape.js";
 import { Storage } from "../core/storage.js";
@@ -20,11 +20,11 @@ export interface PassOptions {
   readonly createGraph: boolean;
 }
 
-/** Every recording behind `roots`, earliest first. */
-export function recordingsBehind(roots: readonly (Edge | undefined)[]): Recording[] {
+/** Every recording behind `roots`, earliest first, as far back as the serial `since`. */
+export function recordingsBehind(roots: readonly (Edge | undefined)[], since = 0): Recording[] {
   const found = new Set<Recording>();
   const visit = (edge: Edge | undefined): void => {
-    if (edge?.to instanceof Recording) found.add(edge.to);
+    if (edge?.to instanceof Recording && edge.to.serial >= since) found.add(edge.to);
   };
   roots.forEach(visit);
   // A set's iterator also meets what is added on the way.
@@ -110,6 +110,7 @@ export function reversePass<Result>(
   { retainGraph, createGraph }: PassOptions,
   deliver: (gradients: Gradients) => Result,
 ): Result {
+  mode.tracer?.beforeBackward?.();
   const ends = new Set(targets?.map((edge) => edge.to));
   const wanted = new Set(ends);
   const isWanted = (edge: Edge | undefined): boolean => edge !== undefined && (!targets || wanted.has(edge.to));

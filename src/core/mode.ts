@@ -20,6 +20,10 @@ export interface Tracer {
   fold?(node: Omit<Node, "outputs">, compute: () => readonly Value[]): readonly Value[];
   /** What takes the place of a `Slot` during the trace. */
   standIn?<Content>(slot: Holder<Content>, access: "read" | "write"): Holder<Content>;
+  /** The traced code has reached `value` through a tensor. */
+  meet?(value: Value): void;
+  /** The traced code starts a reverse pass. */
+  beforeBackward?(): void;
 }
 
 /** Sees each op, views included, with its results. `perform` runs or traces it, and may apply further ops. */

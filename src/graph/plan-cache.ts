@@ -31,7 +31,10 @@ export class PlanCache<Entry extends { dispose(): void }> {
     return entry;
   }
 
-  clear(): void {
-    for (const { entry } of this.#entries.splice(0)) entry.dispose();
+  clear(goes: (entry: Entry) => boolean = () => true): void {
+    for (const item of this.#entries.splice(0)) {
+      if (goes(item.entry)) item.entry.dispose();
+      else this.#entries.push(item);
+    }
   }
 }

@@ -1,0 +1,122 @@
+// Traces a function that may write in place, differentiate and change slots, without letting it change anything.
+
+import { ITEM_SIZE } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
+import { leafOf, makeLeaf } from "../core/history.js";
+import type { Holder, Tracer } from "../core/mode.js";
+import type { Node } from "../core/op.js";
+import { Slot } from "../core/slot.js";
+import { Storage } from "../core/storage.js";
+import { Value } from "../core/value.js";
+import { Recorder } from "./recorder.js";
+
+/** A slot that the function reaches by itself, or the gradient of the argument at this index. */
+export type SlotPlace = Holder | number;
+
+export function slotAt(place: SlotPlace, args: readonly Value[]): Holder {
+  return typeof place === "number" ? (leafOf(args[place])?.grad as Holder) : place;
+}
+
+/** What stands for one slot during the trace. */
+export interface Shadow {
+  readonly place: SlotPlace;
+  readonly slot: Slot<unknown>;
+  /** What the function found there, if it looked before it wrote. A value found there is an input. */
+  readonly found?: { readonly content: unknown };
+  written: boolean;
+}
+
+/** Ends a trace that must be made again with these storages as they are, and not through placeholders. */
+export class Retrace extends Error {
+  constructor(readonly storages: readonly Storage[]) {
+    super("compile: the capture starts again");
+  }
+}
+
+export class Capture implements Tracer {
+  readonly foldsConstants = false;
+  readonly recorder = new Recorder();
+  /** The arguments, then the values found in slots. */
+  readonly given: Value[] = [];
+  /** What the function gets for each of `given`. The capture holds a count on each. */
+  readonly inputs: Value[] = [];
+  readonly shadows = new Map<Holder, Shadow>();
+  /** The real values that the function reached through tensors of its own. */
+  readonly captured = new Set<Value>();
+  readonly #argumentSlots = new Map<Holder, number>();
+
+  /** An input whose storage is `pinned` gets no placeholder, so the plan will serve that value alone. */
+  constructor(
+    readonly args: readonly Value[],
+    private readonly pinned: ReadonlySet<Storage>,
+  ) {
+    args.forEach((argument, index) => {
+      const input = this.#addInput(argument);
+      if (input === argument || !argument.history) return;
+      makeLeaf(input);
+      if (leafOf(argument)) this.#argumentSlots.set(leafOf(input)?.grad as Holder, index);
+    });
+  }
+
+  record(node: Node): void {
+    this.recorder.record(node);
+  }
+
+  reveal(who: string, value: Value): never {
+    return fail(
+      "TRACE",
+      `${who}: the elements of ${value} are not known while compile() captures the function. ` +
+        "Return the tensor and read it after the call, choose with where() instead of an if, or leave this part uncompiled",
+    );
+  }
+
+  meet(value: Value): void {
+    if (!value.storage.traced) this.captured.add(value);
+  }
+
+  /** A gradient may flow on through an argument into its history, which a placeholder does not have. */
+  beforeBackward(): void {
+    const cut = this.args.filter((argument, i) => argument !== this.inputs[i] && argument.history && !leafOf(argument));
+    if (cut.length > 0) throw new Retrace(cut.map(({ storage }) => storage));
+  }
+
+  standIn<Content>(slot: Holder<Content>, access: "read" | "write"): Holder<Content> {
+    const place = slot.serial < this.recorder.start ? slot : this.#argumentSlots.get(slot);
+    if (place === undefined) return slot;
+    let shadow = this.shadows.get(slot);
+    if (!shadow) {
+      const { content } = slotAt(place, this.args);
+      const found =
+        access === "read" ? { content: content instanceof Value ? this.#addInput(content) : content } : undefined;
+      shadow = { place, slot: new Slot(found?.content), found, written: false };
+      this.shadows.set(slot, shadow);
+    }
+    shadow.written ||= access === "write";
+    return shadow.slot as Slot<Content>;
+  }
+
+  /** Lets go of everything. Returns whether someone else still holds a traced value. */
+  close(): boolean {
+    for (const { slot } of this.shadows.values()) slot.content = undefined;
+    for (const input of this.inputs) input.release();
+    const leaked = this.recorder.traced.some((storage) => storage.refs > 0);
+    this.recorder.clear();
+    return leaked;
+  }
+
+  #addInput(value: Value): Value {
+    const input = this.pinned.has(value.storage) ? value.retain() : this.#placeholderFor(value);
+    this.meet(input);
+    this.given.push(value);
+    this.inputs.push(input);
+    return input;
+  }
+
+  /** Its storage reaches from the first element of `value` to the last. */
+  #placeholderFor({ backend, dtype, shape, strides, numel }: Value): Value {
+    const span = numel === 0 ? 0 : shape.reduce((last, size, dim) => last + (size - 1) * strides[dim], 1);
+    const storage = new Storage(backend, span * ITEM_SIZE[dtype]);
+    this.recorder.trace(storage);
+    return new Value(storage, dtype, { shape, strides, offset: 0 });
+  }
+}

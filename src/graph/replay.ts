@@ -1,0 +1,114 @@
+// One capture of a function, ready to be run on other inputs with all of its effects.
+
+import { fail } from "../core/errors.js";
+import { own } from "../core/frame.js";
+import type { Node } from "../core/op.js";
+import { Storage } from "../core/storage.js";
+import { Value, viewOf } from "../core/value.js";
+import { type Capture, type SlotPlace, slotAt } from "./capture.js";
+import type { Conditions } from "./conditions.js";
+import { HistoryPattern } from "./history-pattern.js";
+import { Plan } from "./plan.js";
+
+/** Where a traced storage is in one run: a value that begins at its first byte. */
+type Bindings = ReadonlyMap<Storage, Value>;
+
+/** The same window as `traced`, on this run's memory, in the current frame. */
+function actualOf(traced: Value, bindings: Bindings): Value {
+  const start = bindings.get(traced.storage);
+  if (!start) return viewOf(traced);
+  return viewOf(
+    start,
+    { shape: traced.shape, strides: traced.strides, offset: start.offset + traced.offset },
+    traced.dtype,
+  );
+}
+
+function allocateLike({ backend, bytes }: Storage): Value {
+  return own(new Value(new Storage(backend, bytes), "uint8", { shape: [bytes], strides: [1], offset: 0 }));
+}
+
+function checkOneDevice(nodes: readonly Node[]): void {
+  const { backend } = nodes[0].outputs[0];
+  if (nodes.some(({ outputs }) => outputs[0].backend !== backend)) {
+    fail("DEVICE", "compile: the function works on several devices; compile the part for each by itself");
+  }
+}
+
+export class Replay {
+  /** Undefined for a function that only makes views. */
+  readonly plan: Plan | undefined;
+  /** For each input, its placeholder's storage, or undefined if the input is pinned. */
+  readonly #placeholders: readonly (Storage | undefined)[];
+  /** The traced storages that outlast a run. */
+  readonly #outputs: readonly Storage[];
+  /** The real storages that a run touches, with a count on each. */
+  readonly #real: readonly Storage[];
+  readonly #effects: readonly { readonly place: SlotPlace; readonly content: unknown }[];
+  readonly #history: HistoryPattern;
+
+  /** Call it before the capture is closed. */
+  constructor(
+    { inputs, shadows, recorder }: Capture,
+    readonly conditions: Conditions,
+    private readonly results: readonly Value[],
+    rewrites: boolean,
+  ) {
+    this.#placeholders = inputs.map(({ storage }) => (storage.traced ? storage : undefined));
+    this.#effects = [...shadows.values()].flatMap(({ place, slot, written }) =>
+      written ? { place, content: slot.content } : [],
+    );
+    this.#history = new HistoryPattern(results, inputs, recorder.start);
+
+    const left = [...results, ...this.#effects.map(({ content }) => content)].filter((item) => item instanceof Value);
+    const visible = new Set([...left.map(({ storage }) => storage), ...this.#history.saved]);
+    const placeholders = this.#placeholders.filter((storage) => storage !== undefined);
+    for (const storage of placeholders) visible.delete(storage);
+    this.#outputs = [...visible].filter(({ traced }) => traced);
+
+    const { nodes } = recorder;
+    if (nodes.length > 0) {
+      checkOneDevice(nodes);
+      const { backend } = nodes[0].outputs[0];
+      this.plan = new Plan(backend, nodes, { inputs: placeholders, outputs: this.#outputs }, rewrites);
+    }
+    const real = new Set([...visible, ...recorder.real].filter(({ traced }) => !traced));
+    this.#real = [...real].map((storage) => storage.retain());
+  }
+
+  /** Returns the results, in the current frame. `given` comes from `conditions.inputsFor(args)`. */
+  run(args: readonly Value[], given: readonly Value[]): Value[] {
+    const bindings = new Map<Storage, Value>();
+    this.#placeholders.forEach((storage, i) => {
+      own(given[i].retain());
+      if (storage) bindings.set(storage, given[i]);
+    });
+    // The last call's gradients make room for this one's.
+    for (const { place } of this.#effects) {
+      const slot = slotAt(place, args);
+      if (slot.content instanceof Value && !given.includes(slot.content)) slot.content = undefined;
+    }
+    for (const storage of this.#outputs) bindings.set(storage, allocateLike(storage));
+
+    try {
+      this.plan?.runNow([...bindings.values()]);
+    } finally {
+      const { written } = this.conditions;
+      for (const storage of this.#real) if (written.has(storage)) storage.version++;
+      for (const [storage, value] of bindings) if (written.has(storage)) value.storage.version++;
+    }
+
+    const actual = (traced: Value): Value => actualOf(traced, bindings);
+    for (const { place, content } of this.#effects) {
+      slotAt(place, args).content = content instanceof Value ? actual(content) : content;
+    }
+    const results = this.results.map(actual);
+    this.#history.apply(results, given, actual);
+    return results;
+  }
+
+  dispose(): void {
+    this.plan?.dispose();
+    for (const storage of this.#real) storage.release();
+  }
+}
