@@ -99,7 +99,7 @@ export class Capture implements Tracer {
   close(): boolean {
     for (const { slot } of this.shadows.values()) slot.content = undefined;
     for (const input of this.inputs) input.release();
-    const leaked = this.recorder.traced.some((storage) => storage.refs > 0);
+    const leaked = this.recorder.traced.some(({ traced, refs }) => traced && refs > 0);
     this.recorder.clear();
     return leaked;
   }
