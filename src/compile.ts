@@ -108,7 +108,9 @@ function captureCall(fn: (...args: unknown[]) => unknown, args: unknown[], value
       for (const storage of error.storages) pinned.add(storage);
       continue;
     }
-    if (!capture.close()) return entry;
+    const leaked = capture.close();
+    entry.replay.conditions.settle();
+    if (!leaked) return entry;
     entry.dispose();
     fail(
       "TRACE",

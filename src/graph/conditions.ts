@@ -12,17 +12,20 @@ export class Conditions {
   readonly #inputs: readonly Value[];
   readonly #found: { readonly place: SlotPlace; readonly content: unknown }[] = [];
   /** The tensors that the function closes over. Disposing of one, or freezing it, ends the plan. */
-  readonly #captured: readonly { readonly value: Value; readonly history: Counted | undefined }[];
+  #captured: readonly { readonly value: Value; readonly history: Counted | undefined }[];
   readonly #real: ReadonlySet<Storage>;
 
   constructor({ inputs, shadows, captured, recorder }: Capture) {
     this.#inputs = inputs;
     for (const { place, found } of shadows.values()) if (found) this.#found.push({ place, content: found.content });
-    this.#captured = [...captured]
-      .filter(({ refs }) => refs > 0)
-      .map((value) => ({ value, history: value.history?.to }));
+    this.#captured = [...captured].map((value) => ({ value, history: value.refs > 0 ? value.history?.to : undefined }));
     this.#real = new Set([...recorder.real, ...this.#captured.map(({ value }) => value.storage)]);
     for (const { outputs } of recorder.nodes) for (const { storage } of outputs) this.written.add(storage);
+  }
+
+  /** Forgets the views that the function made for itself. Call it once the capture has let go of them. */
+  settle(): void {
+    this.#captured = this.#captured.filter(({ value }) => value.refs > 0);
   }
 
   /** No call will ever meet them again. */
