@@ -1,10 +1,11 @@
-// Builds dist/: kernel interface, wasm binaries, worker, TypeScript, then the file for script tags.
+// Builds dist/: kernel interface, wasm binaries, worker, TypeScript, then the bundles for Node and for script tags.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { buildSync } from "esbuild";
 import { binariesModule, compileKernels, standaloneBinary, WORKERD_MODULE } from "./build/binaries.js";
 import { dispatchModule, launchersModule, readKernelInterface } from "./build/kernel-interface.js";
+import { buildNodeBundle } from "./build/node-bundle.js";
 import { buildScriptTag } from "./build/script-tag.js";
 
 function write(path, content) {
@@ -31,4 +32,5 @@ write("dist/worker.js", worker);
 const tsc = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
 if (tsc.status !== 0) process.exit(1);
 
+buildNodeBundle();
 buildScriptTag();

@@ -11,5 +11,6 @@ const files = readdirSync(join("test", suite), { recursive: true })
   .map((file) => join("test", suite, file));
 if (files.length === 0) throw new Error(`no test file matches in test/${suite}`);
 
-const options = ["--expose-gc", "--test", "--test-reporter=spec"];
+// Tests also import internal modules, so "lanewise" must be those same modules and not the bundle for Node.
+const options = ["--conditions=lanewise-modules", "--expose-gc", "--test", "--test-reporter=spec"];
 process.exitCode = spawnSync(process.execPath, [...options, ...files.sort()], { stdio: "inherit" }).status ?? 1;

@@ -1,4 +1,4 @@
-import * as lanewise from "../../dist/index.js";
+import * as lanewise from "../../dist/node/index.js";
 import { mapValues } from "../../test/models/arrays.js";
 import { locate } from "../runner/files.js";
 
@@ -19,7 +19,7 @@ function disposeAll(owned) {
 }
 
 async function loadModel({ folder }) {
-  const { loadOnnx } = await import("../../dist/onnx/index.js");
+  const { loadOnnx } = await import("../../dist/node/onnx.js");
   const model = await loadOnnx(locate(`${folder}/model.onnx`));
   const run = (inputs) =>
     scope(() => {
@@ -42,8 +42,8 @@ function operation({ name, layout = "" }, operands) {
 }
 
 async function trainer(network, batches, compiled) {
-  const nn = await import("../../dist/nn/index.js");
-  const { Adam, SGD } = await import("../../dist/optim/index.js");
+  const nn = await import("../../dist/node/nn.js");
+  const { Adam, SGD } = await import("../../dist/node/optim.js");
   const stage = (from, to) => [new nn.Conv2d(from, to, 5), new nn.ReLU(), new nn.MaxPool2d(2)];
   const head = (from, hidden) => [
     new nn.Flatten(),

@@ -1,10 +1,8 @@
 // Reads what the package exports from the declaration files in dist/.
-import { existsSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { isIdentifier, isSourceFile, isVariableDeclaration } from "typescript/ast/is";
 import { API, SymbolFlags } from "typescript/sync";
-
-const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
+import { packageEntries } from "../build/entries.js";
 
 function identifiersIn(node, found = []) {
   if (isIdentifier(node)) found.push(node);
@@ -62,15 +60,10 @@ class Surface {
 
 /** `{ specifier, declarations }` for each entry of the exports map that has types. */
 export function readEntries() {
-  const manifest = readJson("package.json");
-  const entries = Object.entries(manifest.exports)
-    .filter(([, { types }]) => types)
-    .map(([path, { types }]) => ({ specifier: manifest.name + path.slice(1), file: resolve(types) }))
-    .filter(({ file }) => existsSync(file));
-
+  const entries = packageEntries();
   const api = new API();
   try {
-    const files = entries.map(({ file }) => file);
+    const files = entries.map(({ types }) => resolve(types));
     const program = api.createProgram(files, api.parseConfigFile(resolve("tsconfig.json")).options);
     const { checker } = program.getProject();
     const surface = new Surface(checker);
