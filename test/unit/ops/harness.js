@@ -192,7 +192,7 @@ export function checkCase(opCase, expected, device) {
         }
       }
     }
-    if (compiles && compile) checkCompiled(firstForm, args, device, expected);
+    if (compiles) checkCompiled(firstForm, args, device, expected);
   });
   const after = device.memory();
   assert.deepEqual([after.tensors, after.liveBytes], [before.tensors, before.liveBytes], "tensors and bytes leaked");

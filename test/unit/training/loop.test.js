@@ -29,19 +29,22 @@ function start({ device, prepare, own }) {
 }
 
 test("the loss falls, and live bytes after step 1,000 equal those after step 2", () =>
-  inEachForm((form) => {
-    const { optimizer, step } = start(form);
-    const schedule = new ExponentialLR(optimizer, 0.999);
-    const live = () => ["tensors", "liveBytes"].map((key) => form.device.memory()[key]);
-    const losses = [step(), step()];
-    const afterTwo = live();
-    while (losses.length < 1000) {
-      schedule.step();
-      losses.push(step());
-    }
-    assert.deepEqual(live(), afterTwo);
-    assert.ok(Math.min(...losses.slice(-5)) < losses[0] / 100, `from ${losses[0]} to ${losses.slice(-5)}`);
-  }));
+  inEachForm(
+    (form) => {
+      const { optimizer, step } = start(form);
+      const schedule = new ExponentialLR(optimizer, 0.999);
+      const live = () => ["tensors", "liveBytes"].map((key) => form.device.memory()[key]);
+      const losses = [step(), step()];
+      const afterTwo = live();
+      while (losses.length < 1000) {
+        schedule.step();
+        losses.push(step());
+      }
+      assert.deepEqual(live(), afterTwo);
+      assert.ok(Math.min(...losses.slice(-5)) < losses[0] / 100, `from ${losses[0]} to ${losses.slice(-5)}`);
+    },
+    { oneBuild: true },
+  ));
 
 test("a class out of range is named, leaves the weights unchanged, and training goes on", () =>
   inEachForm((form) => {

@@ -1,8 +1,7 @@
 // The other half of test/reference/training_vectors.py, which writes vectors/.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import * as lanewise from "lanewise";
-import { rand, scope, tensor } from "lanewise";
+import { compile, rand, scope, tensor } from "lanewise";
 import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
 
 export const STEPS = 5;
@@ -46,9 +45,9 @@ const eager = (body) => Object.assign((...args) => scope(() => body(...args)), {
  * Runs `check({ device, prepare, own })` on each build, both eagerly and compiled. `prepare(body)` gives the function
  * in that form, and what is passed to `own` is disposed at the end, when no tensor may be left.
  */
-export function inEachForm(check) {
-  for (const device of devices) {
-    for (const [name, form] of Object.entries({ eager, compiled: lanewise.compile ?? eager })) {
+export function inEachForm(check, { oneBuild = false } = {}) {
+  for (const device of oneBuild ? devices.slice(-1) : devices) {
+    for (const [name, form] of Object.entries({ eager, compiled: compile })) {
       const before = device.memory().tensors;
       const owned = [];
       const own = (owner) => owned[owned.push(owner) - 1];
