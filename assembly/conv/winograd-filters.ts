@@ -1,53 +1,117 @@
-// Between a filter's taps and its points. Weights are few beside pixels, so this is driven by a matrix, not unrolled.
+// Between a filter's taps and its points. A matrix drives the transform, so one routine serves both directions.
 
 import { bytes } from "../gemm/loops";
 import { addWeightedRow, clearRow } from "../gemm/rows";
+import { multiplyAdd } from "../simd/lanes";
+import { storePair } from "./winograd-transforms";
 
-/** How many floats of each plane one tile of `transformPlanes` takes. @shared */
-export const PLANE_BLOCK: i32 = 128;
+/** How many floats of each plane are transformed at a time, so that the first product stays in L1. @shared */
+export const PLANE_BLOCK: i32 = 256;
+
+/** The binding writes it as a table. The floats follow: [outputs][inputs]. */
+@unmanaged
+export class Matrix {
+  inputs: i32;
+  outputs: i32;
+}
+
+/** @inline */
+function elementAt(matrix: Matrix, index: i32): usize {
+  return changetype<usize>(matrix) + offsetof<Matrix>() + bytes(index);
+}
 
 @unmanaged
 export class TransformPlanesArgs {
-  /** [inputs][inputs][count], where `count` is a multiple of 4. */
-  from: usize;
-  inputs: i32;
-  /** [outputs][outputs][count] */
-  to: usize;
-  outputs: i32;
-  count: i32;
-  /** [outputs][inputs] floats. */
   matrix: usize;
+  /** [inputs][inputs] planes, `fromPlane` bytes apart. */
+  from: usize;
+  fromPlane: i32;
+  /** [outputs][outputs][count], where `count` is a multiple of 4. */
+  to: usize;
+  count: i32;
 }
 
-/** to = matrix @ from @ matrix.T, for each of `count` squares. Scratch: the first product. @kernel */
+/** @kernel */
 export function transformPlanes(args: TransformPlanesArgs, tile: i32, scratch: usize): void {
-  const first = tile * PLANE_BLOCK;
-  const count = min(PLANE_BLOCK, args.count - first);
-  const plane = bytes(args.count);
+  const at = bytes(tile * PLANE_BLOCK);
+  const count = min(PLANE_BLOCK, args.count - tile * PLANE_BLOCK);
+  const matrix = changetype<Matrix>(args.matrix);
+  transformSquares(matrix, args.from + at, args.fromPlane, args.to + at, bytes(args.count), count, scratch);
+}
+
+/** to = matrix @ from @ matrix.T, for `count` squares side by side. `halfway` holds [inputs][outputs][PLANE_BLOCK]. */
+export function transformSquares(
+  matrix: Matrix,
+  from: usize,
+  fromPlane: usize,
+  to: usize,
+  toPlane: usize,
+  count: i32,
+  halfway: usize,
+): void {
   const block = bytes(PLANE_BLOCK);
-  for (let y = 0; y < args.inputs; y++) {
-    const from = args.from + plane * args.inputs * y + bytes(first);
-    transformLine(args, from, plane, scratch + block * args.outputs * y, block, count);
-  }
-  for (let x = 0; x < args.outputs; x++) {
-    const to = args.to + plane * x + bytes(first);
-    transformLine(args, scratch + block * x, block * args.outputs, to, plane * args.outputs, count);
+  for (; count > 0; count -= PLANE_BLOCK, from += block, to += block) {
+    const some = min(count, PLANE_BLOCK);
+    for (let y = 0; y < matrix.inputs; y++) {
+      transformLine(
+        matrix,
+        from + fromPlane * matrix.inputs * y,
+        fromPlane,
+        halfway + block * matrix.outputs * y,
+        block,
+        some,
+      );
+    }
+    for (let x = 0; x < matrix.outputs; x++) {
+      transformLine(
+        matrix,
+        halfway + block * x,
+        block * matrix.outputs,
+        to + toPlane * x,
+        toPlane * matrix.outputs,
+        some,
+      );
+    }
   }
 }
 
-function transformLine(
-  args: TransformPlanesArgs,
+function transformLine(matrix: Matrix, from: usize, fromStep: usize, to: usize, toStep: usize, count: i32): void {
+  if (matrix.inputs === 3 && matrix.outputs === 6) {
+    threeTapsToSixPoints(matrix, from, fromStep, to, toStep, count);
+    return;
+  }
+  for (let output = 0; output < matrix.outputs; output++, to += toStep) {
+    clearRow(to, count);
+    for (let input = 0; input < matrix.inputs; input++) {
+      const weight = load<f32>(elementAt(matrix, output * matrix.inputs + input));
+      if (weight !== 0) addWeightedRow(weight, from + fromStep * input, to, count);
+    }
+  }
+}
+
+/** The transform that a model repeats on every run, so it uses what it knows: the points are 0, two pairs and infinity. */
+function threeTapsToSixPoints(
+  matrix: Matrix,
   from: usize,
   fromStep: usize,
   to: usize,
   toStep: usize,
   count: i32,
 ): void {
-  for (let output = 0; output < args.outputs; output++, to += toStep) {
-    clearRow(to, count);
-    for (let input = 0; input < args.inputs; input++) {
-      const weight = load<f32>(args.matrix + bytes(output * args.inputs + input));
-      if (weight !== 0) addWeightedRow(weight, from + fromStep * input, to, count);
-    }
+  const atZero = v128.load32_splat(elementAt(matrix, 0));
+  const a0 = v128.load32_splat(elementAt(matrix, 3));
+  const a1 = v128.load32_splat(elementAt(matrix, 4));
+  const a2 = v128.load32_splat(elementAt(matrix, 5));
+  const b0 = v128.load32_splat(elementAt(matrix, 9));
+  const b1 = v128.load32_splat(elementAt(matrix, 10));
+  const b2 = v128.load32_splat(elementAt(matrix, 11));
+  for (const end = from + bytes(count); from < end; from += 16, to += 16) {
+    const tap0 = v128.load(from);
+    const tap1 = v128.load(from + fromStep);
+    const tap2 = v128.load(from + 2 * fromStep);
+    v128.store(to, f32x4.mul(atZero, tap0));
+    storePair(multiplyAdd(a2, tap2, f32x4.mul(a0, tap0)), f32x4.mul(a1, tap1), to + toStep, toStep);
+    storePair(multiplyAdd(b2, tap2, f32x4.mul(b0, tap0)), f32x4.mul(b1, tap1), to + 3 * toStep, toStep);
+    v128.store(to + 5 * toStep, tap2);
   }
 }

@@ -28,7 +28,7 @@ function lessSquareOf(pairs: usize, index: i32): v128 {
 }
 
 /** @inline */
-function storePair(even: v128, odd: v128, to: usize, toStep: usize): void {
+export function storePair(even: v128, odd: v128, to: usize, toStep: usize): void {
   v128.store(to, f32x4.add(even, odd));
   v128.store(to + toStep, f32x4.sub(even, odd));
 }

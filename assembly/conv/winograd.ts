@@ -5,7 +5,9 @@ import { Epilogue, finishRow } from "../gemm/epilogue";
 import { bytes, offsetAt } from "../gemm/loops";
 import { packedBytes } from "../gemm/pack";
 import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
+import { PANEL_COLUMNS, PANEL_STEP } from "../gemm/strip";
 import { ceilDiv, Flag } from "../runtime/types";
+import { Matrix, transformSquares } from "./winograd-filters";
 import { inputsToPoints, outputsOf, outputsToPoints, pointsToOutputs } from "./winograd-transforms";
 
 /** The patches of an image that is channels-last and padded to whole patches. The binding writes it as a table. */
@@ -25,52 +27,77 @@ class Patches {
 @unmanaged
 export class WinogradArgs extends Epilogue {
   patches: usize;
-  /** For each point, a packed matrix of [channels][filters]. */
+  /** Packed matrices of [channels][filters], `panelsPlane` bytes apart: one for each point, or for each tap. */
   panels: usize;
+  panelsPlane: i32;
+  /** For taps, the `Matrix` that takes them to points, a block of channels and filters at a time. Otherwise 0. */
+  filterMatrix: usize;
   filters: i32;
   height: i32;
   width: i32;
   tilePatches: i32;
-  /** A multiple of the panel's width. */
+  /** A multiple of the panel's width, as `blockFilters` is. */
   tileFilters: i32;
-  /** In the scratch, the bytes from one point's matrix to the next: before the products, and after them. */
+  blockFilters: i32;
+  blockChannels: i32;
+  /** In the scratch, the bytes from one point's matrix to the next, for the two factors and for their product. */
   inputPlane: u32;
+  filterPlane: u32;
   outputPlane: u32;
   stripRows: i32;
 }
 
 /**
- * A tile takes a few patches through all three stages while they are in L2.
- * Scratch: a product's, the planes before and after, and one patch half transformed. @kernel
+ * A tile takes a few patches through all three stages while they are in cache.
+ * Scratch: a product's, the planes of inputs, filters and outputs, and room for what is half transformed. @kernel
  */
 export function winograd(args: WinogradArgs, tile: i32, scratch: usize): void {
   const patches = changetype<Patches>(args.patches);
   const channels = patches.channels;
   const patchBlocks = ceilDiv(patches.count, args.tilePatches);
   const first = (tile % patchBlocks) * args.tilePatches;
-  const filter = (tile / patchBlocks) * args.tileFilters;
   const count = min(args.tilePatches, patches.count - first);
-  const filters = min(args.tileFilters, args.filters - filter);
+  const firstFilter = (tile / patchBlocks) * args.tileFilters;
+  const endFilter = min(firstFilter + args.tileFilters, args.filters);
   const planes = patches.points * patches.points;
-  const before = scratch + PRODUCT_SCRATCH;
-  const after = before + args.inputPlane * planes;
-  const halfway = after + args.outputPlane * planes;
+  const inputPoints = scratch + PRODUCT_SCRATCH;
+  const filterPoints = inputPoints + args.inputPlane * planes;
+  const outputPoints = filterPoints + args.filterPlane * planes;
+  const halfway = outputPoints + args.outputPlane * planes;
 
-  const beforeStride = vectorBytes(channels);
-  for (let i = 0; i < count; i++)
-    transformInputs(patches, first + i, halfway, before + beforeStride * i, args.inputPlane);
-
-  const afterStride = vectorBytes(filters);
-  const product = beginProduct(scratch, args.stripRows);
-  const panels = args.panels + packedBytes(channels, filter);
-  for (let plane = 0; plane < planes; plane++) {
-    setLeft(product, before + args.inputPlane * plane, beforeStride, count);
-    // Whole vectors of filters: the panels have them, and they leave no lane of the scratch undefined.
-    setRight(product, panels + packedBytes(channels, args.filters) * plane, channels, (filters + 3) & ~3);
-    multiply(product, after + args.outputPlane * plane, afterStride, false);
+  const inputStride = vectorBytes(channels);
+  for (let i = 0; i < count; i++) {
+    transformInputs(patches, first + i, halfway, inputPoints + inputStride * i, args.inputPlane);
   }
 
-  for (let i = 0; i < count; i++) finishPatch(args, first + i, after + afterStride * i, halfway, filter, filters);
+  const product = beginProduct(scratch, args.stripRows);
+  for (let filter = firstFilter; filter < endFilter; filter += args.blockFilters) {
+    const filters = min(args.blockFilters, endFilter - filter);
+    const outputStride = vectorBytes(filters);
+    const panels = args.panels + packedBytes(channels, filter);
+    for (let channel = 0; channel < channels; channel += args.blockChannels) {
+      const depth = min(args.blockChannels, channels - channel);
+      if (args.filterMatrix)
+        transformFilters(args, panels + PANEL_STEP * channel, depth, filters, filterPoints, halfway);
+      for (let plane = 0; plane < planes; plane++) {
+        const right = args.filterMatrix ? filterPoints + args.filterPlane * plane : panels + args.panelsPlane * plane;
+        setLeft(product, inputPoints + args.inputPlane * plane + bytes(channel), inputStride, count);
+        // Whole vectors of filters: the panels have them, and they leave no lane of the scratch undefined.
+        setRight(product, right, depth, (filters + 3) & ~3);
+        multiply(product, outputPoints + args.outputPlane * plane, outputStride, channel > 0);
+      }
+    }
+    for (let i = 0; i < count; i++)
+      finishPatch(args, first + i, outputPoints + outputStride * i, halfway, filter, filters);
+  }
+}
+
+function transformFilters(args: WinogradArgs, taps: usize, depth: i32, filters: i32, to: usize, halfway: usize): void {
+  const matrix = changetype<Matrix>(args.filterMatrix);
+  const panelStride = PANEL_STEP * changetype<Patches>(args.patches).channels;
+  for (; filters > 0; filters -= PANEL_COLUMNS, taps += panelStride, to += PANEL_STEP * depth) {
+    transformSquares(matrix, taps, args.panelsPlane, to, args.filterPlane, PANEL_COLUMNS * depth, halfway);
+  }
 }
 
 /** @inline */

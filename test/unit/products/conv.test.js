@@ -135,6 +135,8 @@ test("each Winograd variant is right, within its error", () => {
     { channels: 29, filters: 43, sizes: [15, 13], kernel: [3, 3], padBefore: [0, 3], padAfter: [2, 1], items: 2 },
     { channels: 70, filters: 67, sizes: [2, 6], kernel: [3, 3], padBefore: 1, items: 9 },
     { channels: 22, filters: 37, sizes: [12, 11], kernel: [5, 5], padBefore: 1, items: 2 },
+    // Large enough to be kept as taps.
+    { channels: 331, filters: 305, sizes: [4, 8], kernel: [3, 3], padBefore: 1 },
   ].map((spec) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
   const chosen = cases.map(({ arrays: [x, weight, y], geometry }) => {
     const variant = chooseWinograd({
@@ -146,7 +148,7 @@ test("each Winograd variant is right, within its error", () => {
     });
     return `F(${variant?.outputs}, ${variant?.taps})`;
   });
-  assert.deepEqual(chosen, ["F(4, 3)", "F(4, 3)", "F(2, 3)", "F(4, 5)"]);
+  assert.deepEqual(chosen, ["F(4, 3)", "F(4, 3)", "F(2, 3)", "F(4, 5)", "F(4, 3)"]);
   checkEach(cases, checkCase);
 });
 

@@ -51,6 +51,7 @@ const CALLS = [
   ...convolution(27, 27, 30, 3, { groups: 27 }),
   ...convolution(35, 70, 22, 3),
   ...convolution(21, 30, 16, 5),
+  ...convolution(331, 305, 4, 3).slice(0, 1),
 ].map((call) => ({ ...call, arrays: call.arrays.map((shape) => shape && random.array(shape)) }));
 
 function inputsOf(backend, { arrays, layouts = [] }) {

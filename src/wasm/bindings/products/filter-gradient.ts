@@ -18,7 +18,8 @@ import { windowOn } from "./epilogue.js";
 import { paddedImage, pixelLoops, windowLoops, withRepeatedChannels } from "./image.js";
 import { evenBlock, FLOAT, loop, loopTable, roundUp } from "./loops.js";
 import { stripRows } from "./tiling.js";
-import { filterMatrix, patchesOf, planeBytes, transformPlanes } from "./winograd.js";
+import { patchesOf, planeBytes } from "./winograd.js";
+import { filterMatrix, transformPlanes } from "./winograd-filters.js";
 import { chooseWinograd, type Winograd } from "./winograd-rule.js";
 
 type GradientNode = Node<readonly [Value, Value], FilterGradientAttrs>;
@@ -110,7 +111,7 @@ function winogradGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNo
   const transposed = range(taps).map((tap) => rows.map((row) => row[tap]));
   const plane = filters * window;
   const result = steps.temporary({ dtype: "float32", shape: [taps, taps, plane] });
-  transformPlanes(steps, transposed, steps.at(sums), steps.at(result), plane);
+  transformPlanes(steps, transposed, { first: steps.at(sums), stride: plane * FLOAT }, steps.at(result));
   return windowOn(result, attrs.shape, [window, 1, taps * plane, plane]);
 }
 

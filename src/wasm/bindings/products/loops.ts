@@ -52,6 +52,11 @@ export function batchTable(steps: Steps, loops: Loops): Pointer | undefined {
   return numel(loops.sizes) > 1 ? loopTable(steps, loops) : undefined;
 }
 
+/** Floats as the words of a table. */
+export function floatBits(floats: readonly number[]): Int32Array {
+  return new Int32Array(Float32Array.from(floats).buffer);
+}
+
 export function roundUp(size: number, unit: number): number {
   return Math.ceil(size / unit) * unit;
 }

@@ -21,16 +21,25 @@ const VARIANTS: readonly Winograd[] = [
   { outputs: 2, taps: 3, points: 4, pairs: [1] },
 ];
 
-// Costs, in multiply-adds of a matrix product: to take one channel of one point through a transform, and to make or
-// fetch one weight. The second keeps Winograd, whose weights are up to four times larger, off the smallest images.
+// Costs, in multiply-adds of a matrix product: to take one channel of one point through a transform, to fetch one
+// weight from memory, and to make one from the taps. The last two keep Winograd off the smallest images.
 const TRANSFORM_COST = 8;
 const WEIGHT_COST = 8;
+const FROM_TAPS_COST = 5;
+
+/** From this many channels times filters on, the points of a 3x3 filter would take over 14 MB. */
+const LARGE_FILTER = 100_000;
 
 /** The calls of a transform cost about as much as this many more channels. */
 const CALL_CHANNELS = 16;
 
 /** Winograd must win by this much to be worth its rounding error and its memory. */
 const LEAST_GAIN = 1.25;
+
+/** A large filter is kept as taps, a quarter the size of its points, which are about as quick to make again as to fetch. */
+export function keepsTaps({ points }: Winograd, channels: number, filters: number): boolean {
+  return points === 6 && channels * filters >= LARGE_FILTER;
+}
 
 export interface ConvSize {
   readonly geometry: ConvGeometry;
@@ -57,7 +66,8 @@ export function chooseWinograd(
   for (const variant of VARIANTS) {
     if (variant.taps !== kernel[0] || variant.outputs < leastOutputs) continue;
     const patches = items * Math.ceil(height / variant.outputs) * Math.ceil(width / variant.outputs);
-    const cost = variant.points ** 2 * (patches * (weights + transforms) + WEIGHT_COST * weights);
+    const weightCost = keepsTaps(variant, channels, filters) ? FROM_TAPS_COST : WEIGHT_COST;
+    const cost = variant.points ** 2 * (patches * (weights + transforms) + weightCost * weights);
     if (cost < least) [best, least] = [variant, cost];
   }
   return best;
