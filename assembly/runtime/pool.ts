@@ -140,8 +140,9 @@ function growFor(size: u32): usize {
   const needed = <i32>((<u64>(size - available) + PAGE - 1) / PAGE);
   const allowed = <i32>pool().pageLimit - memory.size();
   if (needed > allowed) return 0;
-  // Each growth is slow and detaches JavaScript's views, so take an eighth more. Untouched pages cost no RAM.
-  const generous = min(allowed, max(needed, max(16, memory.size() >> 3)));
+  // Each growth detaches JavaScript's views and sets off a garbage collection, so double up to 64 MiB, and from
+  // 512 MiB on take an eighth more. Untouched pages cost no RAM.
+  const generous = min(allowed, max(needed, max(max(64, min(memory.size(), 1024)), memory.size() >> 3)));
   if (memory.grow(generous) < 0 && memory.grow(needed) < 0) return 0;
   return absorbNewPages();
 }

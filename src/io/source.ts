@@ -114,9 +114,13 @@ export class SourceFile {
   }
 
   /** A range in pieces. Each is overwritten by the next, and all but the last hold a multiple of 8 bytes. */
-  async *chunks(offset = 0, length = this.size - offset, what = "its data"): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+  async *chunks(
+    offset = 0,
+    length = this.size - offset,
+    what = "its data",
+    buffer = new Uint8Array(Math.min(Math.max(length, 0), CHUNK_BYTES)),
+  ): AsyncGenerator<Uint8Array<ArrayBuffer>> {
     this.checkRange(offset, length, what);
-    const buffer = new Uint8Array(Math.min(length, CHUNK_BYTES));
     for (let done = 0; done < length; done += buffer.length) {
       const chunk = buffer.subarray(0, length - done);
       await this.#fill(chunk, offset + done, what, offset + length);

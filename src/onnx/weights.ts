@@ -22,6 +22,9 @@ import { placeOf } from "./order.js";
 /** A tensor of up to this many elements stays known on the host, where shape arithmetic and rewrites can read it. */
 export const MAX_KNOWN_ELEMENTS = 32;
 
+/** Every weight passes through one buffer of this size. A new one for each would keep the garbage collector busy. */
+const PIECE_BYTES = 2 << 20;
+
 /** The tensors of a model while it loads. It holds a count on each until `release`. */
 export class Weights {
   readonly #values = new Map<TensorProto, Value>();
@@ -30,12 +33,13 @@ export class Weights {
 
   /** Reads every tensor, the large ones piece by piece, so that no more than one piece is ever held outside. */
   async read(model: Model, file: SourceFile): Promise<void> {
+    const piece = new Uint8Array(PIECE_BYTES);
     for (const tensor of allTensors(model)) {
       if (this.#values.has(tensor)) continue;
       try {
         const place = await storedPlaceOf(tensor, file);
         if (!place) this.get(tensor);
-        else if (isStoredAsLoaded(tensor)) await this.#stream(tensor, place);
+        else if (isStoredAsLoaded(tensor)) await this.#stream(tensor, place, piece);
         else this.#keep(tensor, { ...tensor, rawData: await place.file.read(place.offset, place.length) });
       } catch (error) {
         const usesIt = ({ input, attribute }: NodeProto): boolean =>
@@ -83,11 +87,15 @@ export class Weights {
     });
   }
 
-  async #stream(tensor: TensorProto, { file, offset, length }: Span & { file: SourceFile }): Promise<void> {
+  async #stream(
+    tensor: TensorProto,
+    { file, offset, length }: Span & { file: SourceFile },
+    piece: Uint8Array<ArrayBuffer>,
+  ): Promise<void> {
     const value = unownedValue(this.backend, { dtype: loadedDType(tensor), shape: tensor.dims });
     this.#values.set(tensor, value);
     let written = 0;
-    for await (const chunk of file.chunks(offset, length, describeTensor(tensor))) {
+    for await (const chunk of file.chunks(offset, length, describeTensor(tensor), piece)) {
       if (this.backend.disposed) fail("DISPOSED", `${file.label}: the device was disposed while the model loaded`);
       this.backend.write(value.storage, written, chunk);
       written += chunk.length;
