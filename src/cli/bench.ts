@@ -1,6 +1,7 @@
 import { isFloat } from "../core/dtype.js";
 import { describe } from "../core/errors.js";
-import { init, manualSeed, ones, rand, scope } from "../index.js";
+import { init, manualSeed, ones, profile, rand, scope } from "../index.js";
+import { saveFile } from "../io/save.js";
 import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import type { Tensor } from "../tensor.js";
 import { type Command, type CommandLine, parseCount, THREADS_OPTION, UsageError } from "./command.js";
@@ -20,12 +21,18 @@ export const bench: Command = {
     shape: { value: "INPUT=A,B,...", help: "the whole shape of an input (repeatable)" },
     runs: { value: "N", short: "n", help: "how many runs to time (default: two seconds' worth)" },
     threads: THREADS_OPTION,
+    profile: { short: "p", help: "also show where one run's time goes, by op and by node" },
+    trace: { value: "FILE", help: "write one run as a trace for chrome://tracing or Perfetto" },
     ...FEED_OPTIONS,
   },
-  examples: ["resnet50.onnx --threads 1", "bert.onnx --dim sequence_length=128"],
+  examples: [
+    "resnet50.onnx --threads 1",
+    "bert.onnx --dim sequence_length=128",
+    "resnet50.onnx --profile --trace run.json",
+  ],
 
   async run(line) {
-    const runs = line.count("runs");
+    const [runs, tracePath] = [line.count("runs"), line.text("trace")];
     const device = await init({ threads: line.count("threads") });
     const start = performance.now();
     const model = await loadOnnx(line.operands[0]);
@@ -40,6 +47,11 @@ export const bench: Command = {
     );
     const quantile = (share: number): number => times[Math.round(share * (times.length - 1))];
     const milliseconds = { load, firstRun, min: times[0], median: quantile(0.5), p90: quantile(0.9) };
+
+    const profiled = line.has("profile") ? profile(runOnce) : undefined;
+    if (tracePath !== undefined) {
+      saveFile("--trace", tracePath, [new TextEncoder().encode((profiled ?? profile(runOnce)).toChromeTrace())]);
+    }
 
     const { peakBytes } = device.memory();
     const { kernels, threads, notes } = device.info;
@@ -57,8 +69,12 @@ export const bench: Command = {
         ["load", formatTime(load)],
         ["peak memory", formatBytes(peakBytes)],
       ]),
+      ...(profiled ? ["", ...String(profiled).split("\n")] : []),
     ];
-    return { json: { device: device.info, inputs, runs: times.length, milliseconds, peakBytes }, lines };
+    return {
+      json: { device: device.info, inputs, runs: times.length, milliseconds, peakBytes, profile: profiled },
+      lines,
+    };
   },
 };
 
