@@ -6,9 +6,9 @@ import { describe, fail, locate } from "../core/errors.js";
 import { withoutGradients } from "../core/mode.js";
 import { getRngState, scope, setRngState } from "../index.js";
 import type { Tensor } from "../tensor.js";
-import { readSafetensorsHeader, safetensorsPieces } from "./safetensors.js";
+import { readSafetensorsHeader, type SafetensorsHeader, safetensorsPieces } from "./safetensors.js";
 import { saveFile } from "./save.js";
-import { READ_OPTIONS, type ReadOptions, type Source } from "./source.js";
+import { READ_OPTIONS, type ReadOptions, type Source, type SourceFile } from "./source.js";
 import { decodeState, encodeState } from "./state-tree.js";
 import { concatenate } from "./stored.js";
 import { loadArrays } from "./tensors.js";
@@ -72,15 +72,12 @@ export async function loadCheckpoint(
   const who = "loadCheckpoint";
   const { random = true, ...reading } = checkOptions(who, options, [...READ_OPTIONS, "random"]);
   const given = checkParts(who, parts);
-  const device = scope(() => deviceOf(encodeParts(who, given).tensors));
+  const device = deviceOfParts(who, parts);
   const wanted = checkChoice(who, "random", random, [true, false]) ? [randomPart(device), ...given] : given;
 
   let found!: CheckpointHeader & { readonly label: string };
   const tensors = await loadArrays(who, source, { ...reading, device, sequential: true }, async function* (file) {
-    const { metadata, arrays } = await readSafetensorsHeader(file);
-    const header =
-      checkpointHeaderOf(file.label, metadata) ??
-      fail("FORMAT", `${file.label}: holds tensors but is not a checkpoint; use loadSafetensors and loadStateDict`);
+    const { arrays, ...header } = await readCheckpointHeader(file);
     found = { ...header, label: file.label };
     for (const [name] of wanted.filter(([name]) => !Object.hasOwn(header.parts, name))) {
       fail(
@@ -99,6 +96,20 @@ export async function loadCheckpoint(
   } finally {
     for (const tensor of Object.values(tensors)) tensor.dispose();
   }
+}
+
+export async function readCheckpointHeader(
+  file: SourceFile,
+): Promise<CheckpointHeader & Pick<SafetensorsHeader, "arrays">> {
+  const { metadata, arrays } = await readSafetensorsHeader(file);
+  const header =
+    checkpointHeaderOf(file.label, metadata) ??
+    fail("FORMAT", `${file.label}: holds tensors but is not a checkpoint; use loadSafetensors and loadStateDict`);
+  return { ...header, arrays };
+}
+
+export function deviceOfParts(who: string, parts: CheckpointParts): Device | undefined {
+  return scope(() => deviceOf(encodeParts(who, checkParts(who, parts)).tensors));
 }
 
 /** What the strings in a safetensors header say, if they are a checkpoint's. */

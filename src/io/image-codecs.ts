@@ -1,7 +1,7 @@
 // JPEG and PNG, through the browser's own codecs in a page and through sharp in Node.
 
 import { fail } from "../core/errors.js";
-import { isNode } from "./node.js";
+import { isNode, requirePeer } from "./node.js";
 
 /** Rows of pixels, each pixel's channels together. */
 export interface Pixels {
@@ -71,7 +71,7 @@ function canvasOf(width: number, height: number): OffscreenCanvasRenderingContex
 }
 
 function sharpCodec(who: string): Codec {
-  const sharp = requireSharp(who);
+  const sharp = requirePeer<typeof import("sharp").default>(who, "sharp", "images in Node");
   return {
     async decode(label, bytes) {
       // The default also refuses the harmless warnings that many cameras' files raise.
@@ -90,15 +90,6 @@ function sharpCodec(who: string): Codec {
       return new Uint8Array(encoded);
     },
   };
-}
-
-/** Loaded in a way that bundlers do not follow, since a page has no use for it. */
-function requireSharp(who: string): typeof import("sharp").default {
-  try {
-    return process.getBuiltinModule("node:module").createRequire(import.meta.url)("sharp");
-  } catch (error) {
-    return fail("UNSUPPORTED", `${who}: images in Node need the package sharp; run "npm install sharp"`, error);
-  }
 }
 
 export function toRgba({ data, channels }: Pixels): Uint8ClampedArray<ArrayBuffer> {

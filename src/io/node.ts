@@ -15,6 +15,15 @@ export function nodeModules(who: string) {
   };
 }
 
+/** An optional peer, loaded in a way that bundlers do not follow, since a page has no use for it. */
+export function requirePeer<Exports>(who: string, name: string, users: string): Exports {
+  try {
+    return process.getBuiltinModule("node:module").createRequire(import.meta.url)(name);
+  } catch (error) {
+    return fail("UNSUPPORTED", `${who}: ${users} need the package ${name}; run "npm install ${name}"`, error);
+  }
+}
+
 /** A path or a `file:` URL, as a path. */
 export function toPath(who: string, location: string | URL): string {
   return typeof location === "string" ? location : nodeModules(who).url.fileURLToPath(location);

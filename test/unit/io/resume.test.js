@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { getRngState, manualSeed, rand, randint, randnLike, scope, tensor } from "lanewise";
+import { compile, getRngState, manualSeed, rand, randint, randnLike, scope, tensor } from "lanewise";
 import { DataLoader, TensorDataset } from "lanewise/data";
 import * as io from "lanewise/io";
 import * as nn from "lanewise/nn";
@@ -43,7 +43,7 @@ async function train(run, step, steps = Infinity) {
   return io.encodeCheckpoint(run);
 }
 
-for (const [kind, stepOf] of Object.entries({ eager: eagerStep })) {
+for (const [kind, stepOf] of Object.entries({ eager: eagerStep, compiled: (run) => compile(eagerStep(run)) })) {
   test(`${kind} training that stops and resumes ends bit-identical to an unbroken run`, async () => {
     manualSeed(0);
     const dataset = new TensorDataset(rand([18, 1, 6, 6]), randint(0, 3, [18]));
