@@ -74,7 +74,8 @@ export function call<Args extends unknown[], Result>(
   const mark = openFrame();
   try {
     const values: unknown[] = args;
-    for (let i = 0; i < values.length; i++) values[i] = unwrapAll(values[i], op.name);
+    const who = op.name;
+    for (let i = 0; i < values.length; i++) values[i] = unwrapAll(values[i], who);
     return wrapAll(op(...(values as Args))) as Public<Result>;
   } finally {
     closeFrame(mark);

@@ -83,7 +83,13 @@ export function promote(who: string, operands: readonly Operand[], toFloat = fal
   return operands.map((operand) => (operand instanceof Value ? cast(operand, dtype) : scalar(backend, dtype, operand)));
 }
 
+function isFloat32(operand: Operand): operand is Value {
+  return operand instanceof Value && operand.dtype === "float32";
+}
+
 /** Promotes the operands and applies the primitive. */
 export function applyElementwise(op: ElementwiseOp, ...operands: Operand[]): Value {
+  // The commonest case needs no promotion, which costs a tenth of a small op.
+  if (operands.every(isFloat32)) return apply(op, operands, undefined);
   return apply(op, promote(op.name, operands, op.domain === "float"), undefined);
 }

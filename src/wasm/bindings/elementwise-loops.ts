@@ -15,25 +15,28 @@ export interface Loops {
 /** From this many columns on, a row's own cost is small and its operands are read where they lie. */
 const LONG_ROW = 256;
 
-/** A transposed operand is read in squares of this side: two cache lines each way. */
-const TRANSPOSE_SIDE = 32;
+/**
+ * A transposed operand is read one cache line deep, in blocks that fill a register. From memory that is three times
+ * as fast as squares, whose runs are too short for the prefetcher in both directions.
+ */
+const TRANSPOSE_ROWS = 16;
 
 const FLAT = [1, 0];
 const UNIFORM = [0, 0];
 
 /** The commonest case, without the general one's arrays. */
 function flatLoops(operands: readonly Value[], count: number): Loops | undefined {
-  const strides: number[][] = [];
-  for (const operand of operands) {
-    const size = operand.numel;
-    if (size !== 1 && (size !== count || !isContiguous(operand))) return undefined;
-    strides.push(size === count ? FLAT : UNIFORM);
+  const strides = new Array<number[]>(operands.length);
+  for (let i = 0; i < operands.length; i++) {
+    const size = operands[i].numel;
+    if (size !== 1 && (size !== count || !isContiguous(operands[i]))) return undefined;
+    strides[i] = size === count ? FLAT : UNIFORM;
   }
   return { sizes: [count, 1], strides, blockRows: 1, blockColumns: BLOCK_ELEMENTS };
 }
 
-/** The last operand is the output, which is written in its physical order. */
-export function planLoops(operands: readonly Value[]): Loops {
+/** The last operand is the output, which is written in its physical order. A register has room for `capacity` elements. */
+export function planLoops(operands: readonly Value[], capacity: number): Loops {
   const output = operands[operands.length - 1];
   const flat = flatLoops(operands, output.numel);
   if (flat) return flat;
@@ -53,6 +56,6 @@ export function planLoops(operands: readonly Value[]): Loops {
     return { sizes, strides, blockRows, blockColumns };
   }
   for (const list of [sizes, ...strides]) list.splice(1, 0, ...list.splice(rowDim, 1));
-  const blockColumns = Math.min(sizes[0], Math.floor(BLOCK_ELEMENTS / Math.min(sizes[1], TRANSPOSE_SIDE)));
-  return { sizes, strides, blockRows: Math.floor(BLOCK_ELEMENTS / blockColumns), blockColumns };
+  const blockColumns = Math.min(sizes[0], Math.floor(capacity / Math.min(sizes[1], TRANSPOSE_ROWS)));
+  return { sizes, strides, blockRows: Math.floor(capacity / blockColumns), blockColumns };
 }

@@ -5,7 +5,7 @@ import type { Value } from "../../core/value.js";
 import { chainOp, type Link } from "../../ops/chain.js";
 import { copyOp } from "../../ops/copy.js";
 import * as kernels from "../generated/kernels.js";
-import { Opcode, REGISTER_BYTES, REGISTER_TABLE_BYTES } from "../generated/kernels.js";
+import { BLOCK_ELEMENTS, Opcode, REGISTER_BYTES, REGISTER_TABLE_BYTES } from "../generated/kernels.js";
 import type { Pointer } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { ELEMENT_TYPE } from "./element-type.js";
@@ -59,14 +59,16 @@ function launch(steps: Steps, inputs: readonly Value[], output: Value, program: 
   const { domain, words, registers, movedAs } = program;
   for (const input of inputs) steps.mayOverwrite(output, input);
   const operands = [...inputs, output];
-  const { sizes, strides, blockRows, blockColumns } = planLoops(operands);
+  const { sizes, strides, blockRows, blockColumns } = planLoops(operands, (8 * BLOCK_ELEMENTS) / ITEM_SIZE[domain]);
 
-  const table: (number | Pointer)[] = [];
+  const table = new Array<number | Pointer>(4 * operands.length);
   for (let i = 0; i < operands.length; i++) {
     const { literal, dtype } = operands[i];
-    const size = ITEM_SIZE[dtype];
-    if (literal !== undefined) table.push(embed(steps, domain, literal), ELEMENT_TYPE[domain], 0, 0);
-    else table.push(steps.at(operands[i]), ELEMENT_TYPE[movedAs ?? dtype], strides[i][1] * size, strides[i][0] * size);
+    const size = literal === undefined ? ITEM_SIZE[dtype] : 0;
+    table[4 * i] = literal === undefined ? steps.at(operands[i]) : embed(steps, domain, literal);
+    table[4 * i + 1] = ELEMENT_TYPE[literal === undefined ? (movedAs ?? dtype) : domain];
+    table[4 * i + 2] = strides[i][1] * size;
+    table[4 * i + 3] = strides[i][0] * size;
   }
   const outerDims: number[] = [];
   let blockCount = Math.ceil(sizes[0] / blockColumns) * Math.ceil(sizes[1] / blockRows);
