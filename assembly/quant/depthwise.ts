@@ -86,34 +86,34 @@ function addHigh(sums: v128, a: v128, b: v128, weights: v128): v128 {
   return i32x4.add(sums, i32x4.dot_i16x8_s(v128.shuffle<i16>(a, b, 4, 12, 5, 13, 6, 14, 7, 15), weights));
 }
 
-/**
- * Computes `count` pixels whose taps lie alike: at `taps` for the first, and `step` further on for each next one.
- * For each 16 channels, `columns` has four vectors each of starting sums, scales and shifts. `signed` is a constant.
- * @inline
- */
-function convolvePixels(
-  signed: bool,
-  args: CodeDepthwiseArgs,
-  scratch: usize,
-  columns: usize,
-  taps: usize,
-  tapsEnd: usize,
-  step: usize,
-  out: usize,
-  count: i32,
-): void {
+/** Pixels whose taps lie alike: at `taps` for the first, and `step` further on for each next one. */
+@unmanaged
+class PixelRun {
+  /** For each 16 channels, four vectors each of starting sums, scales and shifts. */
+  columns: usize;
+  taps: usize;
+  tapsEnd: usize;
+  step: usize;
+  out: usize;
+  count: i32;
+}
+
+/** `signed` is a constant. @inline */
+function convolvePixels(signed: bool, args: CodeDepthwiseArgs, scratch: usize, run: PixelRun): void {
+  const tapsEnd = run.tapsEnd;
   const channels = args.channels;
   const isEncoded = args.output === SumOutput.Codes;
-  for (let moved: usize = 0; count > 0; count--, moved += step, out += pixelBytesOf(args)) {
+  let moved: usize = 0;
+  for (let count = run.count, out = run.out; count > 0; count--, moved += run.step, out += pixelBytesOf(args)) {
     let weights = args.weights;
     for (let channel = 0; channel < channels; channel += 16) {
-      const numbers = columns + channel * 12;
+      const numbers = run.columns + channel * 12;
       let s0 = v128.load(numbers);
       let s1 = v128.load(numbers, 16);
       let s2 = v128.load(numbers, 32);
       let s3 = v128.load(numbers, 48);
       const offset = moved + channel;
-      let pair = taps;
+      let pair = run.taps;
       do {
         weights += DEPTHWISE_PAIR_BYTES;
         const first = load<usize>(pair) + offset;
@@ -146,19 +146,32 @@ function convolvePixels(
   }
 }
 
-/** Scratch has the encoder, 12 bytes for each channel, the places of the taps, and a line of padding. @kernel */
+function convolveSigned(args: CodeDepthwiseArgs, scratch: usize, run: PixelRun): void {
+  convolvePixels(true, args, scratch, run);
+}
+
+function convolveUnsigned(args: CodeDepthwiseArgs, scratch: usize, run: PixelRun): void {
+  convolvePixels(false, args, scratch, run);
+}
+
+/** Scratch has the encoder, a run in 32 bytes, 12 bytes for each channel, the places of the taps, and a line of padding. @kernel */
 export function codeDepthwise(args: CodeDepthwiseArgs, tile: i32, scratch: usize): void {
   const down = slideAt(args.slides, 0);
   const across = slideAt(args.slides, 1);
   const channels = args.channels;
   const wholeChannels = (channels + 15) & ~15;
   const pairs = pairsOf(down.taps * across.taps);
-  const columns = scratch + ENCODER_BYTES;
+  const columns = scratch + ENCODER_BYTES + 32;
   const taps = columns + wholeChannels * 12;
   const tapsEnd = taps + pairs * 8;
   const padding = tapsEnd;
   const lineBytes = <usize>channels * across.inputSize;
 
+  const run = changetype<PixelRun>(scratch + ENCODER_BYTES);
+  run.columns = columns;
+  run.taps = taps;
+  run.tapsEnd = tapsEnd;
+  run.step = channels * across.stride;
   encoderFor(args, scratch);
   const zero = i32x4.splat(zeroPointAt(args.inputZero, args.inputSigned) - flipOf(args.inputSigned));
   for (let channel = 0; channel < wholeChannels; channel += 4) {
@@ -187,10 +200,10 @@ export function codeDepthwise(args: CodeDepthwiseArgs, tile: i32, scratch: usize
           store<usize>(tap, isInside ? image + lineBytes * atY + <usize>channels * atX : padding);
         }
       }
-      const out = args.out + (<usize>line * across.outputSize + x) * pixelBytesOf(args);
-      const step = channels * across.stride;
-      if (args.inputSigned) convolvePixels(true, args, scratch, columns, taps, tapsEnd, step, out, count);
-      else convolvePixels(false, args, scratch, columns, taps, tapsEnd, step, out, count);
+      run.out = args.out + (<usize>line * across.outputSize + x) * pixelBytesOf(args);
+      run.count = count;
+      if (args.inputSigned) convolveSigned(args, scratch, run);
+      else convolveUnsigned(args, scratch, run);
     }
   }
 }

@@ -17,6 +17,7 @@ export class CodeGemmArgs extends CodeProductArgs {
   tileRows: i32;
   tilePanels: i32;
   panelBytes: i32;
+  stepsBytes: u32;
   /** Strides count bytes. */
   inputRowStride: u32;
   inputItemStride: u32;
@@ -30,7 +31,7 @@ export class CodeGemmArgs extends CodeProductArgs {
 }
 
 /** The most rows in a tile. @shared */
-export const CODE_TILE_ROWS: i32 = 256;
+export const CODE_TILE_ROWS: i32 = 240;
 
 const JOB: usize = ENCODER_BYTES;
 const ROW_SUMS: usize = 512;
@@ -118,6 +119,8 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
   const job = changetype<PanelJob>(scratch + JOB);
   job.dot = load<DotKind>(args.weights);
   job.ones = i16x8.splat(1);
+  job.evenBytes = i16x8.splat(0xff);
+  job.oddBytes = v128.not(job.evenBytes);
   job.output = args.output;
   job.encoder = encoderFor(args, scratch);
   job.rows = rows;
@@ -141,7 +144,7 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
     const index = <usize>(column - itemStart);
     const panel = panels + (index / CODE_PANEL_COLUMNS) * args.panelBytes;
     job.weights = panel + CODE_PANEL_HEADER;
-    job.weightsEnd = panel + args.panelBytes;
+    job.weightsEnd = job.weights + args.stepsBytes;
     for (let i = 0; job.rowSums && i < count; i++) {
       store<i32>(changetype<usize>(job) + (i << 2), weightZeroOf(args, column + i), offsetof<PanelJob>("weightZero0"));
     }

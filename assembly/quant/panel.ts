@@ -11,8 +11,8 @@ export enum DotKind {
   Unsigned,
   /** `byteDot`, on an engine that reads codes as signed. */
   Signed,
-  /** `saturatingByteDot`, for weights too small to saturate it. Other weights take the wide dot. */
-  Narrow,
+  /** `saturatingByteDot`, kept exact: the few steps whose weights could saturate it take each of a pair on its own. */
+  Saturating,
   /** Codes and weights that are both 16 bits already, as Winograd's points are. */
   Points,
 }
@@ -30,6 +30,9 @@ export enum SumOutput {
 /** 4x8 leaves room for both weight vectors and a splat in x86's 16 registers. @shared */
 export const CODE_PANEL_COLUMNS: i32 = 8;
 
+/** The size of a step of a byte dot: four codes of each column. */
+export const BYTE_STEP: usize = 32;
+
 /** A panel starts with the sum of each of its columns. @shared */
 export const CODE_PANEL_HEADER: i32 = 32;
 
@@ -45,8 +48,10 @@ export class PanelJob {
   scale1: v128;
   shift0: v128;
   shift1: v128;
-  /** For `saturatingByteDot`. */
+  /** For `saturatingByteDot`: its ones, and masks for the two bytes of each pair. */
   ones: v128;
+  evenBytes: v128;
+  oddBytes: v128;
   dot: DotKind;
   output: SumOutput;
   encoder: Encoder;
@@ -65,7 +70,7 @@ export class PanelJob {
 /** In this file's inlined functions `dot` is a constant, so the tests on it compile away. @inline */
 function addProducts(dot: DotKind, weights: v128, codes: v128, sums: v128, ones: v128): v128 {
   if (dot === DotKind.Unsigned) return byteDot(weights, codes, sums);
-  if (dot === DotKind.Narrow) return saturatingByteDot(weights, codes, sums, ones);
+  if (dot === DotKind.Saturating) return saturatingByteDot(weights, codes, sums, ones);
   return i32x4.add(sums, i32x4.dot_i16x8_s(weights, codes));
 }
 
@@ -82,9 +87,13 @@ function storeWords(job: PanelJob, out: usize, left: v128, right: v128): void {
 /** Finishes the sums of two rows, which may be the same one. @inline */
 export function storeTwoRows(job: PanelJob, upper: usize, lower: usize, s0: v128, s1: v128, s2: v128, s3: v128): void {
   if (job.output === SumOutput.Codes) {
-    const x0 = scaled(s0, job.scale0, job.shift0);
-    const x2 = scaled(s2, job.scale0, job.shift0);
-    const codes = encode(job.encoder, x0, scaled(s1, job.scale1, job.shift1), x2, scaled(s3, job.scale1, job.shift1));
+    const leftScale = job.scale0;
+    const leftShift = job.shift0;
+    const rightScale = job.scale1;
+    const rightShift = job.shift1;
+    const x0 = scaled(s0, leftScale, leftShift);
+    const x1 = scaled(s1, rightScale, rightShift);
+    const codes = encode(job.encoder, x0, x1, scaled(s2, leftScale, leftShift), scaled(s3, rightScale, rightShift));
     v128.store64_lane(upper, codes, 0);
     v128.store64_lane(lower, codes, 1);
   } else {
@@ -98,7 +107,7 @@ function lessWeightZero(sums: v128, rowSum: usize, weightZero: v128): v128 {
   return i32x4.sub(sums, i32x4.mul(v128.load32_splat(rowSum), weightZero));
 }
 
-/** Computes the rows from `first` up to `end`, `height` at a time, which is the constant 1 or 4. @inline */
+/** Computes the rows from `first` up to `end`, `height` at a time, which is the constant 1, 3 or 4. @inline */
 function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, end: i32): void {
   for (let row = first; row < end; row += height) {
     let a0 = job.rows + job.rowStride * row;
@@ -114,32 +123,57 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
     let s30 = s00;
     let s31 = s01;
 
-    const ones = dot === DotKind.Narrow ? job.ones : s00;
-    const weightsEnd = job.weightsEnd;
+    // The saturating dot has its steps sorted, the safe ones first, and a table after them of the depth of each.
+    const isSorted = dot === DotKind.Saturating;
+    const ones = isSorted ? job.ones : s00;
     let weights = job.weights;
-    do {
+    let depths = job.weightsEnd + 2;
+    const safeEnd = isSorted ? weights + BYTE_STEP * load<u16>(job.weightsEnd) : job.weightsEnd;
+    for (; weights < safeEnd; weights += dot === DotKind.Wide ? 16 : BYTE_STEP, depths += 2) {
+      const k: usize = isSorted ? load<u16>(depths) : 0;
       const left = dot === DotKind.Wide ? v128.load8x8_s(weights) : v128.load(weights);
       const right = dot === DotKind.Wide ? v128.load8x8_s(weights, 8) : v128.load(weights, 16);
-      let codes = v128.load32_splat(a0);
+      let codes = v128.load32_splat(a0 + k);
       s00 = addProducts(dot, left, codes, s00, ones);
       s01 = addProducts(dot, right, codes, s01, ones);
       if (height > 1) {
-        codes = v128.load32_splat(a1);
+        codes = v128.load32_splat(a1 + k);
         s10 = addProducts(dot, left, codes, s10, ones);
         s11 = addProducts(dot, right, codes, s11, ones);
-        codes = v128.load32_splat(a2);
+        codes = v128.load32_splat(a2 + k);
         s20 = addProducts(dot, left, codes, s20, ones);
         s21 = addProducts(dot, right, codes, s21, ones);
-        codes = v128.load32_splat(a3);
+      }
+      if (height > 3) {
+        codes = v128.load32_splat(a3 + k);
         s30 = addProducts(dot, left, codes, s30, ones);
         s31 = addProducts(dot, right, codes, s31, ones);
       }
+      if (isSorted) continue;
       a0 += 4;
       a1 += 4;
       a2 += 4;
       a3 += 4;
-      weights += dot === DotKind.Wide ? 16 : 32;
-    } while (weights < weightsEnd);
+    }
+    // The other steps come twice: with the first weight of each pair, and with the second.
+    for (let parity = 0; isSorted && parity < 2; parity++) {
+      for (let step = weights, depth = depths; step < job.weightsEnd; step += BYTE_STEP, depth += 2) {
+        const k: usize = load<u16>(depth);
+        const mask = v128.load(changetype<usize>(job) + 16 * parity, offsetof<PanelJob>("evenBytes"));
+        const left = v128.and(v128.load(step), mask);
+        const right = v128.and(v128.load(step, 16), mask);
+        let codes = v128.load32_splat(a0 + k);
+        s00 = saturatingByteDot(left, codes, s00, ones);
+        s01 = saturatingByteDot(right, codes, s01, ones);
+        if (height === 1) continue;
+        codes = v128.load32_splat(a1 + k);
+        s10 = saturatingByteDot(left, codes, s10, ones);
+        s11 = saturatingByteDot(right, codes, s11, ones);
+        codes = v128.load32_splat(a2 + k);
+        s20 = saturatingByteDot(left, codes, s20, ones);
+        s21 = saturatingByteDot(right, codes, s21, ones);
+      }
+    }
 
     if (job.rowSums) {
       const rowSums = job.rowSums + (row << 2);
@@ -150,6 +184,8 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
         s11 = lessWeightZero(s11, rowSums + 4, job.weightZero1);
         s20 = lessWeightZero(s20, rowSums + 8, job.weightZero0);
         s21 = lessWeightZero(s21, rowSums + 8, job.weightZero1);
+      }
+      if (height > 3) {
         s30 = lessWeightZero(s30, rowSums + 12, job.weightZero0);
         s31 = lessWeightZero(s31, rowSums + 12, job.weightZero1);
       }
@@ -157,23 +193,42 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
 
     const stride = job.outStride;
     const out = job.out + stride * row;
-    if (height > 1) {
-      storeTwoRows(job, out, out + stride, s00, s01, s10, s11);
-      storeTwoRows(job, out + 2 * stride, out + 3 * stride, s20, s21, s30, s31);
-    } else storeTwoRows(job, out, out, s00, s01, s00, s01);
+    if (height === 1) storeTwoRows(job, out, out, s00, s01, s00, s01);
+    else storeTwoRows(job, out, out + stride, s00, s01, s10, s11);
+    if (height === 3) storeTwoRows(job, out + 2 * stride, out + 2 * stride, s20, s21, s20, s21);
+    if (height === 4) storeTwoRows(job, out + 2 * stride, out + 3 * stride, s20, s21, s30, s31);
   }
 }
 
 /** @inline */
-function multiplyWith(dot: DotKind, job: PanelJob): void {
-  multiplyGroups(dot, 4, job, 0, job.rowCount & ~3);
-  multiplyGroups(dot, 1, job, job.rowCount & ~3, job.rowCount);
+function multiplyWith(dot: DotKind, height: i32, job: PanelJob): void {
+  const grouped = job.rowCount - (job.rowCount % height);
+  multiplyGroups(dot, height, job, 0, grouped);
+  multiplyGroups(dot, 1, job, grouped, job.rowCount);
+}
+
+// Each dot has a function of its own, or the optimizer would fold the copies back into one that tests `dot` as it runs.
+function multiplyWide(job: PanelJob): void {
+  multiplyWith(DotKind.Wide, 4, job);
+}
+
+function multiplyBytes(job: PanelJob): void {
+  multiplyWith(DotKind.Unsigned, 4, job);
+}
+
+// Its ones take a register, and a fourth row would spill on Node 22.
+function multiplySaturating(job: PanelJob): void {
+  multiplyWith(DotKind.Saturating, 3, job);
+}
+
+function multiplyPoints(job: PanelJob): void {
+  multiplyWith(DotKind.Points, 4, job);
 }
 
 /** Writes all 8 columns of every row. */
 export function multiplyPanel(job: PanelJob): void {
-  if (job.dot === DotKind.Wide) multiplyWith(DotKind.Wide, job);
-  else if (job.dot === DotKind.Narrow) multiplyWith(DotKind.Narrow, job);
-  else if (job.dot === DotKind.Points) multiplyWith(DotKind.Points, job);
-  else multiplyWith(DotKind.Unsigned, job);
+  if (job.dot === DotKind.Wide) multiplyWide(job);
+  else if (job.dot === DotKind.Saturating) multiplySaturating(job);
+  else if (job.dot === DotKind.Points) multiplyPoints(job);
+  else multiplyBytes(job);
 }

@@ -18,7 +18,7 @@ export function probeInt8Dot(machine: Machine, relaxed: boolean, notes: string[]
   if (gives(EXTREME_WEIGHTS, false, 0)) return DotKind.Unsigned;
   if (gives(EXTREME_WEIGHTS, false, 256)) return DotKind.Signed;
   notes.push("8-bit products run at half speed: the relaxed dot saturates here. On x86 it needs AVX-VNNI and Node 24.");
-  return gives(NARROW_WEIGHTS, true, 0) ? DotKind.Narrow : DotKind.Wide;
+  return gives(NARROW_WEIGHTS, true, 0) ? DotKind.Saturating : DotKind.Wide;
 }
 
 /** Whether the dot takes four bytes to a lane, whatever the weights are. */

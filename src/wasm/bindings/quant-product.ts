@@ -48,7 +48,10 @@ type RowLayout = Pick<
 
 /** The most that a tile's rows take, so that they stay in the second-level cache while the panels pass. */
 const TILE_ROW_BYTES = 256 * 1024;
-const TILE_ROWS = 64;
+const TILE_ROWS = 72;
+
+/** The micro-kernels take 3 or 4 rows at a time. */
+const ROW_UNIT = 12;
 
 /** Short rows come in greater numbers, as many as stay in the first-level cache, to pay for setting up each panel. */
 const SHORT_ROW_BYTES = 16 * 1024;
@@ -89,17 +92,30 @@ function productArgs(steps: Steps, node: ProductNode, input: Value, weights: Poi
   };
 }
 
-function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, panelBytes: number): Pointer {
+type PanelSize = Pick<kernels.PackCodesArgs, "panelBytes" | "stepsBytes">;
+
+/** The saturating dot's table of steps holds depths in 16 bits. */
+const MOST_SORTED_DEPTH = 2 ** 16;
+
+function panelSizeOf({ settings }: Steps, depth: number): PanelSize {
+  const count = Math.ceil(depth / 4);
+  const stepsBytes = 4 * CODE_PANEL_COLUMNS * count;
+  const tableBytes = settings.int8Dot === DotKind.Saturating ? roundUp(2 + 2 * count, 16) : 0;
+  return { stepsBytes, panelBytes: kernels.CODE_PANEL_HEADER + stepsBytes + tableBytes };
+}
+
+function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, size: PanelSize): Pointer {
   const panels = Math.ceil(matrices.columns / CODE_PANEL_COLUMNS);
-  const launch = { tiles: matrices.count * panels, work: 4 * weight.numel };
+  const launch = { tiles: matrices.count * panels, work: 4 * weight.numel, scratch: size.stepsBytes };
   const signed = weight.dtype === "int8";
-  const args = { ...matrices, signed, panels, panelBytes };
+  const args = { ...matrices, ...size, signed, panels };
   const { int8Dot } = steps.settings;
-  const dot = int8Dot === DotKind.Narrow && !isDense(weight) ? DotKind.Wide : int8Dot;
+  const canSort = isDense(weight) && matrices.taps * matrices.channels <= MOST_SORTED_DEPTH;
+  const dot = int8Dot === DotKind.Saturating && !canSort ? DotKind.Wide : int8Dot;
   return steps.prepared({
     key: `codes ${Object.values(args)}`,
     sources: [weight],
-    bytes: kernels.PACKED_CODES_HEADER + launch.tiles * panelBytes,
+    bytes: kernels.PACKED_CODES_HEADER + launch.tiles * size.panelBytes,
     fill(own, target) {
       const source = own.at(weight);
       kernels.chooseDot(own, { tiles: 1, work: 0 }, { source, signed, count: weight.numel, dot, target });
@@ -123,14 +139,14 @@ function planGemm(
   const { count, columns } = matrices;
   const depth = matrices.taps * matrices.channels;
   const panels = Math.ceil(columns / CODE_PANEL_COLUMNS);
-  const panelBytes = kernels.CODE_PANEL_HEADER + CODE_PANEL_COLUMNS * roundUp(Math.max(depth, 1), 4);
+  const size = panelSizeOf(steps, depth);
   // The spare vector takes what a loose copy spills, and keeps rows from sharing a cache set.
   const scratchRowStride = roundUp(depth, 16) * (isFullByteDot(steps.settings.int8Dot) ? 1 : 2) + 16;
   const wantedRows = Math.max(
     Math.min(TILE_ROWS, TILE_ROW_BYTES / scratchRowStride),
     SHORT_ROW_BYTES / scratchRowStride,
   );
-  const tileRows = evenBlock(layout.rows, Math.min(wantedRows, kernels.CODE_TILE_ROWS), 4);
+  const tileRows = evenBlock(layout.rows, Math.min(wantedRows, kernels.CODE_TILE_ROWS), ROW_UNIT);
   // Finishing a sum costs as much as some 24 of its terms.
   const sumWork = (depth + 24) * PRODUCT_WORK;
   const work = count * (layout.rows + 1) * columns * sumWork;
@@ -143,17 +159,17 @@ function planGemm(
       scratch: kernels.CODE_GEMM_SCRATCH + tileRows * scratchRowStride,
     },
     {
-      ...productArgs(steps, node, input, packWeights(steps, weight, matrices, panelBytes)),
+      ...productArgs(steps, node, input, packWeights(steps, weight, matrices, size)),
       ...layout,
       outRowStride: layout.outRowStride * itemSize,
       outItemStride: layout.outItemStride * itemSize,
-      weightItemStride: panels * panelBytes,
+      weightItemStride: panels * size.panelBytes,
       wideZeros: node.inputs[2]?.dtype === "int32",
       depth,
       columns,
       tileRows,
       tilePanels,
-      panelBytes,
+      ...size,
       scratchRowStride,
     },
   ];
@@ -274,7 +290,7 @@ function prepareDepthwise(steps: Steps, node: ProductNode<ConvGeometry>, input: 
   const lines = out.numel / channels / width;
   const work = out.numel * taps * DEPTHWISE_PRODUCT_WORK;
   const tileLines = evenBlock(lines, (lines * tileWork(steps.settings, work)) / work, 1);
-  const scratch = kernels.ENCODER_BYTES + blocks * 192 + 4 * (taps + 1) + channels * (inputWidth + 1) + 32;
+  const scratch = kernels.ENCODER_BYTES + blocks * 192 + 4 * (taps + 1) + channels * (inputWidth + 1) + 64;
   kernels.codeDepthwise(
     steps,
     { tiles: Math.ceil(lines / tileLines), work, scratch },

@@ -15,10 +15,12 @@ function drawProduct(draws, inputShape, weightShape, columns, depth) {
   const [input, weight] = [inputShape, weightShape].map((shape) => ({
     codes: draws.codes(draws.oneOf(...BYTES), shape),
   }));
-  if (draws.fraction() < 0.3) {
-    // Weights of 7 bits have a dot of their own.
+  if (draws.fraction() < 0.5) {
+    // The saturating dot is chosen where few weights need all 8 bits.
     const middle = weight.codes.dtype === "uint8" ? 128 : 0;
-    weight.codes = draws.array(weight.codes.dtype, weightShape, () => middle + draws.integer(-64, 64));
+    weight.codes = draws.array(weight.codes.dtype, weightShape, (_, i) =>
+      draws.fraction() < 0.1 ? weight.codes.elements[i] : middle + draws.integer(-64, 64),
+    );
   }
   const perColumn = () => draws.oneOf([], [columns]);
   input.zero = draws.oneOf(undefined, draws.codes(input.codes.dtype, []));
@@ -207,6 +209,17 @@ test("3x3 convolutions of the extreme codes are exact, on both sides of Winograd
         zero: filled(backend, "int8", 127, []),
       };
       assert.deepEqual(new Set(read(quantizedConv(x, weight, {}))), new Set([9 * channels * 255 * -255]));
+    }
+  });
+});
+
+test("a few extreme weights among small ones are exact", () => {
+  onEachDot((backend) => {
+    const a = { codes: filled(backend, "uint8", 255, [5, 64]) };
+    for (const extreme of [127, -128]) {
+      const elements = Array.from({ length: 64 * 9 }, (_, i) => (i >= 8 * 9 && i < 12 * 9 ? extreme : 1));
+      const b = { codes: upload(backend, { dtype: "int8", shape: [64, 9], elements }) };
+      assert.deepEqual(read(quantizedMatmul(a, b)), Array(45).fill(255 * (60 + 4 * extreme)));
     }
   });
 });
