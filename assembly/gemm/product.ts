@@ -15,7 +15,7 @@ import { ceilDiv } from "../runtime/types";
 import { biasFrom, Epilogue, finishRow, residualFor } from "./epilogue";
 import { bytes, listed } from "./loops";
 import { copyVectors, prefetch } from "./rows";
-import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
+import { multiplyLoneRow, multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
 
 /** A `Product`, the edge and the strip. @shared */
 export const PRODUCT_SCRATCH: i32 = 33792;
@@ -28,7 +28,7 @@ export const STRIP_AT: usize = 512;
 
 @unmanaged
 export class Product extends Pass {
-  /** 4, 6 or 8, as `stripRows` in the bindings chooses. It changes the speed and never the result. */
+  /** 4, 6 or 8, as `stripRows` in the bindings chooses, which never changes the result. 1 for a lone row. */
   stripRows: i32;
   a: usize;
   rows: i32;
@@ -103,7 +103,8 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
       if (isInStrips) product.strip = rowAddress(product, row) + bytes(done);
       else if (hasShortRuns) copyShortRuns(product, row, rows);
       else copyStrip(product, row, rows, done);
-      multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
+      if (product.stripRows === 1) multiplyLoneRow(product, c, addend);
+      else multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
       if (finishes) finishStrip(product, rows, c + offset);
       row += rows;
     }

@@ -1,6 +1,6 @@
 // The micro-kernels. A strip is a few rows of A, copied to a fixed pitch so that one pointer reaches them all. A panel
-// is 8 columns of B, stored depth first. Each output starts from its bias and takes its terms in order of depth, in
-// every kernel here, so a result does not depend on how the rows are cut into strips.
+// is 8 columns of B, stored depth first. Each output starts from its bias and takes its terms in order of depth, so a
+// result does not depend on how the rows are cut into strips. Only a product of one row, which is never cut, differs.
 
 import { Flag } from "../runtime/types";
 import { clamp, multiplyAdd, storeLanes } from "../simd/lanes";
@@ -43,7 +43,7 @@ export function multiplyStrip(pass: Pass, rows: i32, c: usize, addend: usize): v
   if (rows === 6) multiplySixRows(pass, c, addend);
   else if (rows === 4) multiplyFourRows(pass, c, addend);
   else if (rows === 8) multiplyEightRows(pass, c, addend);
-  else multiplyOneRow(pass, c, addend);
+  else multiplySpareRow(pass, c, addend);
 }
 
 // With 4 rows, the sums, both vectors of B and every splat fit in x86's 16 registers, in any order of loads.
@@ -148,8 +148,8 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
   }
 }
 
-// One row takes four panels at a time, for the same eight independent sums.
-function multiplyOneRow(pass: Pass, c: usize, addend: usize): void {
+// A row that the strips leave over takes four panels at a time, for eight independent sums.
+function multiplySpareRow(pass: Pass, c: usize, addend: usize): void {
   const stride = pass.panelStride;
   let column = 0;
   for (let panel = pass.panels; column + 32 <= pass.columns; column += 32, panel += 4 * stride) {
@@ -182,6 +182,52 @@ function multiplyOneRow(pass: Pass, c: usize, addend: usize): void {
     storeSums(left3, right3, c + at + 96, addend ? addend + at + 96 : 0, 16, pass.clamps, low, high);
   }
   multiplyRows(1, pass, column, c, addend);
+}
+
+/**
+ * A product of one row waits for memory, which gives one stream a third more than it gives four. So this reads the
+ * panels in order, and finds its eight independent sums along the depth.
+ */
+export function multiplyLoneRow(pass: Pass, c: usize, addend: usize): void {
+  for (let column = 0, panel = pass.panels; column < pass.columns; column += PANEL_COLUMNS, panel += pass.panelStride) {
+    const width = pass.columns - column;
+    const half: usize = width > 4 ? 16 : 0;
+    let left0 = biasAt(pass, bytes(column));
+    let right0 = biasAt(pass, bytes(column) + half);
+    let left1 = f32x4.splat(0);
+    let right1 = left1;
+    let left2 = left1;
+    let right2 = left1;
+    let left3 = left1;
+    let right3 = left1;
+    let a = pass.strip;
+    let b = panel;
+    for (const end = panel + PANEL_STEP * (pass.depth & ~3); b !== end; a += 16, b += 4 * PANEL_STEP) {
+      const a0 = v128.load32_splat(a);
+      left0 = multiplyAdd(a0, v128.load(b), left0);
+      right0 = multiplyAdd(a0, v128.load(b, 16), right0);
+      const a1 = v128.load32_splat(a, 4);
+      left1 = multiplyAdd(a1, v128.load(b, 32), left1);
+      right1 = multiplyAdd(a1, v128.load(b, 48), right1);
+      const a2 = v128.load32_splat(a, 8);
+      left2 = multiplyAdd(a2, v128.load(b, 64), left2);
+      right2 = multiplyAdd(a2, v128.load(b, 80), right2);
+      const a3 = v128.load32_splat(a, 12);
+      left3 = multiplyAdd(a3, v128.load(b, 96), left3);
+      right3 = multiplyAdd(a3, v128.load(b, 112), right3);
+    }
+    for (const end = panel + PANEL_STEP * pass.depth; b !== end; a += 4, b += PANEL_STEP) {
+      const a0 = v128.load32_splat(a);
+      left0 = multiplyAdd(a0, v128.load(b), left0);
+      right0 = multiplyAdd(a0, v128.load(b, 16), right0);
+    }
+    const left = f32x4.add(f32x4.add(left0, left1), f32x4.add(left2, left3));
+    const right = f32x4.add(f32x4.add(right0, right1), f32x4.add(right2, right3));
+    const to = width < PANEL_COLUMNS ? pass.edge : c + bytes(column);
+    const from = addend ? addend + bytes(column) : 0;
+    storeSums(left, right, to, from, half, pass.clamps, f32x4.splat(pass.low), f32x4.splat(pass.high));
+    if (width < PANEL_COLUMNS) storeEdge(pass, 1, c + bytes(column), width);
+  }
 }
 
 /** @inline */

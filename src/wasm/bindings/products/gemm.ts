@@ -111,7 +111,7 @@ export function gemm(
       batchChannels: grouped ? columns : 0,
       tileRows,
       tileColumns,
-      stripRows: stripRows(steps.settings),
+      stripRows: rows === 1 ? 1 : stripRows(steps.settings),
     },
   );
 }

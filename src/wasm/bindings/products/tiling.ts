@@ -14,6 +14,9 @@ const LEAST_TILE_WORK = 4e5;
 /** With this many tiles each, threads finish within a few percent of one another. */
 const TILES_PER_THREAD = 12;
 
+/** Fetching B takes as long as multiplying it by this many rows. */
+const ROWS_TO_FETCH = 6;
+
 /** Only x86 gives a NaN a sign. The typed array keeps the engine from folding the subtraction. */
 function isX86(): boolean {
   const probe = Float32Array.of(Infinity);
@@ -51,7 +54,7 @@ export interface ProductSize {
 }
 
 export function productWork({ batch, rows, depth, columns }: ProductSize): number {
-  return 2 * batch * rows * Math.max(depth, 1) * columns;
+  return 2 * batch * Math.max(rows, ROWS_TO_FETCH) * Math.max(depth, 1) * columns;
 }
 
 /**
@@ -62,9 +65,9 @@ export function tileProduct(settings: Settings, size: ProductSize): { tileRows: 
   const { rows, columns } = size;
   const depth = Math.max(size.depth, 1);
   const outputs = tileWork(settings, productWork(size)) / (2 * depth);
-  const fewestRows = Math.min(rows, 256);
+  const fewestRows = Math.min(Math.max(rows, ROWS_TO_FETCH), 256);
   const widest = Math.min(CACHED_FLOATS / Math.min(depth, STRIP_DEPTH), Math.max(outputs / fewestRows, 64));
-  // A lone row takes four panels at a time.
+  // A spare row takes four panels at a time.
   const tileColumns = evenBlock(columns, widest, rows < 4 ? 4 * PANEL_COLUMNS : PANEL_COLUMNS);
   const tallest = Math.min(Math.max(outputs / tileColumns, 32), 1024);
   return { tileRows: evenBlock(rows, tallest, stripRows(settings)), tileColumns };
