@@ -23,7 +23,7 @@ import { Module } from "./module.js";
 import { Maker, PLACEMENT, type Placement } from "./parameter.js";
 import { checkFlag } from "./state.js";
 
-export interface AttentionOptions {
+interface AttentionOptions {
   /** Broadcasts to [..., H, S, T]. A bool mask is true where a query sees a key; a float one is added to the scores. */
   attnMask?: Optional;
   dropoutP?: number;
@@ -68,7 +68,7 @@ export function scaledDotProductAttention(
   return call(attend, query, key, value, { mask: attnMask ?? undefined, causal, scale });
 }
 
-export interface MultiheadOptions extends Placement {
+interface MultiheadOptions extends Placement {
   /** Applied to the attention weights, in training. */
   dropout?: number;
   bias?: boolean;
@@ -81,7 +81,7 @@ export interface MultiheadOptions extends Placement {
 }
 
 /** A bool mask is true where a key is hidden, the opposite of `scaledDotProductAttention`'s. A float one is added. */
-export interface MultiheadMasks<Mask = Optional> {
+interface MultiheadMasks<Mask = Optional> {
   /** [N, T] */
   keyPaddingMask?: Mask;
   /** [S, T] or [N * numHeads, S, T] */
@@ -90,7 +90,7 @@ export interface MultiheadMasks<Mask = Optional> {
   isCausal?: boolean;
 }
 
-export interface MultiheadCallOptions<Mask = Optional> extends MultiheadMasks<Mask> {
+interface MultiheadCallOptions<Mask = Optional> extends MultiheadMasks<Mask> {
   /** True by default. Without the weights, it runs as one fused kernel. */
   needWeights?: boolean;
   /** Whether the weights are the mean over the heads, [N, S, T], as by default, or [N, numHeads, S, T]. */

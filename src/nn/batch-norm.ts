@@ -27,7 +27,7 @@ export function batchNorm(
   return call(normalize, input, mean, variance, scale, shift, settings);
 }
 
-export interface BatchNormOptions extends Placement {
+interface BatchNormOptions extends Placement {
   eps?: number;
   /** The share of each batch in the running moments, by default 0.1. With null, all batches so far count alike. */
   momentum?: number | null;
@@ -47,6 +47,7 @@ abstract class BatchNorm extends Module {
   readonly momentum: number | null;
   readonly #dims: number;
 
+  /** @internal */
   constructor(
     dims: number,
     readonly numFeatures: number,

@@ -16,7 +16,7 @@ import { Module } from "./module.js";
 import { Maker, PLACEMENT, type Placement } from "./parameter.js";
 import { checkFlag } from "./state.js";
 
-export interface ConvOptions {
+interface ConvOptions {
   stride?: Sizes;
   /** Zeros on both sides. "same" keeps the size, and needs a stride of 1. */
   padding?: Sizes | "same" | "valid";
@@ -24,7 +24,7 @@ export interface ConvOptions {
   groups?: number;
 }
 
-export interface ConvTransposeOptions extends ConvOptions {
+interface ConvTransposeOptions extends ConvOptions {
   padding?: Sizes;
   /** Added to the far side of the output. */
   outputPadding?: Sizes;
@@ -72,6 +72,7 @@ abstract class Filters extends Module {
   weight: Tensor;
   bias: Tensor | null;
 
+  /** @internal */
   constructor(
     who: string,
     readonly inChannels: number,
@@ -97,6 +98,7 @@ abstract class Filters extends Module {
 abstract class Conv extends Filters {
   readonly #convolve: (input: Tensor, weight: Tensor, bias: Optional) => Tensor;
 
+  /** @internal */
   constructor(dims: number, ...[inChannels, outChannels, kernelSize, options]: Arguments<ConvLayerOptions>) {
     const who = `Conv${dims}d`;
     const given = checkOptions(who, options, [...GEOMETRY, "bias", "paddingMode", ...PLACEMENT]);
@@ -126,6 +128,7 @@ abstract class Conv extends Filters {
 abstract class ConvTranspose extends Filters {
   readonly #settings: ConvTransposeOptions;
 
+  /** @internal */
   constructor(dims: number, ...args: Arguments<LayerOptions<ConvTransposeOptions>>) {
     const who = `ConvTranspose${dims}d`;
     const [inChannels, outChannels, kernelSize, options] = args;

@@ -26,7 +26,7 @@ const GAINS = {
   selu: 0.75,
 };
 
-export type Nonlinearity = keyof typeof GAINS | "leaky_relu";
+type Nonlinearity = keyof typeof GAINS | "leaky_relu";
 
 /** The scale that makes up for what a nonlinearity takes from the variance. `slope` is for "leaky_relu". */
 export function calculateGain(nonlinearity: Nonlinearity, slope = 0.01): number {
@@ -98,7 +98,7 @@ export function xavierNormal_(tensor: Tensor, ...args: GainArgs): Tensor {
   return normal_(tensor, 0, xavierDeviation("xavierNormal_", tensor, args));
 }
 
-export interface KaimingOptions {
+interface KaimingOptions {
   /** The slope of "leaky_relu", by default 0. */
   a?: number;
   /** "fan_in", the default, keeps the variance of the outputs, and "fan_out" that of the gradients. */

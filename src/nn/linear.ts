@@ -45,7 +45,7 @@ export class Linear extends Module {
   }
 }
 
-export interface EmbeddingOptions {
+interface EmbeddingOptions {
   /** This row gets no gradient. A layer starts it at zero. */
   paddingIdx?: number;
 }

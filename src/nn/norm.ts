@@ -17,7 +17,7 @@ import { Maker, PLACEMENT, type Placement } from "./parameter.js";
 import { checkFlag } from "./state.js";
 import { Stateless } from "./stateless.js";
 
-export interface NormOptions {
+interface NormOptions {
   weight?: Optional;
   bias?: Optional;
   eps?: number;
@@ -126,7 +126,7 @@ export class GroupNorm extends Module {
   }
 }
 
-export interface LocalResponseOptions {
+interface LocalResponseOptions {
   alpha?: number;
   beta?: number;
   k?: number;

@@ -14,11 +14,11 @@ interface PoolOptions {
   ceilMode?: boolean;
 }
 
-export interface MaxPoolOptions extends PoolOptions {
+interface MaxPoolOptions extends PoolOptions {
   dilation?: Sizes;
 }
 
-export interface AvgPoolOptions extends PoolOptions {
+interface AvgPoolOptions extends PoolOptions {
   /** Whether the padding counts as zeros in the mean, as it does by default. */
   countIncludePad?: boolean;
 }

@@ -14,7 +14,7 @@ import { Module } from "./module.js";
 import { Maker, PLACEMENT, type Placement } from "./parameter.js";
 import { checkFlag } from "./state.js";
 
-export interface RecurrentOptions extends Placement {
+interface RecurrentOptions extends Placement {
   numLayers?: number;
   bias?: boolean;
   /** Takes and gives [N, T, ...] instead of [T, N, ...]. The state keeps its shape. */
@@ -24,7 +24,7 @@ export interface RecurrentOptions extends Placement {
   bidirectional?: boolean;
 }
 
-export interface SequenceOptions {
+interface SequenceOptions {
   /** Integers [N], for a padded batch. Past its length an item keeps its state, and its outputs are zeros. */
   lengths?: Tensor;
 }
@@ -44,6 +44,7 @@ abstract class Recurrent extends Module {
   readonly #who: string;
   readonly #kind: RecurrentKind;
 
+  /** @internal */
   constructor(
     who: string,
     kind: RecurrentKind,

@@ -1,6 +1,5 @@
 // Layers that only move elements, or resample them.
 
-import { checkValue } from "../core/apply.js";
 import { checkInteger, checkOptions } from "../core/arguments.js";
 import type { Shape } from "../core/shape.js";
 import { INTERPOLATE_OPTIONS, type InterpolateOptions, interpolate as resize } from "../ops/interpolate.js";
@@ -11,12 +10,10 @@ import { named } from "../tensor/methods.js";
 import { call, type Tensor } from "../tensor.js";
 import { Stateless } from "./stateless.js";
 
-export type { InterpolateOptions };
-
 /** Returns its input: a stand-in for a layer that is left out. */
 export class Identity extends Stateless {
   constructor() {
-    super((x) => checkValue("Identity", x));
+    super((x) => x);
   }
 }
 
@@ -24,7 +21,7 @@ export class Identity extends Stateless {
 export class Flatten extends Stateless {
   constructor(...args: [startDim?: number, endDim?: number] | [options: { startDim?: number; endDim?: number }]) {
     const { startDim = 1, endDim = -1 } = named("Flatten", args, ["startDim", "endDim"]);
-    super((x) => flatten(checkValue("Flatten", x), startDim, endDim), args);
+    super((x) => flatten(x, startDim, endDim), args);
   }
 }
 
@@ -32,7 +29,7 @@ export class Flatten extends Stateless {
 export class Unflatten extends Stateless {
   constructor(dim: number, sizes: Shape) {
     checkInteger("Unflatten", "dim", dim);
-    super((x) => unflatten(checkValue("Unflatten", x), dim, sizes), [dim, sizes]);
+    super((x) => unflatten(x, dim, sizes), [dim, sizes]);
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Value } from "../core/value.js";
-import { call, type Tensor } from "../tensor.js";
+import { call, type Tensor, unwrap } from "../tensor.js";
 import { Module } from "./module.js";
 
 /** An op whose settings are already checked and bound. */
@@ -17,6 +17,7 @@ export abstract class Stateless extends Module {
   }
 
   override forward(input: Tensor): Tensor {
-    return call(this.#operation, input);
+    const x = unwrap(input, this.constructor.name);
+    return call(() => this.#operation(x));
   }
 }

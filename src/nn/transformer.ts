@@ -12,7 +12,7 @@ import { LayerNorm } from "./norm.js";
 import { PLACEMENT, type Placement } from "./parameter.js";
 import { checkFlag } from "./state.js";
 
-export interface TransformerOptions extends Placement {
+interface TransformerOptions extends Placement {
   /** By default 2048. */
   dimFeedforward?: number;
   /** By default 0.1. */
@@ -28,7 +28,7 @@ export interface TransformerOptions extends Placement {
 }
 
 /** The masks of {@link MultiheadAttention}, under the names that an encoder gives them. */
-export interface EncoderMasks {
+interface EncoderMasks {
   srcMask?: Optional;
   srcKeyPaddingMask?: Optional;
   isCausal?: boolean;

@@ -5,6 +5,7 @@ import { describe, fail } from "../core/errors.js";
 import type { Algorithm, CommonOptions } from "./group.js";
 import { Optimizer, type Params } from "./optimizer.js";
 
+/** The options of {@link SGD}. */
 export interface SGDOptions extends CommonOptions {
   momentum: number;
   /** The share of each gradient that is left out of the momentum. */
@@ -31,6 +32,7 @@ export class SGD extends Optimizer<SGDOptions> {
   }
 }
 
+/** The options of {@link Adagrad}. */
 export interface AdagradOptions extends CommonOptions {
   lrDecay: number;
   initialAccumulatorValue: number;
@@ -53,6 +55,7 @@ export class Adagrad extends Optimizer<AdagradOptions> {
   }
 }
 
+/** The options of {@link RMSprop}. */
 export interface RMSpropOptions extends CommonOptions {
   /** How much of the mean square is kept at each step. */
   alpha: number;
@@ -83,6 +86,7 @@ export class RMSprop extends Optimizer<RMSpropOptions> {
   }
 }
 
+/** The options of {@link Adam} and {@link AdamW}. */
 export interface AdamOptions extends CommonOptions {
   /** How much of the mean gradient, and of the mean square, is kept at each step. */
   betas: readonly [number, number];
