@@ -3,6 +3,7 @@ import { describe, fail } from "../core/errors.js";
 import type { CommonOptions } from "./group.js";
 import { groupsOf, type Scheduled, setRates } from "./scheduler.js";
 
+/** The options of {@link ReduceLROnPlateau}. */
 export interface PlateauOptions {
   /** Whether a lower or a higher metric is better. By default "min". */
   mode?: "min" | "max";
