@@ -1,9 +1,10 @@
 // Ops that move elements about. They are made of views, joins and index selection, which supply the gradients.
 
-import { checkValue } from "../core/apply.js";
+import { apply, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger } from "../core/arguments.js";
 import type { Scalar } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
+import type { Op } from "../core/op.js";
 import { checkShape, formatShape, normalizeDim, normalizeDims, range, replaceAt, type Shape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { clone } from "./copy.js";
@@ -36,6 +37,16 @@ export function flip(x: Value, dims: Dims): Value {
   return apartFrom(x, flipped);
 }
 
+export const rollOp: Op<readonly [Value], { readonly dim: number; readonly shift: number }> = {
+  name: "roll",
+  infer: ([{ dtype, shape }]) => ({ dtype, shape }),
+  expand([x], { dim, shift }) {
+    const size = x.shape[dim];
+    const moved = modulo(shift, size);
+    return moved ? cat([narrow(x, dim, size - moved, moved), narrow(x, dim, 0, size - moved)], dim) : clone(x);
+  },
+};
+
 /** Without `dims` it rolls the flattened tensor. */
 export function roll(x: Value, shifts: Dims, dims?: Dims): Value {
   const { rank, numel, shape } = checkValue("roll", x);
@@ -45,10 +56,8 @@ export function roll(x: Value, shifts: Dims, dims?: Dims): Value {
     fail("ARGUMENT", `roll: each shift needs a dim: ${describe(shifts)} and ${describe(dims)}`);
   }
   const rolled = axes.reduce((y, axis, i) => {
-    const dim = normalizeDim("roll", axis, rank);
-    const size = shape[dim];
-    const shift = modulo(checkInteger("roll", "a shift", amounts[i]), size);
-    return shift ? cat([narrow(y, dim, size - shift, shift), narrow(y, dim, 0, size - shift)], dim) : y;
+    const attrs = { dim: normalizeDim("roll", axis, rank), shift: checkInteger("roll", "a shift", amounts[i]) };
+    return rank === 0 ? y : apply(rollOp, [y], attrs);
   }, x);
   return apartFrom(x, rolled);
 }
@@ -57,23 +66,28 @@ function withLeadingOnes(sizes: Shape, rank: number): Shape {
   return [...Array(rank - sizes.length).fill(1), ...sizes];
 }
 
+/** There is a count for each dimension. */
+export const tileOp: Op<readonly [Value], { readonly counts: readonly number[] }> = {
+  name: "tile",
+  infer: ([{ dtype, shape }], { counts }) => ({ dtype, shape: shape.map((size, dim) => size * counts[dim]) }),
+  expand([x], { counts }) {
+    // Dimensions of size 1 are left out, so that the rank does not double.
+    const parts = x.shape.flatMap((size, dim) => [
+      { from: 1, to: counts[dim] },
+      { from: size, to: size },
+    ]);
+    const [from, to] = (["from", "to"] as const).map((end) =>
+      parts.filter((part) => part.to !== 1).map((part) => part[end]),
+    );
+    const shape = x.shape.map((size, dim) => size * counts[dim]);
+    return apartFrom(x, reshape(expand(reshape(x, from), to), shape));
+  },
+};
+
 /** The whole of `x`, `repeats[i]` times along each dimension. The shorter of the two gains leading ones. */
 export function tile(x: Value, repeats: readonly number[]): Value {
   const rank = Math.max(checkValue("tile", x).rank, checkShape("tile", repeats).length);
-  const [sizes, counts] = [withLeadingOnes(x.shape, rank), withLeadingOnes(repeats, rank)];
-  const shape = checkShape(
-    "tile",
-    sizes.map((size, dim) => size * counts[dim]),
-  );
-  // Dimensions of size 1 are left out, so that the rank does not double.
-  const parts = sizes.flatMap((size, dim) => [
-    { from: 1, to: counts[dim] },
-    { from: size, to: size },
-  ]);
-  const [from, to] = (["from", "to"] as const).map((end) =>
-    parts.filter((part) => part.to !== 1).map((part) => part[end]),
-  );
-  return apartFrom(x, reshape(expand(reshape(x, from), to), shape));
+  return apply(tileOp, [reshape(x, withLeadingOnes(x.shape, rank))], { counts: withLeadingOnes(repeats, rank) });
 }
 
 export function repeat(x: Value, repeats: readonly number[]): Value {
@@ -115,6 +129,28 @@ const PAD_SOURCES: Readonly<Record<Exclude<PadMode, "constant">, (i: number, siz
   circular: modulo,
 };
 
+interface InsidePadding {
+  readonly before: readonly number[];
+  readonly after: readonly number[];
+  readonly mode: keyof typeof PAD_SOURCES;
+}
+
+/** Padding with elements of `x` itself. */
+export const padFromInsideOp: Op<readonly [Value], InsidePadding> = {
+  name: "padFromInside",
+  infer: ([{ dtype, shape }], { before, after }) => ({
+    dtype,
+    shape: shape.map((size, dim) => before[dim] + size + after[dim]),
+  }),
+  expand([x], { before, after, mode }) {
+    const padded = x.shape.reduceRight((y, size, dim) => {
+      if (before[dim] === 0 && after[dim] === 0) return y;
+      return reindexed("pad", y, dim, before[dim] + size + after[dim], (i) => PAD_SOURCES[mode](i - before[dim], size));
+    }, x);
+    return apartFrom(x, padded);
+  },
+};
+
 /** `pads` is [before, after] for the last dimension, then for the one before it, and so on. A negative one crops. */
 export function pad(x: Value, pads: readonly number[], mode: PadMode = "constant", value: Scalar = 0): Value {
   const { rank, shape } = checkValue("pad", x);
@@ -133,12 +169,9 @@ export function pad(x: Value, pads: readonly number[], mode: PadMode = "constant
     return pad(pad(x, crops), growths, mode, value);
   }
   if (value !== 0) fail("ARGUMENT", `pad: the mode "${mode}" takes no value`);
-  const padded = range(rank).reduceRight((y, dim) => {
-    if (before[dim] === 0 && after[dim] === 0) return y;
-    if (shape[dim] === 0) fail("SHAPE", `pad: dim ${dim} of ${formatShape(shape)} has no element to repeat`);
-    return reindexed("pad", y, dim, sizes[dim], (i) => PAD_SOURCES[mode](i - before[dim], shape[dim]));
-  }, x);
-  return apartFrom(x, padded);
+  const empty = range(rank).find((dim) => shape[dim] === 0 && (before[dim] !== 0 || after[dim] !== 0));
+  if (empty !== undefined) fail("SHAPE", `pad: dim ${empty} of ${formatShape(shape)} has no element to repeat`);
+  return apply(padFromInsideOp, [x], { before, after, mode });
 }
 
 /** Splits the last three dimensions into `parts`, puts those in `order`, and joins them into `joined`. */

@@ -41,6 +41,8 @@ const ELEMENTWISE = new Map<string, Decomposition>([
   ["log1p", log1p],
   ["atan2", atan2],
   ["silu", (x) => mul(x, sigmoid(x))],
+  // ONNX Runtime's Sign keeps a NaN.
+  ["sign", (x) => (isFloat(x.dtype) ? sub(cast(lt(0, x), x.dtype), cast(lt(x, 0), x.dtype)) : undefined)],
   ["ne", (a, b) => logicalNot(eq(a, b))],
   ["gate", (x, control) => where(le(control, 0), 0, x)],
   ["relu", (x) => (isFloat(x.dtype) ? undefined : maximum(x, 0))],
@@ -83,7 +85,17 @@ function flooredQuotient(a: Value, b: Value): Value {
 }
 
 /** Ops that only move elements or bits. */
-const NEVER_WIDENED = new Set(["copy", "cat", "indexSelect", "gather", "bitwiseAnd", "bitwiseOr", "bitwiseXor"]);
+const NEVER_WIDENED = new Set([
+  "copy",
+  "cat",
+  "indexSelect",
+  "gather",
+  "tile",
+  "roll",
+  "bitwiseAnd",
+  "bitwiseOr",
+  "bitwiseXor",
+]);
 
 /** Runtimes compute in 32 bits and more, as Lanewise does, but most have no kernels that widen on the way. */
 function computingType(dtype: DType): DType {

@@ -50,7 +50,7 @@ const LAYOUTS = {
 };
 
 /** The function, the method and the in-place method, as far as they exist. */
-function formsOf({ name, args, run }, { outputs }) {
+export function formsOf({ name, args, run }, { outputs }) {
   if (run) return { [name]: run };
   const forms = {};
   const takesTensor = args[0]?.elements !== undefined;
@@ -71,7 +71,7 @@ function formsOf({ name, args, run }, { outputs }) {
   return forms;
 }
 
-function makeInputs(args, device, change = (x) => x) {
+export function makeInputs(args, device, change = (x) => x) {
   const inputs = [];
   mapInputs(args, ({ dtype, shape, elements, differentiable }, place) => {
     const x = change(tensor(elements(place), { dtype, shape, device }));
@@ -81,7 +81,7 @@ function makeInputs(args, device, change = (x) => x) {
 }
 
 /** A list of tensors from a tensor, a list, a record such as `{ values, indices }`, or a boolean. */
-function outputsOf(form, args, inputs) {
+export function outputsOf(form, args, inputs) {
   const result = form(...mapInputs(args, (_, place) => inputs[place]));
   if (typeof result === "boolean") return [tensor(result, { dtype: "bool" })];
   return result instanceof Tensor ? [result] : Object.values(result);

@@ -2,6 +2,7 @@ import type { Rule } from "../rule.js";
 import { ELEMENTWISE } from "./elementwise.js";
 import { INDEXING } from "./indexing.js";
 import { LAYERS } from "./layers.js";
+import { RECURRENT } from "./recurrent.js";
 import { REDUCTION } from "./reduction.js";
 import { SHAPE } from "./shape.js";
 import { WINDOWS } from "./windows.js";
@@ -14,4 +15,5 @@ export const RULES: ReadonlyMap<string, Rule> = new Map([
   ...REDUCTION,
   ...LAYERS,
   ...WINDOWS,
+  ...RECURRENT,
 ]);

@@ -22,8 +22,11 @@ export const INDEXING: readonly RuleEntry[] = [
 
   rule(argsortOp, (call) => {
     const { graph, inputs } = call;
+    const count = call.size(({ count }) => count);
+    // TopK takes no count of zero.
+    if (count === 0) return graph.node("Expand", [graph.scalar(0, "int64"), graph.vector(call.outputs[0].shape)]);
     const attributes = call.fixed(({ dim, descending }) => ({ axis: dim, largest: Number(descending) }));
-    return graph.nodeWith(2, "TopK", [inputs[0], graph.vector([call.size(({ count }) => count)])], attributes)[1];
+    return graph.nodeWith(2, "TopK", [inputs[0], graph.vector([count])], attributes)[1];
   }),
 
   // A write through a view. The same view of each element's place in the whole says where the new elements go.
