@@ -193,7 +193,11 @@ export abstract class Module {
   /** Frees the parameters, their gradients and the buffers. */
   dispose(): void {
     for (const { content } of this.#tensors("parameter", "buffer", "transient")) content.dispose();
+    for (const module of this.modules()) module.disposed();
   }
+
+  /** @internal Frees what a module holds besides tensors, when it or a module around it is disposed. */
+  protected disposed(): void {}
 
   [Symbol.dispose](): void {
     this.dispose();

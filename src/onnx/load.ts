@@ -1,4 +1,4 @@
-import { checkOptions } from "../core/arguments.js";
+import { checkChoice, checkOptions } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
@@ -15,6 +15,7 @@ import { orderGraph } from "./order.js";
 import { runPasses } from "./passes.js";
 import { releaseAll } from "./program.js";
 import { inputsOf, valueInfoOf } from "./signature.js";
+import { type OnnxModule, trainableModule } from "./trainable.js";
 import { Weights } from "./weights.js";
 
 export interface LoadOnnxOptions extends ModelFileOptions {
@@ -22,15 +23,24 @@ export interface LoadOnnxOptions extends ModelFileOptions {
   device?: Device;
   /** The names of the values to compute, in place of the model's own outputs. What they do not need is never read. */
   outputs?: readonly string[];
+  /** Gives an `nn.Module` whose parameters are the model's weights, to fine-tune and export again. */
+  trainable?: boolean;
 }
 
 /** Loads an ONNX model. The first run with each set of input shapes plans it, and later ones reuse that plan. */
-export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promise<OnnxModel> {
-  const { device, outputs, ...reading } = checkOptions("loadOnnx", options, [
-    "device",
-    "outputs",
-    ...MODEL_FILE_OPTIONS,
-  ]);
+export function loadOnnx(source: Source, options?: LoadOnnxOptions & { trainable?: false }): Promise<OnnxModel>;
+/** Loads an ONNX model as a module with trainable parameters. */
+export function loadOnnx(source: Source, options: LoadOnnxOptions & { trainable: true }): Promise<OnnxModule>;
+/** Loads an ONNX model: as a module if it is `trainable`. */
+export function loadOnnx(source: Source, options?: LoadOnnxOptions): Promise<OnnxModel | OnnxModule>;
+export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promise<OnnxModel | OnnxModule> {
+  const {
+    device,
+    outputs,
+    trainable = false,
+    ...reading
+  } = checkOptions("loadOnnx", options, ["device", "outputs", "trainable", ...MODEL_FILE_OPTIONS]);
+  checkChoice("loadOnnx", "trainable", trainable, [true, false]);
   const backend = backendFor("loadOnnx", device);
   const weights = new Weights(backend);
   try {
@@ -42,6 +52,7 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
       await weights.read(model, file);
       return model;
     });
+    if (trainable) return trainableModule(model.graph, weights, () => compileModel(backend, model, weights));
     runPasses(model.graph, weights);
     return new OnnxModel(compileModel(backend, model, weights));
   } finally {

@@ -2,18 +2,12 @@
 
 import { describe, fail } from "../../core/errors.js";
 import type { Value } from "../../core/value.js";
+import { Module } from "../../nn/module.js";
 import { type Tensor, unwrap } from "../../tensor.js";
-
-/** What the exporter needs of an `nn.Module`. */
-interface ExportableModule {
-  forward(...inputs: never[]): unknown;
-  modules(): { training: boolean }[];
-  namedParameters(): [string, Tensor][];
-  namedBuffers(): [string, Tensor][];
-}
+import { OnnxModule } from "../trainable.js";
 
 /** An `nn.Module`, or a function of tensors. */
-export type Exportable = ExportableModule | ((...inputs: Tensor[]) => unknown);
+export type Exportable = Module | ((...inputs: Tensor[]) => unknown);
 
 export interface Subject {
   call(inputs: readonly Tensor[]): unknown;
@@ -24,17 +18,23 @@ export interface Subject {
 }
 
 /** Puts a module in eval mode. */
-export function subjectOf(model: Exportable, _names: readonly string[]): Subject {
+export function subjectOf(model: Exportable, names: readonly string[]): Subject {
+  if (model?.constructor?.name === "AsyncFunction") fail("ARGUMENT", "exportOnnx: the function must not be async");
   if (typeof model === "function") return { call: (inputs) => model(...inputs), keys: new Map(), restore() {} };
-  if (typeof model?.namedParameters !== "function") {
+  if (!(model instanceof Module)) {
     fail("ARGUMENT", `exportOnnx: expected a module or a function, not ${describe(model)}`);
   }
   const tensors = [...model.namedParameters(), ...model.namedBuffers()];
   const keys = new Map(tensors.map(([key, tensor]) => [unwrap(tensor, `exportOnnx: ${key}`), key]));
   const training = model.modules().filter((module) => module.training);
   for (const module of training) module.training = false;
+  // A loaded model's inputs go by their names, in any order, unless the examples give them new ones.
+  const isByName = model instanceof OnnxModule && model.inputs.every(({ name }) => names.includes(name));
   return {
-    call: (inputs) => model.forward(...(inputs as never[])),
+    call: (inputs) =>
+      isByName
+        ? model.forward(Object.fromEntries(names.map((name, i) => [name, inputs[i]])))
+        : model.forward(...(inputs as never[])),
     keys,
     restore() {
       for (const module of training) module.training = true;
