@@ -23,7 +23,7 @@ export interface DeviceOptions {
   module?: WebAssembly.Module;
 }
 
-const MOST_THREADS = 64;
+export const MOST_THREADS = 64;
 const LEAST_MEMORY = 2 ** 20;
 const MOST_MEMORY = 2 ** 32;
 

@@ -65,7 +65,7 @@ const browserCodec: Codec = {
   },
 };
 
-function canvasOf(width: number, height: number): OffscreenCanvasRenderingContext2D {
+export function canvasOf(width: number, height: number): OffscreenCanvasRenderingContext2D {
   const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
   return context ?? fail("LIMIT", `this browser cannot make a canvas of ${width} × ${height} pixels`);
 }

@@ -1,0 +1,30 @@
+import type { Device } from "../core/device.js";
+import { createDevice, defaultDevice, MOST_THREADS } from "../device.js";
+
+/** onnxruntime's global settings. Only `wasm.numThreads` has an effect; any other may be set, and has none. */
+export interface Env {
+  logLevel?: "verbose" | "info" | "warning" | "error" | "fatal";
+  debug?: boolean;
+  trace?: boolean;
+  /** `common` is the version of onnxruntime's API that this follows. */
+  readonly versions: { readonly common: string; readonly web?: string; readonly node?: string };
+  /** `numThreads` is for the sessions that are created after it is set. Without it, or at 0, they use the default device. */
+  readonly wasm: { numThreads?: number; [flag: string]: unknown };
+  readonly webgl: Record<string, unknown>;
+  readonly webgpu: Record<string, unknown>;
+  [name: string]: unknown;
+}
+
+/** The settings. It has no `versions.web`, from which transformers.js would go on to download onnxruntime's binaries. */
+export const env: Env = { logLevel: "warning", versions: { common: "1.30.0" }, wasm: {}, webgl: {}, webgpu: {} };
+
+/** Sessions with the same number of threads share their workers. */
+const devices = /* @__PURE__ */ new Map<number, Promise<Device>>();
+
+export async function deviceFor(threads = 0): Promise<Device> {
+  const count = threads || env.wasm.numThreads;
+  if (!count) return defaultDevice();
+  const device = devices.get(count) ?? createDevice({ threads: Math.min(count, MOST_THREADS) });
+  devices.set(count, device);
+  return device;
+}
