@@ -7,7 +7,7 @@ import { record } from "./history.js";
 import { mode, untraced, withoutGradients } from "./mode.js";
 import type { Inputs, Node, Op } from "./op.js";
 import { checkLimits } from "./shape.js";
-import { allocate, type Spec, Value, viewOf } from "./value.js";
+import { allocate, isConstant, type Spec, Value, viewOf } from "./value.js";
 
 /** Applies an op that has one result. */
 export function apply<In extends Inputs, Attrs>(op: Op<In, Attrs>, inputs: NoInfer<In>, attrs: NoInfer<Attrs>): Value {
@@ -66,7 +66,7 @@ function commonBackend(who: string, values: Inputs): Backend {
 
 function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): readonly Value[] {
   const specs = listOf(op.infer(inputs, attrs));
-  for (const spec of specs) checkLimits(op.name, spec.shape);
+  for (let i = 0; i < specs.length; i++) checkLimits(op.name, specs[i].shape);
   const tracked = mode.recordsGradients && inputs.some(requiresGradient);
   if (tracked && !op.gradient && op.expand) return expansionOf(op, inputs, attrs);
 
@@ -121,10 +121,6 @@ function unsupported(op: Op, inputs: Inputs): never {
 
 function requiresGradient(value: Value | undefined): boolean {
   return value?.history !== undefined;
-}
-
-function isConstant(value: Value | undefined): boolean {
-  return value === undefined || value.storage.constant;
 }
 
 function listOf<Item>(items: Item | readonly Item[]): readonly Item[] {

@@ -3,16 +3,22 @@
 // Nodes keep their order. A rewrite replaces the newest node by one that does the work of earlier ones too, which then
 // die if nothing else reads them. That moves their reads later, so it is allowed only if no write comes between:
 // `writerOf` is the one place that checks this, and every pattern goes through it.
+//
+// A text model comes here at each new length, long before the engine has optimized this code. The loops that every node
+// passes therefore count, since until then an iterator costs more than their bodies do.
 
 import type { Backend } from "../core/backend.js";
 import { sameLayout } from "../core/layout.js";
 import type { Inputs, Node, Op } from "../core/op.js";
+import { nextSerial } from "../core/serial.js";
 import type { Storage } from "../core/storage.js";
-import type { Spec, Value } from "../core/value.js";
+import { isConstant, type Spec, type Value } from "../core/value.js";
 import { tracedValue } from "./descriptors.js";
 import type { Boundary } from "./liveness.js";
 
 interface Facts {
+  /** The serial of the graph that these are about. */
+  readonly graph: number;
   /** Over the whole graph. */
   reads: number;
   writes: number;
@@ -30,7 +36,7 @@ const FOLDING_ALLOWANCE = 4096;
 
 export class Graph {
   readonly #nodes: (Node | undefined)[] = [];
-  readonly #facts = new Map<Storage, Facts>();
+  readonly #serial = nextSerial();
   readonly #inputs: ReadonlySet<Storage>;
 
   /** `folded` collects the constants that the graph makes, each with a count for the caller to release. */
@@ -75,7 +81,10 @@ export class Graph {
     const { lastWrite } = this.#factsOf(value.storage);
     const node = lastWrite < 0 || !this.isDefinedByWrite(value) ? undefined : this.#nodes[lastWrite];
     if (node?.outputs.length !== 1 || node.outputs[0].dtype !== value.dtype) return undefined;
-    for (const input of node.inputs) if (input && this.#factsOf(input.storage).lastWrite >= lastWrite) return undefined;
+    for (let i = 0; i < node.inputs.length; i++) {
+      const input = node.inputs[i];
+      if (input && this.#factsOf(input.storage).lastWrite >= lastWrite) return undefined;
+    }
     return node;
   }
 
@@ -97,17 +106,19 @@ export class Graph {
   }
 
   #factsOf(storage: Storage): Facts {
-    let facts = this.#facts.get(storage);
-    if (!facts) {
-      facts = { reads: 0, writes: 0, lastWrite: -1, isPrivate: storage.traced };
-      this.#facts.set(storage, facts);
-    }
+    const known = storage.facts as Facts | undefined;
+    if (known?.graph === this.#serial) return known;
+    const facts = { graph: this.#serial, reads: 0, writes: 0, lastWrite: -1, isPrivate: storage.traced };
+    storage.facts = facts;
     return facts;
   }
 
   #count({ inputs, outputs }: Node): void {
-    for (const input of inputs) if (input) this.#factsOf(input.storage).reads++;
-    for (const output of outputs) this.#factsOf(output.storage).writes++;
+    for (let i = 0; i < inputs.length; i++) {
+      const input = inputs[i];
+      if (input) this.#factsOf(input.storage).reads++;
+    }
+    for (let i = 0; i < outputs.length; i++) this.#factsOf(outputs[i].storage).writes++;
   }
 
   /** Takes a node out of the counts, and with it each earlier one that only it read. */
@@ -128,18 +139,15 @@ export class Graph {
   }
 
   #append(node: Node): void {
-    if (this.#fold(node)) return;
-    for (const output of node.outputs) this.#factsOf(output.storage).lastWrite = this.#nodes.length;
+    const { inputs, outputs } = node;
+    if (inputs.every(isConstant) && this.#fold(node)) return;
+    for (let i = 0; i < outputs.length; i++) this.#factsOf(outputs[i].storage).lastWrite = this.#nodes.length;
     this.#nodes.push(node);
   }
 
   /** Runs a node of constants now. */
   #fold(node: Node): boolean {
-    let allowance = FOLDING_ALLOWANCE;
-    for (const input of node.inputs) {
-      if (input && !input.storage.constant) return false;
-      allowance += input?.storage.bytes ?? 0;
-    }
+    const allowance = node.inputs.reduce((total, input) => total + (input?.storage.bytes ?? 0), FOLDING_ALLOWANCE);
     const canHold = (output: Value): boolean =>
       this.isDefinedByWrite(output) && this.#factsOf(output.storage).isPrivate && output.storage.bytes <= allowance;
     if (!node.outputs.every(canHold)) return false;

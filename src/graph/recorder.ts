@@ -14,8 +14,13 @@ export class Recorder {
   readonly real = new Set<Storage>();
 
   record(node: Node): void {
-    for (const input of node.inputs) if (input) this.#meet(input.storage);
-    for (const { storage } of node.outputs) {
+    const { inputs, outputs } = node;
+    for (let i = 0; i < inputs.length; i++) {
+      const input = inputs[i];
+      if (input) this.#meet(input.storage);
+    }
+    for (let i = 0; i < outputs.length; i++) {
+      const { storage } = outputs[i];
       if (storage.serial > this.start && storage.memory === undefined && !this.real.has(storage)) this.trace(storage);
       else this.#meet(storage);
     }

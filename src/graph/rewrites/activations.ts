@@ -33,9 +33,9 @@ function activationOf(graph: Graph, coefficient: number, x: Value, gate: Value):
 }
 
 export const recognizeActivation: Rewrite = (node, graph) => {
-  const [output] = node.outputs;
-  const product = output.dtype === "float32" ? asProduct(graph, node) : undefined;
-  if (product?.factors.length !== 2) return undefined;
+  const product = asProduct(graph, node);
+  const output = node.outputs[0];
+  if (product?.factors.length !== 2 || output.dtype !== "float32") return undefined;
   for (const [x, gate] of [product.factors, product.factors.toReversed()]) {
     const op = sameShape(x.shape, output.shape) ? activationOf(graph, product.coefficient, x, gate) : undefined;
     if (op) return { op, inputs: [x], attrs: undefined, outputs: node.outputs, place: node.place };

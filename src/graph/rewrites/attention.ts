@@ -82,6 +82,7 @@ function transposed(value: Value): Value {
 }
 
 export const recognizeAttention: Rewrite = (node, graph) => {
+  if (node.op !== matmulOp) return undefined;
   const [weights, values] = plainFactors(node) ?? [];
   const [output] = node.outputs;
   if (!weights || !values || output.dtype !== "float32" || output.rank > 4 || !graph.hasNoOtherReader(weights))

@@ -85,9 +85,10 @@ function joinedWith(graph: Graph, outer: Chain, input: Value, output: Value): Ch
 
 export const fuseChain: Rewrite = (node, graph) => {
   const outer = asChain(node);
+  if (!outer) return undefined;
   const [output] = node.outputs;
-  for (const input of outer?.inputs ?? []) {
-    const chain = joinedWith(graph, outer as Chain, input, output);
+  for (const input of outer.inputs) {
+    const chain = joinedWith(graph, outer, input, output);
     if (!chain) continue;
     const attrs = { links: chain.links, dtype: output.dtype };
     return { op: chainOp, inputs: chain.inputs, attrs, outputs: node.outputs, place: node.place };

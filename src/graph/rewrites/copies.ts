@@ -70,7 +70,7 @@ const RECENT_READERS = 8;
 export function reuseResults(): Rewrite {
   const readers = new Map<Storage, Node[]>();
   return (node, graph) => {
-    const [output] = node.outputs;
+    const output = node.outputs[0];
     const key = (node.inputs.find((input) => input && !input.storage.known) as Value | undefined)?.storage;
     if (!key || node.op === copyOp || node.outputs.length > 1 || !graph.isDefinedByWrite(output)) return undefined;
     const recent = readers.get(key) ?? [];

@@ -71,7 +71,7 @@ function withOperand(graph: Graph, node: ProductNode, op: Op, aligned: Value): P
 }
 
 export const fuseEpilogue: Rewrite = (node, graph) => {
-  const [result] = node.outputs;
+  const result = node.outputs[0];
   if (!node.op.elementwise || result.dtype !== "float32" || result.numel === 0) return undefined;
   const finish = (product: ProductNode, inputs: ProductInputs, attrs: EpilogueAttrs): Node => {
     const { shape, strides } = product.outputs[0];

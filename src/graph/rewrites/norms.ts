@@ -38,6 +38,7 @@ function meanOverLastDims(graph: Graph, value: Value): { of: Value; dims: number
 
 /** `d / √(mean(d²) + eps)`, which is a layer norm when `d` is `x - mean(x)`. */
 export const recognizeNorm: Rewrite = (node, graph) => {
+  if (node.op !== divOp && node.op !== mulOp) return undefined;
   const [output] = node.outputs;
   const [deviation, radicand] = (output.dtype === "float32" && overRoot(graph, node)) || [];
   if (!deviation || !radicand || !isContiguous(output) || !sameShape(deviation.shape, output.shape)) return undefined;
@@ -58,13 +59,18 @@ export const recognizeNorm: Rewrite = (node, graph) => {
   };
 };
 
+function isNorm(graph: Graph, value: Value | undefined): boolean {
+  const op = value && graph.producerOf(value)?.op;
+  return op === layerNormOp || op === rmsNormOp;
+}
+
 /** `norm * weight`, and then `+ bias`. */
 export const absorbAffine: Rewrite = (node, graph) => {
-  if (node.op !== mulOp && node.op !== addOp) return undefined;
+  if ((node.op !== mulOp && node.op !== addOp) || !node.inputs.some((input) => isNorm(graph, input))) return undefined;
   const [output] = node.outputs;
   for (const [normalized, operand] of eitherWay(node.inputs)) {
-    const norm = graph.producerOf(normalized) as Node<NormInputs, NormAttrs> | undefined;
-    if (!norm || (norm.op !== layerNormOp && norm.op !== rmsNormOp)) continue;
+    if (!isNorm(graph, normalized)) continue;
+    const norm = graph.producerOf(normalized) as Node<NormInputs, NormAttrs>;
     const [x, weight, bias] = norm.inputs;
     const { dims } = norm.attrs;
     const shape = output.shape.slice(-dims);
