@@ -1,0 +1,13 @@
+import { fileURLToPath } from "node:url";
+
+const DIST = fileURLToPath(new URL("../dist", import.meta.url));
+
+export default {
+  base: "./",
+  // An application that has installed the package needs no alias.
+  resolve: { alias: [{ find: /^lanewise(\/\w+)?$/, replacement: `${DIST}$1/index.js` }] },
+  preview: {
+    // These give the page shared memory, and so threads.
+    headers: { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" },
+  },
+};
