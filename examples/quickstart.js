@@ -1,6 +1,6 @@
 // The whole loop on a sample of Fashion-MNIST: train a CNN, export it to ONNX, quantize it, load it again and classify.
 import { readFileSync } from "node:fs";
-import { defaultDevice, manualSeed, scope } from "lanewise";
+import { compile, defaultDevice, manualSeed, scope } from "lanewise";
 import { accuracy, DataLoader, TensorDataset } from "lanewise/data";
 import { loadIdx } from "lanewise/io";
 import * as nn from "lanewise/nn";
@@ -28,13 +28,13 @@ async function train({ images, labels }) {
   );
   const optimizer = new Adam(net.parameters(), { lr: 0.01 });
   const schedule = new CosineAnnealingLR(optimizer, EPOCHS);
-  const step = (x, y) => {
+  const step = compile((x, y) => {
     optimizer.zeroGrad();
     const loss = nn.crossEntropy(net.forward(x), y);
     loss.backward();
     optimizer.step();
     return loss;
-  };
+  });
 
   const loader = new DataLoader(new TensorDataset(images, labels), { batchSize: 50, shuffle: true });
   for (let epoch = 1; epoch <= EPOCHS; epoch++) {
