@@ -1,13 +1,10 @@
 // One minified file for a plain script tag. Its global, `lanewise`, has the other entries as properties.
-import { existsSync } from "node:fs";
 import { buildSync } from "esbuild";
 
 const ENTRIES = ["nn", "optim", "onnx", "quant", "io", "data", "ort"];
 
 export function buildScriptTag() {
-  const namespaces = ENTRIES.filter((name) => existsSync(`dist/${name}/index.js`)).map(
-    (name) => `export * as ${name} from "lanewise/${name}";`,
-  );
+  const namespaces = ENTRIES.map((name) => `export * as ${name} from "lanewise/${name}";`);
   buildSync({
     stdin: { contents: `export * from "lanewise";${namespaces.join("")}`, resolveDir: "." },
     outfile: "dist/lanewise.min.js",

@@ -5,4 +5,5 @@ export * as io from "lanewise/io";
 export * as nn from "lanewise/nn";
 export * as onnx from "lanewise/onnx";
 export * as optim from "lanewise/optim";
+export * as ort from "lanewise/ort";
 export * as quant from "lanewise/quant";
