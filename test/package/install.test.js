@@ -39,9 +39,18 @@ test("publint finds nothing", () => {
 });
 
 test("the types resolve for every entry", () => {
-  const notModules = ["worker.js", "lanewise.min.js", "simd.wasm", "relaxed-simd.wasm"];
-  assert.match(
-    tool("attw", tarball, "--profile", "esm-only", "--no-definitely-typed", "--exclude-entrypoints", ...notModules),
-    /No problems found/,
+  const notModules = ["worker.js", "simd.wasm", "relaxed-simd.wasm"];
+  // It exits with an error on any problem that concerns an ESM package.
+  const report = tool(
+    "attw",
+    tarball,
+    "--profile",
+    "esm-only",
+    "--no-definitely-typed",
+    "--format",
+    "ascii",
+    "--exclude-entrypoints",
+    ...notModules,
   );
+  assert.match(report, /"lanewise\/onnx".*?node16 \(from ESM\): 🟢/s);
 });
