@@ -4,8 +4,8 @@ import { appendFileSync, mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { init, rand } from "lanewise";
-import { loadCsv, loadSafetensors, saveSafetensors } from "lanewise/io";
+import { init, rand } from "../dist/node/index.js";
+import { loadCsv, loadSafetensors, saveSafetensors } from "../dist/node/io.js";
 
 /** Ten features and a class name. */
 function writeCsv(path, rows) {
