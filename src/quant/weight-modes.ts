@@ -4,9 +4,12 @@ import { makeNode } from "../onnx/format/build.js";
 import type { NodeProto } from "../onnx/format/proto.js";
 import { DataType } from "../onnx/format/tensor-data.js";
 import type { Editor, Layer } from "./editor.js";
-import { roundToInt4, roundToInt8, transposed } from "./weights.js";
+import { roundInBlocks, roundToInt8, transposed } from "./weights.js";
 
 const MICROSOFT = "com.microsoft";
+
+/** For a last layer that widens to a score for each word. In 4 bits, GPT-2's would more than double its perplexity. */
+const VOCABULARY_FORMAT = { bits: 8, blockSize: 128 };
 
 /** Each layer's input is quantized as it runs, on its own range. */
 export function quantizeDynamically(editor: Editor): void {
@@ -21,9 +24,14 @@ export function quantizeDynamically(editor: Editor): void {
 /** Matrix products keep float inputs, and get 4-bit weights. */
 export function quantizeToInt4(editor: Editor): void {
   editor.requireOpset(7);
+  const feedsProducts = new Set<string>();
+  for (const { opType, input, output } of editor.model.graph.node.toReversed()) {
+    if (opType !== "MatMul" && opType !== "Gemm" && !output.some((name) => feedsProducts.has(name))) continue;
+    for (const name of input) feedsProducts.add(name);
+  }
   editor.rewrite((node) => {
     const layer = editor.layerOf(node, "MatMul", "Gemm");
-    if (layer) writeInt4Layer(editor, layer);
+    if (layer) writeBlockwiseLayer(editor, layer, !feedsProducts.has(node.output[0]));
     else keepOrQuantizeTable(editor, node);
   });
   const { opsetImport } = editor.model;
@@ -99,21 +107,22 @@ function writeDynamicLayer(editor: Editor, layer: Layer): void {
   editor.record(layer, stored);
 }
 
-function writeInt4Layer(editor: Editor, layer: Layer): void {
+function writeBlockwiseLayer(editor: Editor, layer: Layer, isLast: boolean): void {
   const { node, input, weightName, weight, axis } = layer;
-  const { blockSize } = editor.settings;
   const [columns, depth] = axis === 0 ? weight.shape : weight.shape.toReversed();
-  const stored = editor.once(["int4", weightName, axis], () => {
-    const { codes, scales, zeros, error } = roundToInt4(axis === 0 ? weight : transposed(weight), blockSize);
+  const format = isLast && columns > depth ? VOCABULARY_FORMAT : { bits: 4, blockSize: editor.settings.blockSize };
+  const { bits, blockSize } = format;
+  const stored = editor.once(["blocks", weightName, axis, bits], () => {
+    const { codes, scales, zeros, error } = roundInBlocks(axis === 0 ? weight : transposed(weight), format);
     const blocks = scales.length / columns;
     const names = [
-      editor.store(`${weightName}_codes`, "uint8", [columns, blocks, blockSize / 2], codes),
+      editor.store(`${weightName}_codes`, "uint8", [columns, blocks, (blockSize * bits) / 8], codes),
       editor.store(`${weightName}_scale`, "float32", [columns, blocks], scales),
       editor.store(`${weightName}_zero`, "uint8", [columns, zeros.length / columns], zeros),
     ];
     return { names, error };
   });
-  const attributes = { K: depth, N: columns, bits: 4, block_size: blockSize };
+  const attributes = { K: depth, N: columns, bits, block_size: blockSize };
   const fields = { name: node.name, domain: MICROSOFT };
   keepWithBias(
     editor,

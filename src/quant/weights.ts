@@ -1,6 +1,7 @@
 // Rounding weights to 8 or 4 bits, on the host.
 
 import { numel, type Shape } from "../core/shape.js";
+import type { BlockFormat } from "../ops/quantized/blockwise.js";
 
 export interface FloatTensor {
   readonly shape: Shape;
@@ -70,24 +71,26 @@ const RANGE_SHARES = [1, 0.95, 0.9, 0.85];
 interface BlockGrid {
   readonly scale: number;
   readonly zero: number;
+  readonly steps: number;
 }
 
-function nibbleOf(weight: number, { scale, zero }: BlockGrid): number {
-  return Math.min(Math.max(Math.floor(weight / scale + 0.5) + zero, 0), 15);
+function codeOf(weight: number, { scale, zero, steps }: BlockGrid): number {
+  return Math.min(Math.max(Math.floor(weight / scale + 0.5) + zero, 0), steps);
 }
 
-function bestGrid(block: Float32Array): BlockGrid & { squaredError: number } {
+function bestGrid(block: Float32Array, bits: number): BlockGrid & { squaredError: number } {
   let [low, high] = [0, 0];
   for (let i = 0; i < block.length; i++) {
     low = Math.min(low, block[i]);
     high = Math.max(high, block[i]);
   }
-  const zero = high > low ? Math.round((-15 * low) / (high - low)) : 0;
-  let best = { scale: 1, zero, squaredError: Infinity };
-  for (const share of RANGE_SHARES) {
-    const grid = { scale: scaleFor(share * (high - low), 15), zero, squaredError: 0 };
+  const steps = 2 ** bits - 1;
+  const zero = high > low ? Math.round((-steps * low) / (high - low)) : 0;
+  let best = { scale: 1, zero, steps, squaredError: Infinity };
+  for (const share of bits === 4 ? RANGE_SHARES : [1]) {
+    const grid = { scale: scaleFor(share * (high - low), steps), zero, steps, squaredError: 0 };
     for (let i = 0; i < block.length; i++) {
-      const miss = (nibbleOf(block[i], grid) - zero) * grid.scale - block[i];
+      const miss = (codeOf(block[i], grid) - zero) * grid.scale - block[i];
       grid.squaredError += miss * miss;
     }
     if (grid.squaredError < best.squaredError) best = grid;
@@ -95,15 +98,15 @@ function bestGrid(block: Float32Array): BlockGrid & { squaredError: number } {
   return best;
 }
 
-/** Rounds [columns, depth] as MatMulNBits stores it: codes and zero points two to a byte, and a scale for each block. */
-export function roundToInt4(
+/** Rounds [columns, depth] as MatMulNBits stores it: codes and zero points packed into bytes, and a scale for each block. */
+export function roundInBlocks(
   { shape, data }: FloatTensor,
-  blockSize: number,
+  { bits, blockSize }: Pick<BlockFormat, "bits" | "blockSize">,
 ): Rounded<Uint8Array> & { zeros: Uint8Array } {
   const [columns, depth] = shape;
   const blocks = Math.ceil(depth / blockSize);
-  const zeroBytes = Math.ceil(blocks / 2);
-  const codes = new Uint8Array((columns * blocks * blockSize) / 2);
+  const zeroBytes = Math.ceil((blocks * bits) / 8);
+  const codes = new Uint8Array((columns * blocks * blockSize * bits) / 8);
   const scales = new Float32Array(columns * blocks);
   const zeros = new Uint8Array(columns * zeroBytes);
   let [squaredError, squaredSize] = [0, 0];
@@ -111,14 +114,14 @@ export function roundToInt4(
     const weights = data.subarray(column * depth, (column + 1) * depth);
     for (let index = 0; index < blocks; index++) {
       const block = weights.subarray(index * blockSize, (index + 1) * blockSize);
-      const grid = bestGrid(block);
-      const first = ((column * blocks + index) * blockSize) / 2;
+      const grid = bestGrid(block, bits);
+      const first = ((column * blocks + index) * blockSize * bits) / 8;
       for (let i = 0; i < block.length; i++) {
-        codes[first + (i >> 1)] |= nibbleOf(block[i], grid) << (4 * (i & 1));
+        codes[first + ((i * bits) >> 3)] |= codeOf(block[i], grid) << ((i * bits) & 7);
         squaredSize += block[i] * block[i];
       }
       scales[column * blocks + index] = grid.scale;
-      zeros[column * zeroBytes + (index >> 1)] |= grid.zero << (4 * (index & 1));
+      zeros[column * zeroBytes + ((index * bits) >> 3)] |= grid.zero << ((index * bits) & 7);
       squaredError += grid.squaredError;
     }
   }

@@ -9,12 +9,12 @@ import * as kernels from "../generated/kernels.js";
 import type { Launch } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { poolLaunch } from "./pool.js";
-import { roundUp } from "./products/loops.js";
+import { evenBlock, roundUp } from "./products/loops.js";
+import { tileWork } from "./products/tiling.js";
 import { codeProductBindings, rowMajor } from "./quant-product.js";
 
-/** Weights in a tile of a 4-bit product: few enough to stay in the first-level cache from one row to the next. */
-const INT4_TILE_WEIGHTS = 49_152;
-const INT4_TILE_ROWS = 32;
+/** The rows of a tile of a blockwise product stay in the first-level cache while its columns pass. */
+const BLOCKWISE_ROW_BYTES = 24 * 1024;
 
 function runsOf(count: number): Launch {
   return { tiles: Math.ceil(count / kernels.CODE_RUN), work: 2 * count, scratch: kernels.ENCODER_BYTES };
@@ -111,18 +111,21 @@ const avgPoolBinding = /* @__PURE__ */ bind(quantizedAvgPoolOp, {
   },
 });
 
-const int4Binding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
-  supports: ([, , , zeros], { bits, blockSize }) => bits === 4 && blockSize >= 32 && zeros?.dtype !== "float32",
+const blockwiseBinding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
+  supports: ([, , , zeros], { bits, blockSize }) => bits >= 4 && blockSize >= 32 && zeros?.dtype !== "float32",
   prepare(steps, { inputs: [x, codes, scales, zeros, bias], outputs: [out], attrs }) {
-    const { depth, columns, blockSize } = attrs;
+    const { depth, columns, bits, blockSize } = attrs;
     const rows = x.numel / depth;
     const blocks = blockCount(attrs);
-    const roundedStride = roundUp(blocks * (2 * blockSize + 8), 64);
-    const tileColumns = Math.ceil(INT4_TILE_WEIGHTS / depth);
-    const args: kernels.Int4Args = {
+    const roundedStride = roundUp(blocks * (2 * blockSize + 8) + 16, 64);
+    const work = 2 * out.numel * depth;
+    const tileRows = evenBlock(rows, BLOCKWISE_ROW_BYTES / roundedStride, 3);
+    const tileColumns = evenBlock(columns, tileWork(steps.settings, work) / (2 * Math.min(tileRows, rows) * depth), 16);
+    const args: kernels.BlockwiseArgs = {
       rows,
       depth,
       columns,
+      bits,
       blockSize,
       blocks,
       input: rowMajor(steps, x),
@@ -133,12 +136,12 @@ const int4Binding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
       zeros: rowMajor(steps, zeros),
       bias: rowMajor(steps, bias),
       out: steps.at(out),
-      tileRows: INT4_TILE_ROWS,
+      tileRows,
       tileColumns,
     };
-    kernels.roundForInt4(steps, { tiles: rows, work: 16 * x.numel }, args);
-    const tiles = Math.ceil(rows / INT4_TILE_ROWS) * Math.ceil(columns / tileColumns);
-    kernels.int4Gemm(steps, { tiles, work: 2 * out.numel * depth }, args);
+    kernels.roundBlocks(steps, { tiles: rows, work: 16 * x.numel }, args);
+    const tiles = Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
+    (bits === 4 ? kernels.nibbleGemm : kernels.byteGemm)(steps, { tiles, work, scratch: 4 * blocks + 16 }, args);
   },
 });
 
@@ -149,5 +152,5 @@ export const quantBindings: readonly Binding[] = [
   quantizeDynamicBinding,
   addBinding,
   avgPoolBinding,
-  int4Binding,
+  blockwiseBinding,
 ];

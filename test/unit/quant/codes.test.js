@@ -125,9 +125,9 @@ test("blockwise products match a float64 loop", () => {
   onEachBuild((backend) => {
     const draws = new Draws(4);
     for (let round = 0; round < 60; round++) {
-      const [bits, blockSize] = [draws.oneOf(4, 4, 4, 4, 2, 8), draws.oneOf(16, 32, 32, 64, 128)];
+      const [bits, blockSize] = [draws.oneOf(4, 4, 4, 2, 8, 8), draws.oneOf(16, 32, 32, 64, 128)];
       const [rows, depth, columns] = [
-        draws.oneOf(1, 1, 3, 35),
+        draws.oneOf(1, 1, 3, 5, 65),
         draws.integer(1, 300),
         round ? draws.integer(1, 9) : 2000,
       ];
