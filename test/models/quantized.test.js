@@ -1,15 +1,16 @@
 // Files from onnxruntime's quantizer run here, and files from ours run there.
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { tensor } from "lanewise";
+import { scope, tensor, zeros } from "lanewise";
+import { crossEntropy } from "lanewise/nn";
 import { loadOnnx } from "lanewise/onnx";
 import { quantizeOnnx } from "lanewise/quant";
 import { mapValues } from "./arrays.js";
 import { cosineSimilarity } from "./distance.js";
-import { referenceModel, runPython } from "./reference.js";
+import { modelFolder, referenceModel, runPython } from "./reference.js";
 import { runOnArrays, testModel } from "./support.js";
 
 function assertAligned(actual, expected, least, label) {
@@ -30,9 +31,37 @@ const itemsAligned = (least) => (actual, expected) => {
 for (const form of ["qdq-u8s8", "qdq-s8s8", "qdq-u8u8", "operators-u8s8", "operators-s8s8", "dynamic"]) {
   testModel("quantized_models", `medley-${form}`, itemsAligned(0.9999));
 }
+testModel("quantized_models", "reader-dynamic", itemsAligned(0.9999));
+for (const form of ["int4", "int4-symmetric", "int4-qdq"]) testModel("quantized_models", `reader-${form}`);
+testModel("quantized_models", "quantized-layers");
 testModel("text_models", "minilm-int8", itemsAligned(0.99));
 testModel("vision_models", "resnet50-int8", itemsAligned(0.99));
 testModel("vision_models", "mobilenetv2-int8", itemsAligned(0.99));
+
+test("distilgpt2 in int4 stays within 15% of float's perplexity", async (t) => {
+  const texts = JSON.parse(readFileSync(join(modelFolder("quantized_models", "gpt2-prose"), "tokens.json"), "utf8"));
+  const perplexityOf = async (source) => {
+    const model = await loadOnnx(source);
+    const losses = texts.map((tokens) =>
+      scope(() => {
+        const row = (integers) => tensor([integers], { dtype: "int64" });
+        const { logits } = model.runSync({
+          ...Object.fromEntries(model.inputs.map(({ name }) => [name, zeros([1, 12, 0, 64])])),
+          input_ids: row(tokens.slice(0, -1)),
+          position_ids: row([...tokens.slice(1).keys()]),
+          attention_mask: row(tokens.slice(1).fill(1)),
+        });
+        return crossEntropy(logits.squeeze(0), row(tokens.slice(1)).squeeze(0)).item();
+      }),
+    );
+    model.dispose();
+    return Math.exp(losses.reduce((a, b) => a + b) / losses.length);
+  };
+  const path = join(modelFolder("task_models", "distilgpt2"), "model.onnx");
+  const [float, int4] = [await perplexityOf(path), await perplexityOf(await quantizeOnnx(path, { mode: "int4" }))];
+  t.diagnostic(`from ${float.toFixed(1)} to ${int4.toFixed(1)}`);
+  assert.ok(float < 150 && int4 <= 1.15 * float, `from ${float} to ${int4}`);
+});
 
 const SETTINGS = [
   { mode: "dynamic" },
@@ -43,7 +72,7 @@ const SETTINGS = [
   { mode: "int4", blockSize: 128 },
 ];
 
-for (const name of ["medley"]) {
+for (const name of ["medley", "reader"]) {
   test(`onnxruntime runs ${name} as each mode writes it, and agrees`, async (t) => {
     const folder = mkdtempSync(join(tmpdir(), "lanewise-"));
     t.after(() => rmSync(folder, { recursive: true }));

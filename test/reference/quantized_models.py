@@ -15,6 +15,7 @@ from torch import nn
 from torch.nn import functional
 
 from model_cache import Arrays, Recipe, build, main, save_cases, save_manifest
+from operator_models import Row
 
 
 class Medley(nn.Module):
@@ -43,7 +44,7 @@ class Reader(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(200, 64)
         self.lstm = nn.LSTM(64, 96, bidirectional=True)
-        self.head = nn.Linear(192, 50)
+        self.head = nn.Linear(192, 200)
 
     def forward(self, x):
         return self.head(self.lstm(self.embedding(x))[0])
@@ -92,6 +93,33 @@ def quantized(base: str, inputs, quantize, folder: Path) -> None:
     save_manifest(folder, {"noise": inputs(0)}, lambda feeds: dict(zip(names, session.run(names, feeds), strict=True)))
 
 
+def layers(folder: Path) -> None:
+    """The quantized forms of the layers that onnxruntime's optimizer fuses, and tables that are packed into bytes."""
+    random, row = np.random.default_rng(0), Row(20)
+
+    def codes(*shape: int, dtype=np.uint8) -> np.ndarray:
+        return random.integers(0, 256, shape).astype(dtype)
+
+    def scales(*shape: int) -> np.ndarray:
+        return np.asarray(random.uniform(0.001, 0.003, shape), np.float32)
+
+    bias, ids = random.standard_normal(96, np.float32), np.array([[5, 0, 8], [1, 1, 3]], np.int32)
+    # Seven bits, since onnxruntime saturates on processors without VNNI.
+    projection = codes(2, 3, 32), codes(32, 96, dtype=np.int8) // 2, bias, scales(), scales(96)
+    row.add("com.microsoft.QAttention", *projection, np.array([3, 2], np.int32), codes(), fixed=[1], num_heads=4)
+
+    weights = codes(9, 8), codes(4, 8), codes(2, 8), codes(8), codes(8)
+    parameters = *(scales() for _ in weights), *(codes() for _ in weights)
+    embedded = ids, ids % 2, *weights, np.ones_like(ids), *parameters
+    stored = [*range(2, 7), *range(8, 18)]
+    row.add("com.microsoft.QEmbedLayerNormalization", *embedded, outputs=range(2), fixed=stored, epsilon=1e-5)
+
+    for bits, zeros in [(4, None), (4, codes(9, 2)), (8, codes(9, 3))]:
+        table = codes(9, 6 * bits), ids, scales(9, 3), zeros
+        row.add("com.microsoft.GatherBlockQuantized", *table, fixed=[0, 2], bits=bits, block_size=16)
+    row.save(folder)
+
+
 def prose(folder: Path) -> None:
     """GPT-2's tokens for the openings of four chapters of Python's language reference."""
     from transformers import AutoTokenizer
@@ -119,6 +147,7 @@ READER_FORMS = {
 RECIPES: dict[str, Recipe] = {
     "medley": partial(untrained, Medley, images, ["logits", "shares"]),
     "reader": partial(untrained, Reader, tokens, ["logits"]),
+    "quantized-layers": layers,
     "gpt2-prose": prose,
     **{f"medley-{form}": partial(quantized, "medley", images, how) for form, how in MEDLEY_FORMS.items()},
     **{f"reader-{form}": partial(quantized, "reader", tokens, how) for form, how in READER_FORMS.items()},

@@ -49,19 +49,20 @@ function attenderOf({ attributes, opType }: OnnxNode): (heads: readonly Value[],
   };
 }
 
-const attention = operator([2, 7], (node) => {
+/** What Attention does after it has projected its input. */
+export function projectedAttentionOf(
+  node: OnnxNode,
+): (projected: Value, mask?: Value, past?: Value, bias?: Value) => (Value | undefined)[] {
   const { attributes, hasOutput, opType: who } = node;
-  refuseInputs(node, 6);
   if (attributes.flag("do_rotary") || attributes.flag("past_present_share_buffer")) {
     fail("UNSUPPORTED", `${who}: do_rotary and past_present_share_buffer are not supported`);
   }
   attributes.ignore("rotary_embedding_dim");
   const [count, sizes] = [attributes.int("num_heads"), attributes.optionalInts("qkv_hidden_sizes")];
   const [attendTo, wantsPresent] = [attenderOf(node), hasOutput(1)];
-  return ([x, weight, projectionBias, mask, past, bias]) => {
-    checkRank(who, "the input", x, 3);
+  return (projected, mask, past, bias) => {
+    checkRank(who, "the input", projected, 3);
     if (past) checkRank(who, "past", past, 5);
-    const projected = linear(x, transpose(weight, 0, 1), projectionBias);
     const parts = split(
       projected,
       range(3).map((i) => sizes?.[i] ?? projected.shape[2] / 3),
@@ -73,6 +74,12 @@ const attention = operator([2, 7], (node) => {
     const { result } = attendTo([query, key, value], { mask, bias, pastLength: past?.shape[3] ?? 0 });
     return [mergeHeads(result), wantsPresent ? stack([key, value]) : undefined];
   };
+}
+
+const attention = operator([2, 7], (node) => {
+  refuseInputs(node, 6);
+  const attend = projectedAttentionOf(node);
+  return ([x, weight, bias, ...rest]) => attend(linear(x, transpose(weight, 0, 1), bias), ...rest);
 });
 
 const multiHeadAttention = operator([1, 10], (node) => {

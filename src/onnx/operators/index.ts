@@ -13,6 +13,7 @@ import { LINEAR } from "./linear.js";
 import { LOSSES } from "./losses.js";
 import { NORMALIZATION } from "./normalization.js";
 import { QUANTIZED } from "./quantized.js";
+import { QUANTIZED_LAYERS } from "./quantized-layers.js";
 import { QUANTIZED_MICROSOFT } from "./quantized-microsoft.js";
 import { RECURRENT } from "./recurrent.js";
 import { REDUCTION } from "./reduction.js";
@@ -46,7 +47,7 @@ export const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   Signal: SIGNAL,
   Losses: LOSSES,
   "Fused by onnxruntime": FUSED_MICROSOFT,
-  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT },
+  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...QUANTIZED_LAYERS },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,
 };

@@ -4,7 +4,7 @@ import { apply } from "../../core/apply.js";
 import { type DType, isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
 import type { Op } from "../../core/op.js";
-import { formatShape, normalizeDim, range, replaceAt, sameShape } from "../../core/shape.js";
+import { formatShape, normalizeDim, range, replaceAt, type Shape, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { indexSelect } from "../../ops/indexing.js";
 import { checkPerTensor, type Encoding, fullRange, type Quantized } from "../../ops/quantized/convert.js";
@@ -74,6 +74,9 @@ export function perTensorAt(who: string, inputs: readonly Value[], first: number
 /** The attribute by which a pass folds a clamp into a node: the least and the greatest code of its output. */
 export const CODE_BOUNDS = "lanewise_code_bounds";
 
+/** The attribute by which a pass tells GatherBlockQuantized that its table had a 4-bit type, and so is not packed. */
+export const FOUR_BIT_DATA = "lanewise_four_bit_data";
+
 /** Reads how a node's output is quantized, from a scale at `first` and a zero point. Without that, it has `dtype`. */
 export function encodingOf(node: OnnxNode, first: number): (inputs: readonly Value[], dtype: DType) => Encoding {
   const { opType, attributes } = node;
@@ -94,14 +97,22 @@ export function spreadOf({ opType, attributes }: OnnxNode): (parameter: Value, x
   return (parameter, x) => {
     if (parameter.numel === 1 && blockSize === 0) return simplified(parameter);
     const dim = normalizeDim(opType, axis, x.rank);
-    const size = x.shape[dim];
-    const expected = blockSize > 0 ? replaceAt(x.shape, dim, Math.ceil(size / blockSize)) : [size];
-    if (!sameShape(parameter.shape, expected)) {
-      const wanted = `${formatShape(expected)} for an input of ${formatShape(x.shape)}`;
-      fail("SHAPE", `${opType}: the scale and the zero point must be ${wanted}, not ${formatShape(parameter.shape)}`);
-    }
-    if (blockSize <= 0) return reshape(parameter, [size, ...Array<number>(x.rank - 1 - dim).fill(1)]);
-    const blocks = range(size).map((place) => Math.floor(place / blockSize));
-    return indexSelect(parameter, dim, constant(x.backend, "int64", [size], blocks));
+    if (blockSize > 0) return overBlocks(opType, parameter, x, dim, blockSize);
+    checkParameterShape(opType, parameter, [x.shape[dim]], x);
+    return reshape(parameter, [x.shape[dim], ...Array<number>(x.rank - 1 - dim).fill(1)]);
   };
+}
+
+/** Repeats a parameter for each element of its blocks, which lie along `dim` of `x`. */
+export function overBlocks(who: string, parameter: Value, x: Value, dim: number, blockSize: number): Value {
+  const size = x.shape[dim];
+  checkParameterShape(who, parameter, replaceAt(x.shape, dim, Math.ceil(size / blockSize)), x);
+  const blocks = range(size).map((place) => Math.floor(place / blockSize));
+  return indexSelect(parameter, dim, constant(x.backend, "int64", [size], blocks));
+}
+
+function checkParameterShape(who: string, { shape }: Value, expected: Shape, x: Value): void {
+  if (sameShape(shape, expected)) return;
+  const wanted = `${formatShape(expected)} for an input of ${formatShape(x.shape)}`;
+  fail("SHAPE", `${who}: the scale and the zero point must be ${wanted}, not ${formatShape(shape)}`);
 }

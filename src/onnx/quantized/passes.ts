@@ -7,10 +7,11 @@ import { DataType, isFourBit } from "../format/tensor-data.js";
 import { allNodes, subgraphsOf } from "../format/walk.js";
 import type { GraphPass, PassContext } from "../passes.js";
 import { GraphIndex, intAttribute } from "./graph-index.js";
+import { FOUR_BIT_DATA } from "./parameters.js";
 import { fuseQdq } from "./qdq.js";
 
-/** 4-bit tensors load as 8-bit ones, after which a QuantizeLinear could not tell its range from its zero point. */
-function declareFourBitOutputs(graph: GraphProto): boolean {
+/** 4-bit tensors load as 8-bit ones, after which their readers could not tell what they were. */
+function declareFourBitTypes(graph: GraphProto): boolean {
   const nodes = [...allNodes(graph.node)];
   const types = new Map<string, number>();
   for (const { initializer } of [graph, ...nodes.flatMap(subgraphsOf)]) {
@@ -18,6 +19,9 @@ function declareFourBitOutputs(graph: GraphProto): boolean {
   }
   for (const { opType, input, output, attribute } of nodes) {
     if (opType === "Constant") types.set(output[0], attribute[0]?.t?.dataType ?? 0);
+    if (opType === "GatherBlockQuantized" && isFourBit(types.get(input[0]) ?? 0)) {
+      attribute.push(makeAttribute(FOUR_BIT_DATA, 1));
+    }
     const type = opType === "QuantizeLinear" ? (types.get(input[2]) ?? 0) : 0;
     if (!isFourBit(type) || attribute.some(({ name, i }) => name === "output_dtype" && i)) continue;
     attribute.push(makeAttribute("output_dtype", type));
@@ -80,4 +84,4 @@ function floatsOf(name: string, index: GraphIndex, context: PassContext): Value 
   return shape && !shape.includes(0) ? reshape(source, shape) : undefined;
 }
 
-export const QUANTIZED_PASSES: readonly GraphPass[] = [declareFourBitOutputs, fuseScaledProducts, fuseQdq];
+export const QUANTIZED_PASSES: readonly GraphPass[] = [declareFourBitTypes, fuseScaledProducts, fuseQdq];
