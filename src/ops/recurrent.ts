@@ -1,6 +1,8 @@
 // Recurrent cells, and the loop that runs one along a sequence. A cell gets its input already projected, so that one
 // matrix product serves every step. Gates lie in PyTorch's order: [reset, update, new] and [input, forget, cell, output].
+// The projection holds the hidden bias too, but for a GRU, whose reset gate scales a part of that bias.
 
+import { applyAll } from "../core/apply.js";
 import { framed } from "../core/frame.js";
 import type { Op } from "../core/op.js";
 import { range } from "../core/shape.js";
@@ -10,6 +12,7 @@ import { add, mul, sub } from "./arithmetic.js";
 import { gt, where } from "./compare.js";
 import { full } from "./copy.js";
 import { chunk, split, stack, unbind } from "./join.js";
+import { lstmGatesOp } from "./lstm-gates.js";
 import { linear } from "./matmul.js";
 import { tanh } from "./unary.js";
 import { unsqueeze } from "./view.js";
@@ -19,8 +22,8 @@ export type Activation = (x: Value) => Value;
 /** One step: from the projected input [N, gates * H] and the state, the next state. Its first part is the output. */
 export type Cell = (projected: Value, state: readonly Value[]) => Value[];
 
-export function rnnCell(weight: Value, bias?: Value, activation: Activation = tanh): Cell {
-  return (projected, [hidden]) => [activation(add(linear(hidden, weight, bias), projected))];
+export function rnnCell(weight: Value, activation: Activation = tanh): Cell {
+  return (projected, [hidden]) => [activation(add(linear(hidden, weight), projected))];
 }
 
 export interface GruSettings {
@@ -58,12 +61,15 @@ export interface LstmSettings {
 }
 
 /** Its state is the output and the memory. */
-export function lstmCell(weight: Value, bias?: Value, settings: LstmSettings = {}): Cell {
+export function lstmCell(weight: Value, settings: LstmSettings = {}): Cell {
   const { gate = sigmoid, candidate = tanh, output = tanh, peepholes, coupled = false } = settings;
+  const isUsual = gate === sigmoid && candidate === tanh && output === tanh && !peepholes && !coupled;
   const open = (sum: Value, memory: Value, peephole?: Value): Value =>
     gate(peephole ? add(sum, mul(memory, peephole)) : sum);
   return (projected, [hidden, memory]) => {
-    const [input, forget, fresh, emit] = chunk(add(linear(hidden, weight, bias), projected), 4, -1);
+    const sums = add(linear(hidden, weight), projected);
+    if (isUsual && memory.dtype === sums.dtype) return [...applyAll(lstmGatesOp, [sums, memory], undefined)];
+    const [input, forget, fresh, emit] = chunk(sums, 4, -1);
     const taken = open(input, memory, peepholes?.[0]);
     const kept = coupled ? sub(1, taken) : open(forget, memory, peepholes?.[1]);
     const next = add(mul(kept, memory), mul(taken, candidate(fresh)));
@@ -105,9 +111,9 @@ export type RecurrentKind = "lstm" | "gru" | "tanh" | "relu";
 
 export const GATE_COUNT: Readonly<Record<RecurrentKind, number>> = { lstm: 4, gru: 3, tanh: 1, relu: 1 };
 
-export function cellOf(kind: RecurrentKind, weight: Value, bias?: Value): Cell {
-  if (kind === "lstm") return lstmCell(weight, bias);
-  return kind === "gru" ? gruCell(weight, bias) : rnnCell(weight, bias, kind === "relu" ? relu : tanh);
+function cellOf(kind: RecurrentKind, weight: Value, bias?: Value): Cell {
+  if (kind === "lstm") return lstmCell(weight);
+  return kind === "gru" ? gruCell(weight, bias) : rnnCell(weight, kind === "relu" ? relu : tanh);
 }
 
 export type RecurrentInputs = readonly [
@@ -134,7 +140,8 @@ export const recurrentOp: Op<RecurrentInputs, { readonly kind: RecurrentKind; re
   expand([x, inputWeight, hiddenWeight, inputBias, hiddenBias, lengths, hidden, memory], { kind, reverse }) {
     const zeros = (): Value => full(x.backend, { dtype: x.dtype, shape: [x.shape[1], hiddenWeight.shape[1]] }, 0);
     const initial = (kind === "lstm" ? [hidden, memory] : [hidden]).map((part) => part ?? zeros());
-    const projected = linear(x, inputWeight, inputBias);
+    const bias = kind === "gru" ? inputBias : inputBias && hiddenBias && add(inputBias, hiddenBias);
+    const projected = linear(x, inputWeight, bias);
     return unroll(cellOf(kind, hiddenWeight, hiddenBias), projected, initial, { reverse, lengths });
   },
 };

@@ -144,7 +144,7 @@ def layers() -> list:
         layer("RNN", [2, 2, stacked], sequence, state),
         layer("GRU", [2, 3, {"bias": False, "batchFirst": True}], sequence),
         layer("GRU", [2, 2, stacked], sequence, state, lengths),
-        layer("LSTM", [2, 3], floats(3, 2), [floats(1, 3), floats(1, 3)]),
+        layer("LSTM", [2, 5], floats(3, 2), [floats(1, 5), floats(1, 5)]),
         layer("LSTM", [2, 2, stacked], sequence, [state, state]),
         layer("LSTM", [2, 2, {"batchFirst": True, "bidirectional": True}], floats(2, 3, 2), None, lengths),
         layer("LSTM", [2, 2, {"numLayers": 2, "dropout": 1}], sequence),

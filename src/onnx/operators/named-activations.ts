@@ -33,5 +33,6 @@ export function namedActivation(
   const [apply, ...defaults] =
     ACTIVATIONS.get(name.toLowerCase()) ?? fail("UNSUPPORTED", `${who}: unknown activation ${describe(name)}`);
   const parameters = defaults.map((fallback, i) => parameter(i) ?? fallback);
-  return (x) => apply(x, ...parameters);
+  // A plain one is returned itself, so that a cell can tell that it has the usual activations.
+  return parameters.length === 0 ? apply : (x) => apply(x, ...parameters);
 }

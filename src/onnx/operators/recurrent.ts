@@ -3,7 +3,7 @@
 import { describe, fail } from "../../core/errors.js";
 import { range } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { clamp } from "../../ops/arithmetic.js";
+import { add, clamp } from "../../ops/arithmetic.js";
 import { full } from "../../ops/copy.js";
 import { cat, chunk, stack } from "../../ops/join.js";
 import { linear } from "../../ops/matmul.js";
@@ -26,6 +26,8 @@ interface Kind {
   readonly gates: readonly number[];
   readonly activations: readonly string[];
   readonly states: number;
+  /** Whether the cell adds the hidden bias itself. Otherwise it is added once, to the projection. */
+  readonly takesBias?: boolean;
   cellOf(node: OnnxNode): (parts: Parts) => Cell;
 }
 
@@ -60,7 +62,7 @@ function parameterOf(
   return (inputs) => held ?? (inputs[index] ? parts(inputs[index]) : []);
 }
 
-function recurrent({ gates, activations: usual, states, cellOf }: Kind): Operator {
+function recurrent({ gates, activations: usual, states, takesBias, cellOf }: Kind): Operator {
   return operator([3, states === 2 ? 8 : 6], (node) => {
     const { attributes, backend, opType } = node;
     const direction = attributes.choice("direction", ["forward", "reverse", "bidirectional"]);
@@ -103,7 +105,8 @@ function recurrent({ gates, activations: usual, states, cellOf }: Kind): Operato
         const [inputBias, bias] = [0, 1].map((half) => biases[d] && select(biases[d], 0, half));
         const cell = makeCell({ weight: weights[d], bias, peepholes: peepholes[d], activations: activations[d] });
         const reverse = d === 1 || direction === "reverse";
-        return unroll(cell, linear(x, inputWeights[d], inputBias), first, { reverse, lengths });
+        const projected = linear(x, inputWeights[d], bias && !takesBias ? add(inputBias, bias) : inputBias);
+        return unroll(cell, projected, first, { reverse, lengths });
       });
       const [y, ...last] = runs[0].map((_, i) => stack(runs.map((run) => run[i])));
       return [permute(y, isBatchFirst ? [2, 1, 0, 3] : [1, 0, 2, 3]), ...last.map(turned)];
@@ -116,12 +119,13 @@ export const RECURRENT: OperatorTable = {
     gates: [0],
     activations: ["Tanh"],
     states: 1,
-    cellOf: () => (parts) => rnnCell(parts.weight, parts.bias, parts.activations[0]),
+    cellOf: () => (parts) => rnnCell(parts.weight, parts.activations[0]),
   }),
   GRU: recurrent({
     gates: [1, 0, 2],
     activations: ["Sigmoid", "Tanh"],
     states: 1,
+    takesBias: true,
     cellOf({ attributes }) {
       const resetsFirst = !attributes.flag("linear_before_reset");
       return ({ weight, bias, activations: [gate, candidate] }) =>
@@ -134,10 +138,10 @@ export const RECURRENT: OperatorTable = {
     states: 2,
     cellOf({ attributes }) {
       const coupled = attributes.flag("input_forget");
-      return ({ weight, bias, peepholes, activations: [gate, candidate, output] }) => {
+      return ({ weight, peepholes, activations: [gate, candidate, output] }) => {
         const [input, emit, forget] = peepholes ? chunk(peepholes, 3) : [];
         const settings = { gate, candidate, output, coupled };
-        return lstmCell(weight, bias, { ...settings, peepholes: peepholes && [input, forget, emit] });
+        return lstmCell(weight, { ...settings, peepholes: peepholes && [input, forget, emit] });
       };
     },
   }),

@@ -3,6 +3,7 @@ import { attentionBindings } from "./attention.js";
 import { convBindings } from "./conv.js";
 import { elementwiseBindings } from "./elementwise.js";
 import { indexingBindings } from "./indexing.js";
+import { lstmGatesBindings } from "./lstm-gates.js";
 import { matmulBindings } from "./matmul.js";
 import { normBindings } from "./norm.js";
 import { optimizerBindings } from "./optimizer.js";
@@ -20,6 +21,7 @@ export function allBindings(): readonly Binding[] {
     ...convBindings,
     ...elementwiseBindings,
     ...indexingBindings,
+    ...lstmGatesBindings,
     ...matmulBindings,
     ...normBindings,
     ...optimizerBindings,
