@@ -27,9 +27,9 @@ export const MOST_THREADS = 64;
 const LEAST_MEMORY = 2 ** 20;
 const MOST_MEMORY = 2 ** 32;
 
-let defaultBackend: Backend | undefined;
+let defaultBackend: WasmBackend | undefined;
 
-function createBackend(who: string, options?: DeviceOptions): Backend {
+function createBackend(who: string, options?: DeviceOptions): WasmBackend {
   const known = ["threads", "maxMemory", "winograd", "kernels", "workerUrl", "module"] as const;
   const {
     threads,
@@ -56,19 +56,22 @@ function createBackend(who: string, options?: DeviceOptions): Backend {
   return new WasmBackend({ threads, maxMemory, winograd, kernels: build, workerUrl, module });
 }
 
-/** Sets the default device up. It is optional, and must come before that device's first use. */
+/**
+ * Sets the default device up. It is optional, and options must come before that device's first use. In a browser it
+ * also waits for the threads, which cannot start while synchronous code runs.
+ */
 export async function init(options?: DeviceOptions): Promise<Device> {
   if (defaultBackend && !defaultBackend.disposed) {
-    if (options === undefined) return defaultBackend.device;
+    if (options === undefined) return defaultBackend.ready();
     fail("DEVICE", "init: the default device has already started; call init first, or use createDevice");
   }
   defaultBackend = createBackend("init", options);
-  return defaultBackend.device;
+  return defaultBackend.ready();
 }
 
 /** A device with its own memory and workers. */
 export async function createDevice(options?: DeviceOptions): Promise<Device> {
-  return createBackend("createDevice", options).device;
+  return createBackend("createDevice", options).ready();
 }
 
 /** The device that tensors go to unless another is named. It starts at first use, and again after a `dispose`. */

@@ -50,7 +50,7 @@ const KERNELS = [
 ];
 
 /** Yields the rate of each kernel. */
-export async function* timeKernels() {
+export function* timeKernels() {
   for (const { name, unit, work, shapes, run } of KERNELS) {
     const operands = shapes.map((shape) => rand(shape));
     // A page's clock is too coarse to time a small op alone.
@@ -58,6 +58,6 @@ export async function* timeKernels() {
     const repeat = () => {
       for (let count = 0; count < repeats; count++) run(...operands).dispose();
     };
-    yield { name, unit, rate: (repeats * work) / (await medianTime(repeat, 250)) / 1e6 };
+    yield { name, unit, rate: (repeats * work) / medianTime(repeat, 250) / 1e6 };
   }
 }

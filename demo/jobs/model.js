@@ -27,7 +27,7 @@ export async function* runModel({ source, externalData, sizes }) {
   const feeds = Object.fromEntries(inputs.map((input) => [input.name, madeUpFeed(input, sizes)]));
   const run = () => model.runSync(feeds);
   const firstRun = time(run);
-  const latency = await medianTime(run, 1000);
+  const latency = medianTime(run, 1000);
   const { ops, nodes } = profile(run);
   yield { timings: { load, firstRun, latency, ops, nodes, peakBytes: defaultDevice().memory().peakBytes } };
 }

@@ -10,7 +10,7 @@ export function time(action) {
 }
 
 /** The median time of runs that last `duration` in all, after half as long a warm-up. */
-export async function medianTime(action, duration) {
+export function medianTime(action, duration) {
   const timesFor = (span) => {
     const times = [];
     for (const end = performance.now() + span; times.length < LEAST_RUNS || performance.now() < end; ) {
@@ -19,8 +19,6 @@ export async function medianTime(action, duration) {
     return times;
   };
   timesFor(duration / 2);
-  // A browser starts a worker's threads only once that worker has gone back to its event loop.
-  await new Promise((resolve) => setTimeout(resolve, 50));
   const times = timesFor(duration).sort((a, b) => a - b);
   return times[times.length >> 1];
 }

@@ -20,7 +20,7 @@ import { Machine } from "./machine.js";
 import { PlannedSteps } from "./planned-steps.js";
 import { PreparedCache } from "./prepared.js";
 import type { Binding, Settings, Steps, StepTarget } from "./steps.js";
-import { defaultThreads, obstacleToThreads, startWorker } from "./workers.js";
+import { defaultThreads, obstacleToThreads, startWorker, workersNeedEventLoop } from "./workers.js";
 
 export interface WasmOptions {
   readonly threads?: number;
@@ -65,19 +65,26 @@ export class WasmBackend implements StepTarget {
     const module = precompiled ?? kernelModule(build, shared);
     const kernels = instantiate(module, memory);
     const threads = shared ? wantedThreads : 1;
-    const startWorkers = (): void => {
+    const spawnWorkers = (): Promise<unknown> => {
       forgottenDevices.register(this, kernels, this);
       const onFailure = workerFailureHandler(new WeakRef(this));
-      for (let thread = 1; thread < threads; thread++)
-        startWorker({ module, memory, thread }, options.workerUrl, onFailure);
+      const start = (_: unknown, index: number): Promise<void> =>
+        startWorker({ module, memory, thread: index + 1 }, options.workerUrl, onFailure);
+      return Promise.all(Array.from({ length: threads - 1 }, start));
     };
 
-    const machine = new Machine(this, new Heap(memory, kernels, pageLimit), kernels, startWorkers);
+    const machine = new Machine(this, new Heap(memory, kernels, pageLimit), kernels, spawnWorkers);
     this.#parts = { machine, arena: new SharedArena(machine.heap), prepared: new PreparedCache(machine) };
     this.info = { kernels: build, int8Dot: false, threads, notes };
     this.settings = { threads, relaxed: build === "relaxed-simd", winograd: options.winograd, int8Dot: 0 };
     this.settings = { ...this.settings, int8Dot: probeInt8Dot(machine, this.settings.relaxed, notes) };
     this.info = Object.freeze({ ...this.info, int8Dot: isFullByteDot(this.settings.int8Dot) });
+  }
+
+  /** The device, once even synchronous code can count on its threads. */
+  async ready(): Promise<Device> {
+    if (workersNeedEventLoop()) await this.#live.machine.startWorkers();
+    return this.device;
   }
 
   get disposed(): boolean {

@@ -42,16 +42,22 @@ export class Machine {
   readonly #scratch: GrowingBuffer;
   /** Step lists to use again. There are several because restoring a weight runs steps while others are prepared. */
   readonly #idle: EagerSteps[] = [];
+  #workersStarted: Promise<unknown> | undefined;
 
   constructor(
     private readonly target: StepTarget,
     readonly heap: Heap,
     private readonly kernels: KernelExports,
-    /** Called before the first step that threads could share. */
-    private startWorkers: (() => void) | undefined,
+    private readonly spawnWorkers: () => Promise<unknown>,
   ) {
     this.#code = new GrowingBuffer(heap);
     this.#scratch = new GrowingBuffer(heap);
+  }
+
+  /** Happens once, at the latest before the first step that threads could share. */
+  startWorkers(): Promise<unknown> {
+    this.#workersStarted ??= this.spawnWorkers();
+    return this.#workersStarted;
   }
 
   /** The memory of `storage`, allocated, uploaded or restored if it is not there. */
@@ -106,10 +112,7 @@ export class Machine {
    * Returns -1, or the word of a step that faulted.
    */
   execute(steps: Steps, start: number, end: number, firstCall: number, endCall: number): number {
-    if (steps.threaded && this.startWorkers) {
-      this.startWorkers();
-      this.startWorkers = undefined;
-    }
+    if (steps.threaded) this.startWorkers();
     const stride = Math.ceil(steps.scratch / 64) * 64;
     const scratch = this.#scratch.reserve(stride * (steps.threaded ? steps.threads : 1));
     const base = steps.self.address;

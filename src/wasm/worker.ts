@@ -19,6 +19,7 @@ const start: WorkerStart | undefined = globalThis.process?.getBuiltinModule?.("n
 if (start) serve(start);
 else {
   self.onmessage = (event: MessageEvent<WorkerStart>): void => {
+    self.postMessage("started");
     serve(event.data);
     self.close();
   };

@@ -2,6 +2,8 @@ import type { WorkerStart } from "./exports.js";
 import { WORKER_SOURCE } from "./generated/worker-source.js";
 
 const MOST_DEFAULT_THREADS = 8;
+/** A worker that takes longer than this to start joins in later. */
+const LONGEST_WAIT_MILLISECONDS = 5000;
 
 function nodeBuiltins(): NodeJS.Process["getBuiltinModule"] | undefined {
   return globalThis.process?.getBuiltinModule;
@@ -22,8 +24,20 @@ export function obstacleToThreads(precompiled: boolean): string | undefined {
   return `One thread: the page is not cross-origin isolated. Serve it with the headers ${headers}.`;
 }
 
-/** Starts a worker that serves tiles until `stopWorkers`. It never keeps a process alive. */
-export function startWorker(start: WorkerStart, url: string | URL | undefined, onFailure: (why: string) => void): void {
+/** A browser starts a worker only while its parent is in the event loop, so a synchronous loop would never get one. */
+export function workersNeedEventLoop(): boolean {
+  return !nodeBuiltins();
+}
+
+/**
+ * Starts a worker that serves tiles until `stopWorkers`. It never keeps a process alive. The promise resolves when
+ * there is no more reason to wait for it.
+ */
+export async function startWorker(
+  start: WorkerStart,
+  url: string | URL | undefined,
+  onFailure: (why: string) => void,
+): Promise<void> {
   try {
     const threads = nodeBuiltins()?.("node:worker_threads");
     if (threads) {
@@ -36,6 +50,10 @@ export function startWorker(start: WorkerStart, url: string | URL | undefined, o
     const worker = new Worker(url ?? URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" })));
     worker.onerror = (event: ErrorEvent): void => onFailure(event.message ?? "its script was blocked or not found");
     worker.postMessage(start);
+    await new Promise((resolve) => {
+      for (const type of ["message", "error"]) worker.addEventListener(type, resolve);
+      setTimeout(resolve, LONGEST_WAIT_MILLISECONDS);
+    });
   } catch (error) {
     onFailure(`${error}`);
   }

@@ -27,6 +27,10 @@ async function inPage(name, argument) {
   return { ...result, workers };
 }
 
+test("the threads are running when init resolves, so synchronous code has them", async () => {
+  assert.deepEqual(await inPage("startOnly", 3), { started: 2, workers: 2 });
+});
+
 for (const [script, name, caseName] of [
   ["vision_models", "resnet18", "photo"],
   ["text_models", "minilm", "padded"],

@@ -22,8 +22,6 @@ async function openCase(name, caseName) {
 async function runCase({ name, caseName, threads }) {
   await init({ threads });
   const { run, errorOf } = await openCase(name, caseName);
-  // Workers start lazily, so the first runs may not have had all of them.
-  for (let warmUp = 0; warmUp < 3; warmUp++) await run();
   const elements = await run();
   const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", elements)).join();
   return { info: defaultDevice().info, error: errorOf(elements), digest };
@@ -46,4 +44,16 @@ async function interruptRun(name) {
   return { ticks: ticksInOneRun, abortedWith, leakedBytes, errorAfterwards: errorOf(await run()) };
 }
 
-globalThis.checks = { runCase, interruptRun };
+async function startOnly(threads) {
+  let started = 0;
+  globalThis.Worker = class extends Worker {
+    constructor(url) {
+      super(url);
+      this.addEventListener("message", () => started++);
+    }
+  };
+  await init({ threads });
+  return { started };
+}
+
+globalThis.checks = { startOnly, runCase, interruptRun };
