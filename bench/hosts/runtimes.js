@@ -1,7 +1,8 @@
 // A runtime is `{ name, supports(engine), open(engine), close() }`. Opening gives a host, `{ call(method, argument),
 // close() }`, which is a new process or a new page with runner/index.js in it.
 import { execFileSync } from "node:child_process";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import { packageEntries } from "../../scripts/build/entries.js";
 import { PYTHON, ROOT } from "../../test/models/reference.js";
 import { processHost } from "./process.js";
 
@@ -20,6 +21,17 @@ function nodeRuntime(executable) {
   };
 }
 
+/** Gives the page the modules that a bundler would take, in place of the package's build for Node. */
+const BROWSER_ENTRIES = {
+  name: "browser-entries",
+  setup(build) {
+    build.onResolve({ filter: /dist\/node\// }, ({ path }) => {
+      const entry = packageEntries().find(({ node }) => basename(node) === basename(path));
+      return { path: join(ROOT, entry.default) };
+    });
+  },
+};
+
 async function chromiumRuntime() {
   const { build } = await import("esbuild");
   const { ISOLATION, launchChromium, serve } = await import("../../test/browser/support.js");
@@ -27,6 +39,7 @@ async function chromiumRuntime() {
     entryPoints: [join(ROOT, "bench/runner/index.js")],
     outdir: join(ROOT, "bench/generated"),
     external: ["onnxruntime-web", "@tensorflow/*", "@jax-js/*"],
+    plugins: [BROWSER_ENTRIES],
     bundle: true,
     splitting: true,
     format: "esm",

@@ -2,6 +2,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
+import { defaultDevice } from "../../dist/index.js";
 import { ROOT } from "../../test/models/reference.js";
 import { measureDownload } from "../../test/package/download.js";
 import { ratioChart } from "./chart.js";
@@ -15,6 +16,12 @@ function machine() {
   const { dependencies } = JSON.parse(readFileSync(join(ROOT, "bench/package.json"), "utf8"));
   const peers = PEER_PACKAGES.map((name) => `${name} ${dependencies[name]}`).join(", ");
   return `Measured on ${availableParallelism()} cores of an ${process.arch} ${cpus()[0].model}, against ${peers}.`;
+}
+
+function int8([{ runtime }]) {
+  return defaultDevice().info.int8Dot
+    ? `On this processor ${runtime} has an exact relaxed 8-bit dot product, which the int8 kernels use.`
+    : `On this processor ${runtime} has no exact relaxed 8-bit dot product, so \`info.int8Dot\` is false.`;
 }
 
 function download() {
@@ -46,7 +53,7 @@ function withEarlierRows(passes) {
 export function publish(measured, isWhole) {
   const passes = isWhole ? measured : withEarlierRows(measured);
   writeFileSync(LAST_RUN, JSON.stringify(passes));
-  const sections = { ...SECTIONS, machine, download };
+  const sections = { ...SECTIONS, machine, int8, download };
   const fill = (_, name) => `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
   writeFileSync(PAGE, readFileSync(PAGE, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
   writeFileSync(join(ROOT, "docs/performance.svg"), chart(passes));

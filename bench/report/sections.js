@@ -66,9 +66,10 @@ function sweep([pass]) {
 }
 
 function losses(passes) {
+  const wins = (peer, values = {}) => values[peer] < values.lanewise;
   const lost = passes.flatMap((pass) =>
-    WORKLOADS.filter((workload) => !workload.isDifference).flatMap((workload) =>
-      WASM_PEERS.filter((peer) => ratioOver(peer, pass, workload) < 1).map(
+    WORKLOADS.flatMap((workload) =>
+      WASM_PEERS.filter((peer) => wins(peer, pass.rows[workload.id]?.values)).map(
         (peer) => `- ${workload.title}, to ${titleOf(peer)} (${describePass(pass)})`,
       ),
     ),
