@@ -62,9 +62,9 @@ test("the op case table gives PyTorch's results", async (t) => {
     await checkRoundTrip(sample, sample.label);
     // These errors come after the checker. Python has no array for bfloat16, and onnxruntime few kernels for float64.
     const error = results[i].error ?? "";
-    const cannotRun = /^NotImplemented/.test(error)
-      ? /float64|bfloat16/.test(sample.inputs)
-      : /^(?!Validation|Inference).*bfloat16/.test(error);
+    const cannotRun =
+      (/^NotImplemented/.test(error) && /float64|bfloat16/.test(sample.inputs)) ||
+      (/^RuntimeError/.test(error) && sample.inputs.includes("bfloat16"));
     if (cannotRun || (!error && isUnspecified(sample))) continue;
     checkNative(sample, results[i], sample.label);
     compared++;

@@ -1,12 +1,17 @@
 // The sizes at which a function with dynamic axes is traced.
 
 import { fail, LanewiseError } from "../../core/errors.js";
+import { range } from "../../core/shape.js";
+import { greatestDivisor } from "./sizes.js";
 
 /** A size for each dynamic axis, by its name. */
 export type Sizes = ReadonlyMap<string, number>;
 
 /** Beyond the strides and windows that models have, so that whatever depends on an axis is seen to. */
 const LARGE = 1100;
+
+/** This many sizes in a row show where a division by anything up to it rounds. */
+const SWEEP = 32;
 
 /** With the example's. Fewer could not tell one formula from another. */
 const LEAST_SIZES = 4;
@@ -23,6 +28,14 @@ function sizesAround(example: number): number[] {
   const scaled = [2, 3, 8, 3 / 4, 1 / 2, 1 / 4].map((factor) => Math.ceil(unit * factor));
   const sizes = new Set([...near, ...scaled, 5 * unit + 3, 1, 2, large, large + 1]);
   return [...sizes].filter((size) => size > 0 && size !== example);
+}
+
+/** Sizes in a row, from the example on, but within the range that was accepted and on its grid. */
+function sweepOf(example: number, accepted: readonly number[]): number[] {
+  const step = accepted.map((size) => size - example).reduce(greatestDivisor);
+  const [least, most] = [Math.min(example, ...accepted), Math.max(example, ...accepted)];
+  const first = Math.max(Math.min(example, most - (SWEEP - 1) * step), least);
+  return range(SWEEP).map((i) => Math.min(first + i * step, most));
 }
 
 /** Whether the function itself refused the sizes. What the exporter or a capture refuses holds for the whole export. */
@@ -57,9 +70,10 @@ export function probe(example: Sizes, trace: (sizes: Sizes) => void): void {
       firstRefusal,
     );
   });
-  if (accepted.length < 2) return;
-  // Each axis walks its sizes from another start, so that no two move in step.
-  for (let round = 0; round < 6; round++) {
-    accepts(new Map(accepted.map(({ axis, sizes }, i) => [axis, sizes[(2 * round + i * (round + 1)) % sizes.length]])));
+  if (accepted.length === 0) return;
+  const sweeps = accepted.map(({ axis, sizes }) => sweepOf(example.get(axis) as number, sizes));
+  for (let round = 0; round < SWEEP; round++) {
+    // Any odd pace visits the whole sweep, and with one of its own no axis moves in step with another.
+    accepts(new Map(accepted.map(({ axis }, i) => [axis, sweeps[i][(round * (2 * i + 1)) % SWEEP]])));
   }
 }

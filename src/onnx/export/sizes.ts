@@ -85,7 +85,7 @@ function pointsOf(term: readonly number[], target: readonly number[]): Point[] |
   return new Set(points.map(([x]) => x)).size < LEAST_POINTS ? undefined : points.sort(([a], [b]) => a - b);
 }
 
-function greatestDivisor(a: number, b: number): number {
+export function greatestDivisor(a: number, b: number): number {
   return b === 0 ? Math.abs(a) : greatestDivisor(b, a % b);
 }
 
@@ -102,15 +102,16 @@ export function fitLine(term: readonly number[], target: readonly number[]): Who
 
 const MOST_DIVISOR = 1024;
 
-/** A quotient that is rounded down or up, if just one fits. */
+/** `floor((term + shift) / divisor)`, if the samples leave just one choice of the two. */
 export function fitQuotient(term: readonly number[], target: readonly number[]): WholeFormula | undefined {
   const points = pointsOf(term, target);
-  if (!points || points[0][0] < 0) return undefined;
+  // ONNX's division rounds towards zero, not down.
+  if (!points?.every(([, y]) => Number.isSafeInteger(y) && y >= 0)) return undefined;
   const fits: WholeFormula[] = [];
-  for (let divisor = 2; divisor <= MOST_DIVISOR; divisor++) {
-    for (const shift of [0, divisor - 1]) {
-      if (points.every(([x, y]) => Math.floor((x + shift) / divisor) === y)) fits.push({ scale: 1, shift, divisor });
-    }
+  for (let divisor = 2; divisor <= MOST_DIVISOR && fits.length < 2; divisor++) {
+    const shifts = points.map(([x, y]) => y * divisor - x);
+    const [least, most] = [Math.max(...shifts), Math.min(...shifts) + divisor - 1];
+    for (let shift = least; shift <= most; shift++) fits.push({ scale: 1, shift, divisor });
   }
   return fits.length === 1 ? fits[0] : undefined;
 }

@@ -145,6 +145,7 @@ test("what one graph cannot follow along a dynamic axis is refused", () => {
     [(a) => a.mul(Math.log(a.shape[0])), /a number depends on the dynamic axes.*at batch = 4; /],
     [(a) => a.add(Math.min(a.shape[0], 512)), /a number depends/],
     [(a) => a.add(a.shape[0] % 2), /a number depends/],
+    [(a) => a.add(Math.floor(a.shape[0] / 100)), /a number depends/],
     [(a) => a.add(Math.random()), /a number depends/],
     [(a) => lw.tensor(Array.from({ length: a.shape[0] }, (_, i) => i * i)), /filled in on the host/],
     [(a) => nn.avgPool1d(a.T.unsqueeze(0), a.shape[0]), /a setting depends on the dynamic axes/],

@@ -3,8 +3,8 @@
 import * as lw from "lanewise";
 import * as nn from "lanewise/nn";
 
-/** All but the first are sizes that the exporter does not trace at, or 1. */
-export const SIZES = { N: [2, 1, 7], T: [5, 17, 1], S: [4, 1, 13], D: [4, 9, 11], H: [8, 13, 19], W: [6, 14, 11] };
+/** Each axis has a size that the exporter does not trace at, past its sweep. */
+export const SIZES = { N: [2, 1, 35], T: [5, 39, 1], S: [4, 1, 37], D: [4, 37, 5], H: [8, 5, 41], W: [6, 39, 4] };
 
 /** The dimensions of a batch with 4 channels, by the number of spatial ones. */
 const IMAGE = [undefined, "N 4 W", "N 4 H W", "N 4 D H W"];
@@ -87,7 +87,7 @@ function cnn() {
 
 /** Attention as people write it, with sizes read from `shape`. */
 function languageModel() {
-  const layers = { tokens: new nn.Embedding(5, 8), places: new nn.Embedding(32, 8), qkv: new nn.Linear(8, 24) };
+  const layers = { tokens: new nn.Embedding(5, 8), places: new nn.Embedding(64, 8), qkv: new nn.Linear(8, 24) };
   return network(layers, ({ tokens, places, qkv }, ids) => {
     const [batch, length] = ids.shape;
     const x = tokens.forward(ids).add(places.forward(lw.arange(length)));
@@ -161,7 +161,7 @@ export const MODELS = [
   layer("Upsample", [{ size: 3, mode: "area" }], "N 2 8 6"),
   layer("Upsample", [{ size: 3, mode: "bicubic", antialias: true }], "N 2 8 6"),
   layer("PixelShuffle", [2], IMAGE[2]),
-  sized({ H: [8, 14, 18], W: [6, 22, 2] }, layer("PixelUnshuffle", [2], IMAGE[2])),
+  sized({ H: [8, 74, 18], W: [6, 22, 2] }, layer("PixelUnshuffle", [2], IMAGE[2])),
   layer("BatchNorm1d", [4, { affine: false }], "N 4"),
   layer("BatchNorm2d", [4, { trackRunningStats: false }], IMAGE[2]),
   layer("LayerNorm", [4], "N T 4"),
@@ -185,10 +185,10 @@ export const MODELS = [
   ...LOSSES,
 
   { ...model("a CNN", cnn, "N 1 8 8"), layer: "Sequential" },
-  sized({ N: [1, 3, 9] }, model("a CNN, from an example of one item", cnn, "N 1 8 8")),
+  sized({ N: [1, 3, 39] }, model("a CNN, from an example of one item", cnn, "N 1 8 8")),
   model("a language model", languageModel, "int64 N T"),
-  sized({ N: [2, 1, 7], T: [2, 19, 1] }, model("a language model, from equal sizes", languageModel, "int64 N T")),
-  sized({ T: [32, 11, 1] }, model("a language model, from its longest input", languageModel, "int64 N T")),
+  sized({ T: [2, 45, 1] }, model("a language model, from equal sizes", languageModel, "int64 N T")),
+  sized({ T: [64, 11, 1] }, model("a language model, from its longest input", languageModel, "int64 N T")),
   model("a patch encoder", patchEncoder, "N 3 H W"),
   model("a U-Net", uNet, "N 2 H W"),
   model("writes through views", () => overwrite, "N 3"),
@@ -197,6 +197,10 @@ export const MODELS = [
   formula((x) => [x.slice(1, 0, 9), x.slice(1, -3), x.slice(1, 1, -1, 2), x.select(1, -1), x.slice(1, 0, 2000)], "N T"),
   formula((x) => [x.slice(1, 0, Math.floor(x.shape[1] / 2)), x.narrow(1, x.shape[1] - 1, 1)], "N T"),
   formula((past, x) => lw.arange(past.shape[0], past.shape[0] + x.shape[0]).add(x), "T", "S"),
+  sized(
+    { T: [5, 47, 63] },
+    formula((x) => [x.add(Math.floor((x.shape[0] + 1) / 16)), x.median(0).values], "T"),
+  ),
   formula((past, x) => lw.ones([past.shape[0] + x.shape[0], 2]), "T", "S"),
   formula((x) => [x.mul(x.shape[1] ** -0.5), x.add(1 / x.numel()), x.sub(x.shape[0] * 0.3)], "N T"),
   formula((x) => [x.var(1), x.std([0, 1]), x.gt(0).all(1), x.logsumexp(0), x.argmax()], "N H"),
