@@ -12,9 +12,9 @@ export class Attributes {
 
   constructor(
     private readonly opType: string,
-    attributes: readonly AttributeProto[],
+    readonly protos: readonly AttributeProto[],
   ) {
-    this.#byName = new Map(attributes.map((attribute) => [attribute.name, attribute]));
+    this.#byName = new Map(protos.map((attribute) => [attribute.name, attribute]));
     this.#unread = new Set(this.#byName.keys());
   }
 

@@ -89,3 +89,13 @@ test("fine-tune.js trains a new head, and onnxruntime classifies with its file",
   assert.ok(right >= 10, `${right} of 25 are right, where chance gives 2 or 3`);
   assert.match(printed, new RegExp(`gets ${4 * right}% of 25`));
 });
+
+test("an LSTM network from PyTorch's exporter is exported again for onnxruntime", async () => {
+  const { path, cases } = referenceModel("untuned_models", "untuned-lstm");
+  const net = await loadOnnx(path, { trainable: true });
+  const runs = Object.values(cases);
+  const [result] = runNatively([{ bytes: exportOnnx(net, tensorsOf(runs[0].inputs)), runs }]);
+  assert.equal(result.error, undefined);
+  assertOutputsClose(Object.fromEntries(net.outputs.map(({ name }, i) => [name, result.runs[0][i]])), runs[0].outputs);
+  net.dispose();
+});

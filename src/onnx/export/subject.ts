@@ -28,16 +28,20 @@ export function subjectOf(model: Exportable, names: readonly string[]): Subject 
   const keys = new Map(tensors.map(([key, tensor]) => [unwrap(tensor, `exportOnnx: ${key}`), key]));
   const training = model.modules().filter((module) => module.training);
   for (const module of training) module.training = false;
-  // A loaded model's inputs go by their names, in any order, unless the examples give them new ones.
-  const isByName = model instanceof OnnxModule && model.inputs.every(({ name }) => names.includes(name));
   return {
     call: (inputs) =>
-      isByName
-        ? model.forward(Object.fromEntries(names.map((name, i) => [name, inputs[i]])))
-        : model.forward(...(inputs as never[])),
+      model instanceof OnnxModule ? callLoaded(model, names, inputs) : model.forward(...(inputs as never[])),
     keys,
     restore() {
       for (const module of training) module.training = true;
     },
   };
+}
+
+/** Inputs go by their names, in any order, unless the examples give them new ones. Outputs keep theirs. */
+function callLoaded(model: OnnxModule, names: readonly string[], inputs: readonly Tensor[]): unknown {
+  const result = model.inputs.every(({ name }) => names.includes(name))
+    ? model.forward(Object.fromEntries(names.map((name, i) => [name, inputs[i]])))
+    : model.forward(...inputs);
+  return model.outputs.length === 1 ? { [model.outputs[0].name]: result } : result;
 }

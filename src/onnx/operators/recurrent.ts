@@ -9,7 +9,8 @@ import { cat, chunk, stack } from "../../ops/join.js";
 import { linear } from "../../ops/matmul.js";
 import { type Activation, type Cell, gruCell, lstmCell, rnnCell, unroll } from "../../ops/recurrent.js";
 import { permute, select, transpose } from "../../ops/view.js";
-import { type OnnxNode, type Operator, type OperatorTable, operator } from "../operator.js";
+import { type Evaluate, type OnnxNode, type Operator, type OperatorTable, operator } from "../operator.js";
+import { verbatim } from "../verbatim.js";
 import { checkRank, checkShapeOf } from "./arguments.js";
 import { namedActivation } from "./named-activations.js";
 
@@ -63,7 +64,7 @@ function parameterOf(
 }
 
 function recurrent({ gates, activations: usual, states, takesBias, cellOf }: Kind): Operator {
-  return operator([3, states === 2 ? 8 : 6], (node) => {
+  const prepare = (node: OnnxNode): Evaluate => {
     const { attributes, backend, opType } = node;
     const direction = attributes.choice("direction", ["forward", "reverse", "bidirectional"]);
     const directions = direction === "bidirectional" ? 2 : 1;
@@ -111,7 +112,8 @@ function recurrent({ gates, activations: usual, states, takesBias, cellOf }: Kin
       const [y, ...last] = runs[0].map((_, i) => stack(runs.map((run) => run[i])));
       return [permute(y, isBatchFirst ? [2, 1, 0, 3] : [1, 0, 2, 3]), ...last.map(turned)];
     };
-  });
+  };
+  return operator([3, states === 2 ? 8 : 6], verbatim(prepare));
 }
 
 export const RECURRENT: OperatorTable = {

@@ -13,6 +13,7 @@ import { cubic, filterTaps, LINEAR, nearestTaps, type Taps } from "../../ops/tap
 import { constant, toNumbers } from "../../ops/transfer.js";
 import type { Attributes } from "../attributes.js";
 import { type Evaluate, type OnnxNode, type OperatorTable, operator } from "../operator.js";
+import { verbatim } from "../verbatim.js";
 import { along, checkLength, required } from "./arguments.js";
 
 /** How one dimension changes. */
@@ -161,6 +162,6 @@ function upsample({ attributes, opType, opset }: OnnxNode): Evaluate {
 }
 
 export const RESIZE: OperatorTable = {
-  Resize: operator([1, 4], (node) => (node.opset < 11 ? upsample(node) : resize(node))),
+  Resize: operator([1, 4], (node) => (node.opset < 11 ? upsample(node) : verbatim(resize)(node))),
   Upsample: operator([1, 2], upsample),
 };

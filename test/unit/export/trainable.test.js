@@ -160,3 +160,20 @@ test("a quantized model, a move and a bad flag are refused", async () => {
   const net = await load(AFFINE);
   assert.throws(() => net.to("float64"), { code: "UNSUPPORTED" });
 });
+
+test("a loaded LSTM and Resize are exported as themselves, so their axes stay dynamic", async () => {
+  const weights = floats([1, 4, 1], [0.5, -1, 2, 0.25]);
+  const bytes = modelOf({
+    opset: 11,
+    inputs: { x: ["float32", ["steps", 1, 1]] },
+    constants: { w: weights, r: weights, none: floats([0], []), scales: floats([4], [2, 1, 1, 1]) },
+    nodes: [
+      node("LSTM", ["x", "w", "r"], ["states"], { hidden_size: 1, direction: "reverse", clip: { float: 0.5 } }),
+      node("Resize", ["states", "none", "scales"], ["y"], { mode: "linear" }),
+    ],
+  });
+  const exported = exportOnnx(await load(bytes), { x: tensor([[[1]], [[2]]]) }, { dynamicAxes: { x: [0] } });
+  const x = tensor(Array.from({ length: 41 }, (_, i) => [[Math.sin(i)]]));
+  const [actual, expected] = [await loadOnnx(exported), await loadOnnx(bytes)].map((model) => model.runSync({ x }).y);
+  assert.deepEqual(actual.toArray(), expected.toArray());
+});

@@ -5,6 +5,7 @@ import { LAYERS } from "./layers.js";
 import { RECURRENT } from "./recurrent.js";
 import { REDUCTION } from "./reduction.js";
 import { SHAPE } from "./shape.js";
+import { VERBATIM } from "./verbatim.js";
 import { WINDOWS } from "./windows.js";
 
 /** By the name of a step. An op that is not here is exported as its decomposition or its expansion. */
@@ -16,4 +17,5 @@ export const RULES: ReadonlyMap<string, Rule> = new Map([
   ...LAYERS,
   ...WINDOWS,
   ...RECURRENT,
+  ...VERBATIM,
 ]);
