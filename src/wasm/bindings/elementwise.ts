@@ -103,7 +103,11 @@ function launch(steps: Steps, inputs: readonly Value[], output: Value, program: 
 }
 
 function copyProgram({ dtype, literal }: Value, target: Value): Program {
-  if (literal !== undefined) return { domain: domainOf(dtype), words: [], registers: 1 };
+  if (literal !== undefined) {
+    // Only float32 is stored a vector at a time.
+    const isSmallInteger = Number.isInteger(Number(literal)) && Math.abs(Number(literal)) <= 2 ** 24;
+    return { domain: isSmallInteger ? "float32" : domainOf(dtype), words: [], registers: 1 };
+  }
   if (dtype === target.dtype) {
     const movedAs = MOVED_AS[ITEM_SIZE[dtype]];
     return { domain: domainOf(movedAs === "int64" ? "int64" : "float32"), words: [], registers: 1, movedAs };
