@@ -1,8 +1,8 @@
 // What planning gives and costs: arena sizes, a compiled training step beside the eager one, and the time to plan.
-import { compile, createDevice, randint, randn, scope, tensor } from "lanewise";
-import { crossEntropy } from "lanewise/nn";
-import { loadOnnx } from "lanewise/onnx";
-import { SGD } from "lanewise/optim";
+import { compile, createDevice, randint, randn, scope, tensor } from "../dist/node/index.js";
+import { crossEntropy } from "../dist/node/nn.js";
+import { loadOnnx } from "../dist/node/onnx.js";
+import { SGD } from "../dist/node/optim.js";
 import { ResNet18 } from "../examples/resnet.js";
 import { mapValues } from "../test/models/arrays.js";
 import { referenceModel } from "../test/models/reference.js";
