@@ -36,15 +36,19 @@ function obstacles(placed: readonly Lifetime[], first: number, last: number): Li
   return joined;
 }
 
-/** Sets each offset, the largest values first, and returns the arena's size. `values` are in order of `first`. */
-export function placeInArena(values: readonly Lifetime[]): number {
+type Order = (a: Lifetime, b: Lifetime) => number;
+
+const largestFirst: Order = (a, b) => b.bytes - a.bytes || b.last - a.last;
+const longestFirst: Order = (a, b) => b.last - b.first - (a.last - a.first) || b.bytes - a.bytes;
+
+function placeInOrder(values: readonly Lifetime[], order: Order): number {
   let size = 0;
   let earlier: Lifetime[] = [];
   for (let start = 0; start < values.length; start += BATCH) {
     const batch = values.slice(start, start + BATCH);
     const [first, last] = [batch[0].first, batch[batch.length - 1].first];
     const placed = obstacles(earlier, first, last);
-    for (const value of batch.sort((a, b) => b.bytes - a.bytes || b.last - a.last)) {
+    for (const value of batch.sort(order)) {
       value.offset = lowestGap(value, placed);
       placed.splice(placed.findLastIndex((other) => other.offset <= value.offset) + 1, 0, value);
       size = Math.max(size, value.offset + value.bytes);
@@ -52,6 +56,15 @@ export function placeInArena(values: readonly Lifetime[]): number {
     earlier = [...earlier.filter((value) => value.last >= last), ...batch].sort((a, b) => a.offset - b.offset);
   }
   return size;
+}
+
+/** Sets each offset, and returns the arena's size, which cannot be below `least`. `values` are in order of `first`. */
+export function placeInArena(values: readonly Lifetime[], least: number): number {
+  const size = placeInOrder(values, largestFirst);
+  if (size <= 1.02 * least) return size;
+  // Residual blocks leave holes in that order, which the other one often avoids.
+  const other = placeInOrder(values, longestFirst);
+  return other <= size ? other : placeInOrder(values, largestFirst);
 }
 
 /** The most bytes that are live at any one node: no arena can be smaller. */

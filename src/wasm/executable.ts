@@ -10,6 +10,7 @@ import type { PlannedSteps } from "./planned-steps.js";
 /** A program's steps and its arena's layout. A run enters wasm once for each stretch between host calls. */
 export class WasmExecutable extends Counted implements Executable {
   readonly arenaBytes: number;
+  readonly liveBytes: number;
   /** The run whose addresses the regions hold. */
   #linkedFor: Run | undefined;
 
@@ -26,11 +27,8 @@ export class WasmExecutable extends Counted implements Executable {
       this.release();
       throw error;
     }
-    this.arenaBytes = placeInArena(steps.arenaRegions);
-  }
-
-  get liveBytes(): number {
-    return mostLiveBytes(this.steps.arenaRegions, this.program.nodes.length);
+    this.liveBytes = mostLiveBytes(steps.arenaRegions, program.nodes.length);
+    this.arenaBytes = placeInArena(steps.arenaRegions, this.liveBytes);
   }
 
   start(bound: readonly Value[]): Run {
