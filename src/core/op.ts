@@ -51,6 +51,9 @@ export interface Op<In extends Inputs = Inputs, Attrs = unknown> {
   /** For a rare op: JavaScript that fills `outputs`, which start as zeros, from row-major inputs. */
   host?(inputs: OnHost<In>, outputs: readonly HostTensor[], attrs: Attrs): void;
 
+  /** `host` gets views of the device's stored elements, for the call only, and not copies. Outputs are not zeroed. */
+  readonly borrowsMemory?: boolean;
+
   /** For each input, what its gradient reads: indices of inputs, or `OUTPUT`. */
   readonly saves?: readonly (readonly number[])[] | "all";
 

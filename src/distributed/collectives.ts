@@ -2,7 +2,7 @@
 
 import { applyInto } from "../core/apply.js";
 import type { Backend } from "../core/backend.js";
-import { type DType, isHalf } from "../core/dtype.js";
+import type { DType } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { bytesOf } from "../core/host-array.js";
 import type { Op } from "../core/op.js";
@@ -11,12 +11,14 @@ import { allocate, unownedValue, type Value } from "../core/value.js";
 import { cast } from "../ops/copy.js";
 import { padConstant } from "../ops/join.js";
 import { amax, amin, mean, sum, widened } from "../ops/reduce.js";
-import { bitcast, narrow, reshape } from "../ops/view.js";
+import { narrow, reshape } from "../ops/view.js";
 import type { Transport } from "./mpi.js";
 import { agree } from "./world.js";
 
-export const REDUCTIONS = { sum, avg: mean, min: amin, max: amax };
-export type ReduceOp = keyof typeof REDUCTIONS;
+/** How `allReduce` combines the ranks' elements. */
+export type ReduceOp = "sum" | "avg" | "min" | "max";
+
+export const REDUCTIONS: Readonly<Record<ReduceOp, typeof sum>> = { sum, avg: mean, min: amin, max: amax };
 
 /** Why data is sent, and whether. */
 export interface Occasion {
@@ -38,6 +40,7 @@ interface Exchange {
 const exchangeOp: Op<readonly [x: Value, baton: Value, when: Value | undefined], Exchange> = {
   name: "exchange",
   infer: ([x, baton], { shape }) => [{ dtype: x.dtype, shape }, baton],
+  borrowsMemory: true,
   host([x, , when], [result], { doing, channel, move }) {
     if (when && !when.data[0]) return;
     agree(channel.world, doing);
@@ -102,11 +105,9 @@ export class Channel {
   }
 
   #exchange(x: Value, shape: Shape, { doing, when }: Occasion, move: Exchange["move"]): Value {
-    // The host would widen 16-bit floats.
-    const dtype = isHalf(x.dtype) ? "uint16" : x.dtype;
-    const [baton, result] = [this.#batonOn(x.backend), allocate(x.backend, { dtype, shape })];
-    applyInto(exchangeOp, [bitcast(x, dtype), baton, when], { shape, doing, channel: this, move }, [result, baton]);
-    return bitcast(result, x.dtype);
+    const [baton, result] = [this.#batonOn(x.backend), allocate(x.backend, { dtype: x.dtype, shape })];
+    applyInto(exchangeOp, [x, baton, when], { shape, doing, channel: this, move }, [result, baton]);
+    return result;
   }
 
   #batonOn(backend: Backend): Value {

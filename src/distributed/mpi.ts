@@ -32,7 +32,7 @@ const LIBRARY_NAMES = ["libmpich.so.12", "libmpi.so.12", "libmpi.12.dylib"];
 const ADVICE = `install MPICH ("apt install mpich"), or pass the path of its shared library as library`;
 
 /** MPI spins while it waits. After this long, a rank that waits for the others naps instead. */
-const SPIN_MILLISECONDS = 2;
+const SPIN_MILLISECONDS = 10;
 const NAP_MILLISECONDS = 0.05;
 
 type Library = ReturnType<typeof import("koffi").load>;

@@ -18,7 +18,7 @@ import { averageLargest } from "./sparse.js";
 import { comparePlans, failOutOfStep } from "./world.js";
 
 export interface DistributedOptions {
-  /** Neighbouring gradients share a message up to this many bytes. 25 MiB, by default; with 0 each has its own. */
+  /** Neighbouring gradients share a message up to this many bytes. 1 MiB, by default; with 0 each has its own. */
   bucketBytes?: number;
   /** Sends 16-bit floats. Sums are still taken in float32. */
   wireDtype?: "float16" | "bfloat16";
@@ -41,7 +41,7 @@ interface Entry {
 }
 
 const WHO = "DistributedOptimizer";
-const DEFAULT_BUCKET_BYTES = 25 * 2 ** 20;
+const DEFAULT_BUCKET_BYTES = 2 ** 20;
 
 /** Makes any optimizer data-parallel: the ranks start from rank 0's weights, and step on their average gradient. */
 export class DistributedOptimizer<Wrapped extends Optimizer = Optimizer> {

@@ -15,7 +15,11 @@ function readInput(memory: Uint8Array, { dtype, shape, numel }: Value, pointer: 
   return { dtype, shape, data: fromStored(dtype, stored) };
 }
 
-/** Runs an op's `host` function between steps, on row-major copies. */
+function borrow(memory: Uint8Array, { dtype, shape, numel }: Value, pointer: Pointer): HostTensor {
+  return { dtype, shape, data: new (storedArrayType(dtype))(memory.buffer, addressOf(pointer), numel) };
+}
+
+/** Runs an op's `host` function between steps, on row-major copies or views. */
 export function prepareOnHost(steps: Steps, { op, inputs, attrs, outputs }: Node): void {
   const sources = inputs.map((input) => input && steps.at(steps.arranged(input, contiguousStrides(input.shape))));
   const landings = outputs.map((output) =>
@@ -24,7 +28,12 @@ export function prepareOnHost(steps: Steps, { op, inputs, attrs, outputs }: Node
   const targets = landings.map((landing) => steps.at(landing));
 
   steps.host((memory) => {
-    const operands = inputs.map((input, i) => input && readInput(memory, input, sources[i] as Pointer));
+    const read = op.borrowsMemory ? borrow : readInput;
+    const operands = inputs.map((input, i) => input && read(memory, input, sources[i] as Pointer));
+    if (op.borrowsMemory) {
+      const views = outputs.map((output, i) => borrow(memory, output, targets[i]));
+      return op.host?.(operands, views, attrs);
+    }
     const results = outputs.map(({ dtype, shape, numel }) => ({
       dtype,
       shape,
