@@ -120,7 +120,6 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
   job.dot = load<DotKind>(args.weights);
   job.ones = i16x8.splat(1);
   job.evenBytes = i16x8.splat(0xff);
-  job.oddBytes = v128.not(job.evenBytes);
   job.output = args.output;
   job.encoder = encoderFor(args, scratch);
   job.rows = rows;

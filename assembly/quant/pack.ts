@@ -21,7 +21,7 @@ export class ChooseDotArgs {
 
 const SAMPLES: u32 = 2048;
 
-/** With one weight in 8 this large, 2 steps in 5 could saturate, and taking those twice costs all that the dot gains. */
+/** With one weight in 7 this large, half of the steps could saturate, and widening those costs all that the dot gains. */
 function hasManyLargeWeights(args: ChooseDotArgs): bool {
   const samples = min(args.count, SAMPLES);
   let large: u32 = 0;
@@ -29,7 +29,7 @@ function hasManyLargeWeights(args: ChooseDotArgs): bool {
     const code = load<u8>(args.source + <usize>((<u64>i * args.count) / samples));
     if (abs((<i32>code ^ flipOf(args.signed)) - 128) > NARROW_WEIGHT) large++;
   }
-  return large > samples / 8;
+  return large > samples / 7;
 }
 
 /** Writes the header. The choice bears on speed alone. One tile. @kernel */

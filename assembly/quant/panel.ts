@@ -11,7 +11,7 @@ export enum DotKind {
   Unsigned,
   /** `byteDot`, on an engine that reads codes as signed. */
   Signed,
-  /** `saturatingByteDot`, kept exact: the few steps whose weights could saturate it take each of a pair on its own. */
+  /** `saturatingByteDot`, kept exact: the few steps whose weights could saturate it are widened instead. */
   Saturating,
   /** Codes and weights that are both 16 bits already, as Winograd's points are. */
   Points,
@@ -48,10 +48,9 @@ export class PanelJob {
   scale1: v128;
   shift0: v128;
   shift1: v128;
-  /** For `saturatingByteDot`: its ones, and masks for the two bytes of each pair. */
+  /** For `saturatingByteDot`: its ones, and a mask for the steps that it cannot take. */
   ones: v128;
   evenBytes: v128;
-  oddBytes: v128;
   dot: DotKind;
   output: SumOutput;
   encoder: Encoder;
@@ -72,6 +71,12 @@ function addProducts(dot: DotKind, weights: v128, codes: v128, sums: v128, ones:
   if (dot === DotKind.Unsigned) return byteDot(weights, codes, sums);
   if (dot === DotKind.Saturating) return saturatingByteDot(weights, codes, sums, ones);
   return i32x4.add(sums, i32x4.dot_i16x8_s(weights, codes));
+}
+
+/** Engines widen each vector once, however many products it is in. @inline */
+function addWidened(weights: v128, codes: v128, sums: v128, evenBytes: v128): v128 {
+  const even = i32x4.dot_i16x8_s(i16x8.shr_s(i16x8.shl(weights, 8), 8), v128.and(codes, evenBytes));
+  return i32x4.add(i32x4.add(sums, even), i32x4.dot_i16x8_s(i16x8.shr_s(weights, 8), i16x8.shr_u(codes, 8)));
 }
 
 /** @inline */
@@ -155,24 +160,22 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
       a2 += 4;
       a3 += 4;
     }
-    // The other steps come twice: with the first weight of each pair, and with the second.
-    for (let parity = 0; isSorted && parity < 2; parity++) {
-      for (let step = weights, depth = depths; step < job.weightsEnd; step += BYTE_STEP, depth += 2) {
-        const k: usize = load<u16>(depth);
-        const mask = v128.load(changetype<usize>(job) + 16 * parity, offsetof<PanelJob>("evenBytes"));
-        const left = v128.and(v128.load(step), mask);
-        const right = v128.and(v128.load(step, 16), mask);
-        let codes = v128.load32_splat(a0 + k);
-        s00 = saturatingByteDot(left, codes, s00, ones);
-        s01 = saturatingByteDot(right, codes, s01, ones);
-        if (height === 1) continue;
-        codes = v128.load32_splat(a1 + k);
-        s10 = saturatingByteDot(left, codes, s10, ones);
-        s11 = saturatingByteDot(right, codes, s11, ones);
-        codes = v128.load32_splat(a2 + k);
-        s20 = saturatingByteDot(left, codes, s20, ones);
-        s21 = saturatingByteDot(right, codes, s21, ones);
-      }
+    // Its other steps take the wide dot, on the even bytes and on the odd ones.
+    for (; isSorted && weights < job.weightsEnd; weights += BYTE_STEP, depths += 2) {
+      const k: usize = load<u16>(depths);
+      const mask = job.evenBytes;
+      const left = v128.load(weights);
+      const right = v128.load(weights, 16);
+      let codes = v128.load32_splat(a0 + k);
+      s00 = addWidened(left, codes, s00, mask);
+      s01 = addWidened(right, codes, s01, mask);
+      if (height === 1) continue;
+      codes = v128.load32_splat(a1 + k);
+      s10 = addWidened(left, codes, s10, mask);
+      s11 = addWidened(right, codes, s11, mask);
+      codes = v128.load32_splat(a2 + k);
+      s20 = addWidened(left, codes, s20, mask);
+      s21 = addWidened(right, codes, s21, mask);
     }
 
     if (job.rowSums) {

@@ -309,7 +309,7 @@ const MOST_WINOGRAD_CHANNELS = Math.floor(2 ** 29 / (9 * 255 * 255));
 
 /** Fewer channels do not pay for the transforms, and fewer patches not for weights that are 3.6 times as large. */
 const LEAST_WINOGRAD_CHANNELS = 16;
-const LEAST_WINOGRAD_PATCHES = 16;
+const LEAST_WINOGRAD_PATCHES = 32;
 
 function patchesOf({ shape: [items, , height, width] }: Value): number {
   return items * Math.ceil(height / 2) * Math.ceil(width / 2);
