@@ -3,6 +3,9 @@ import { readEntries } from "./declarations.js";
 
 const METHOD_AS_FUNCTION = /^\/\*\* \{@link Tensor\.\w+\} \*\/$/;
 const TWO_EQUAL_OVERLOADS = /\((\(.+)\) & \(\1\)/s;
+const PRIVATE_MEMBER = /^( *\/\*\*([^*]|\*(?!\/))*\*\/\n)? *(#private;|private (?!constructor).*)\n/gm;
+/** Everything inside the engine leads to one of these. */
+const INTERNAL_TYPES = ["Value", "Backend"];
 
 const withoutLinks = (text) => text.replace(/\{@link (.+?)\}/g, "`$1`");
 const fenced = (lines) => ["```ts", ...lines, "```"].join("\n");
@@ -16,41 +19,50 @@ function tidy(code) {
     .replace(/^(export )?(declare )?/, "")
     .replace(/import\(".+?"\)\./g, "")
     .replace(TWO_EQUAL_OVERLOADS, "$1")
-    .replace(/^ *(#private;|private (?!constructor).*)\n/gm, "")
+    .replace(PRIVATE_MEMBER, "")
     .replace(/^( {4})+/gm, (indent) => indent.slice(indent.length / 2));
 }
 
+/** An overload that has no comment shares the one before it. */
 function section(heading, { texts }) {
-  const comments = new Set(texts.map(({ comment }) => prose(comment)).filter(Boolean));
-  return [heading, ...comments, fenced(texts.map(({ code }) => tidy(code)))].join("\n\n");
+  const groups = [];
+  for (const { comment, code } of texts) {
+    if (comment || groups.length === 0) groups.push({ comment, codes: [] });
+    groups.at(-1).codes.push(tidy(code));
+  }
+  return [heading, ...groups.flatMap(({ comment, codes }) => [prose(comment), fenced(codes)])];
 }
 
 function page({ specifier, declarations }) {
   const isMethod = ({ texts }) => METHOD_AS_FUNCTION.test(texts[0].comment);
-  const sections = declarations
-    .filter((each) => !isMethod(each))
-    .flatMap((each) => [
-      section(`## ${each.name}`, each),
-      ...each.mentions.map((mention) => section(`### ${mention.name}`, mention)),
-    ]);
-  const methods = declarations.filter(isMethod).map(({ texts }) => tidy(texts[0].code));
-  if (methods.length > 0) {
-    sections.push("## Tensor's methods as functions", "`exp(x)` is `x.exp()`, and so on.", fenced(methods));
-  }
-  const introduction =
+  const mentionsOf = ({ mentions }) => mentions.flatMap((mention) => section(`### ${mention.name}`, mention));
+  const paragraphs = [
+    `# ${specifier}`,
     "Generated from the doc comments by `npm run api`. Each main heading is an export. " +
-    "Under it stand the types that it mentions and that cannot be imported.";
-  return `${[`# ${specifier}`, introduction, ...sections].join("\n\n")}\n`;
+      "Under it stand the types that it is the first to mention, and that cannot be imported.",
+    ...declarations.flatMap((each) =>
+      isMethod(each) ? [] : [...section(`## ${each.name}`, each), ...mentionsOf(each)],
+    ),
+  ];
+  const methods = declarations.filter(isMethod);
+  if (methods.length > 0) {
+    const signatures = fenced(methods.map(({ texts }) => tidy(texts[0].code)));
+    paragraphs.push("## Tensor's methods as functions", "`tanh(x)` is `x.tanh()`, and so on.", signatures);
+    paragraphs.push(...methods.flatMap(mentionsOf));
+  }
+  return `${paragraphs.filter(Boolean).join("\n\n")}\n`;
+}
+
+function faultsOf({ name, isValue, texts, mentions }) {
+  const leaks = mentions.filter((mention) => INTERNAL_TYPES.includes(mention.name));
+  const faults = leaks.map((leak) => `${name} exposes the internal type ${leak.name}`);
+  return isValue && !texts[0].comment ? [...faults, `${name} has no doc comment`] : faults;
 }
 
 /** The text of each page, by its path. It needs a build. */
 export function referencePages() {
   const entries = readEntries();
-  const undocumented = entries.flatMap(({ specifier, declarations }) =>
-    declarations
-      .filter(({ isValue, texts }) => isValue && !texts[0].comment)
-      .map(({ name }) => `${specifier}: ${name}`),
-  );
-  if (undocumented.length > 0) console.error(`these exports have no doc comment:\n${undocumented.join("\n")}`);
+  const faults = entries.flatMap(({ declarations }) => declarations.flatMap(faultsOf));
+  if (faults.length > 0) throw new Error(faults.join("\n"));
   return new Map(entries.map((entry) => [`docs/api/${entry.specifier.split("/").at(-1)}.md`, page(entry)]));
 }

@@ -24,21 +24,21 @@ export interface Reduced {
   reduction?: "mean" | "sum" | "none";
 }
 
-export interface Weighted<Weight = Value> extends Reduced {
+export interface Weighted<Weight> extends Reduced {
   weight?: Weight;
 }
 
-export interface NllSettings<Weight = Value> extends Weighted<Weight> {
+export interface NllSettings<Weight> extends Weighted<Weight> {
   /** Targets of this class, by default -100, add nothing to the loss and do not count in its mean. */
   ignoreIndex?: number;
 }
 
-export interface CrossEntropySettings<Weight = Value> extends NllSettings<Weight> {
+export interface CrossEntropySettings<Weight> extends NllSettings<Weight> {
   /** The share of each target that is spread evenly over the classes. */
   labelSmoothing?: number;
 }
 
-export interface LogitSettings<Weight = Value> extends Weighted<Weight> {
+export interface LogitSettings<Weight> extends Weighted<Weight> {
   /** Scales the loss of the positive targets. */
   posWeight?: Weight;
 }
@@ -96,7 +96,7 @@ function pickClasses(who: string, logs: Value, dim: number, classes: Value): Val
   }
 }
 
-function classLoss(who: string, logs: Value, target: Value, settings: NllSettings, smoothing: number): Value {
+function classLoss(who: string, logs: Value, target: Value, settings: NllSettings<Value>, smoothing: number): Value {
   const { weight, ignoreIndex = -100 } = settings;
   const dim = classDim(who, logs, weight);
   const shape = logs.shape.toSpliced(dim, 1);
@@ -114,11 +114,11 @@ function classLoss(who: string, logs: Value, target: Value, settings: NllSetting
   return reduced(who, where(counts, neg(terms), 0), settings, () => sum(weights ? where(counts, weights, 0) : counts));
 }
 
-export function nllLoss(input: Value, target: Value, settings: NllSettings): Value {
+export function nllLoss(input: Value, target: Value, settings: NllSettings<Value>): Value {
   return classLoss("nllLoss", input, target, settings, 0);
 }
 
-export function crossEntropy(input: Value, target: Value, settings: CrossEntropySettings): Value {
+export function crossEntropy(input: Value, target: Value, settings: CrossEntropySettings<Value>): Value {
   const who = "crossEntropy";
   const smoothing = checkNumber(who, "labelSmoothing", settings.labelSmoothing ?? 0, 0, 1);
   const dim = classDim(who, input, settings.weight);
@@ -144,7 +144,7 @@ const binaryCrossEntropyOp: Op<readonly [p: Value, truth: Value], undefined> = {
 };
 
 /** A probability outside [0, 1] gives NaN. */
-export function binaryCrossEntropy(input: Value, target: Value, settings: Weighted): Value {
+export function binaryCrossEntropy(input: Value, target: Value, settings: Weighted<Value>): Value {
   const who = "binaryCrossEntropy";
   checkAlike(who, input, target);
   const p = widened(input);
@@ -152,7 +152,7 @@ export function binaryCrossEntropy(input: Value, target: Value, settings: Weight
   return cast(reduced(who, weighted(who, losses, settings.weight), settings), input.dtype);
 }
 
-export function binaryCrossEntropyWithLogits(input: Value, target: Value, settings: LogitSettings): Value {
+export function binaryCrossEntropyWithLogits(input: Value, target: Value, settings: LogitSettings<Value>): Value {
   const who = "binaryCrossEntropyWithLogits";
   checkAlike(who, input, target);
   const truth = cast(target, input.dtype);

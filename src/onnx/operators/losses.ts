@@ -1,3 +1,4 @@
+import type { Value } from "../../core/value.js";
 import { type NllSettings, nllLoss } from "../../ops/loss.js";
 import { logSoftmax } from "../../ops/softmax.js";
 import { type OnnxNode, type OperatorTable, operator } from "../operator.js";
@@ -5,7 +6,7 @@ import { type OnnxNode, type OperatorTable, operator } from "../operator.js";
 /** Unless a node names a class to ignore, it ignores one that no target has. */
 const NO_CLASS = -(2 ** 31);
 
-function settingsOf({ attributes }: OnnxNode): NllSettings {
+function settingsOf({ attributes }: OnnxNode): NllSettings<Value> {
   return {
     reduction: attributes.choice("reduction", ["mean", "sum", "none"]),
     ignoreIndex: attributes.int("ignore_index", NO_CLASS),
