@@ -1,3 +1,6 @@
+// Kept in the declarations, so that `Symbol.dispose` compiles whatever `lib` a user has.
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import type { Backend } from "./backend.js";
 import { describe, fail } from "./errors.js";
 

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { copyFileSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -14,8 +15,9 @@ function assertUsable(project) {
   assert.match(run(project, "node_modules/.bin/lanewise", "inspect", "public/model.onnx"), /logits/);
 }
 
+const project = createProject(tarball);
+
 test("installed from the tarball, it runs a model, a training step and its command", () => {
-  const project = createProject(tarball);
   assertUsable(project);
   assert.deepEqual(readdirSync(join(project, "node_modules/lanewise")), [
     "LICENSE",
@@ -28,6 +30,16 @@ test("installed from the tarball, it runs a model, a training step and its comma
     Object.keys(packages).filter((name) => packages[name].hasInstallScript),
     [],
   );
+});
+
+test("its declarations compile in a strict project that has no other types", () => {
+  copyFileSync(join(project, "library.js"), join(project, "library.ts"));
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2022", "library.ts"];
+  const { status, stdout } = spawnSync(join(ROOT, "node_modules/.bin/tsc"), options, {
+    cwd: project,
+    encoding: "utf8",
+  });
+  assert.equal(status, 0, stdout);
 });
 
 test("installed from a git URL, it builds itself and runs the same", () => {
