@@ -1,4 +1,4 @@
-// Writes one run's results into docs/performance.md, between its `<!-- NAME -->` and `<!-- end -->` marks.
+// Writes one run's results into the README and docs/performance.md, between their `<!-- NAME -->` and `<!-- end -->` marks.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
@@ -8,7 +8,7 @@ import { measureDownload } from "../../test/package/download.js";
 import { ratioChart } from "./chart.js";
 import { inGroups, ratioOver, SECTIONS } from "./sections.js";
 
-const PAGE = join(ROOT, "docs/performance.md");
+const PAGES = ["README.md", "docs/performance.md"].map((page) => join(ROOT, page));
 const LAST_RUN = join(ROOT, ".cache/bench/published.json");
 const PEER_PACKAGES = ["onnxruntime-web", "@litertjs/core", "@tensorflow/tfjs-backend-wasm", "@jax-js/jax"];
 
@@ -55,6 +55,8 @@ export function publish(measured, isWhole) {
   writeFileSync(LAST_RUN, JSON.stringify(passes));
   const sections = { ...SECTIONS, machine, int8, download };
   const fill = (_, name) => `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
-  writeFileSync(PAGE, readFileSync(PAGE, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
+  for (const page of PAGES) {
+    writeFileSync(page, readFileSync(page, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
+  }
   writeFileSync(join(ROOT, "docs/performance.svg"), chart(passes));
 }

@@ -50,6 +50,14 @@ const compare =
     return relevant.map((pass) => comparison(pass, workloads)).join("\n\n");
   };
 
+/** The README's table. */
+function headline([pass]) {
+  const engines = ["lanewise", "onnxruntime-web"];
+  const workloads = inGroups("float", "int8").filter(({ id }) => /^(resnet50|mobilenetv2|minilm)/.test(id));
+  const rows = workloads.map((workload) => [workload.title, ...engines.map((engine) => cell(engine, pass, workload))]);
+  return table([describePass(pass), ...engines.map(titleOf)], rows);
+}
+
 function sweep([pass]) {
   const share = (workload) => {
     const ratio = ratioOver("fma-limit", pass, workload);
@@ -80,6 +88,7 @@ function losses(passes) {
 }
 
 export const SECTIONS = {
+  headline,
   models: compare("float", "int8"),
   untuned: compare("untuned"),
   decoding: compare("decoding"),
