@@ -203,16 +203,18 @@ export function multiplyLoneRow(pass: Pass, c: usize, addend: usize): void {
     let a = pass.strip;
     let b = panel;
     for (const end = panel + PANEL_STEP * (pass.depth & ~3); b !== end; a += 16, b += 4 * PANEL_STEP) {
-      const a0 = v128.load32_splat(a);
+      // Loads are the limit here, so the four factors share one.
+      const factors = v128.load(a);
+      const a0 = v128.shuffle<f32>(factors, factors, 0, 0, 0, 0);
       left0 = multiplyAdd(a0, v128.load(b), left0);
       right0 = multiplyAdd(a0, v128.load(b, 16), right0);
-      const a1 = v128.load32_splat(a, 4);
+      const a1 = v128.shuffle<f32>(factors, factors, 1, 1, 1, 1);
       left1 = multiplyAdd(a1, v128.load(b, 32), left1);
       right1 = multiplyAdd(a1, v128.load(b, 48), right1);
-      const a2 = v128.load32_splat(a, 8);
+      const a2 = v128.shuffle<f32>(factors, factors, 2, 2, 2, 2);
       left2 = multiplyAdd(a2, v128.load(b, 64), left2);
       right2 = multiplyAdd(a2, v128.load(b, 80), right2);
-      const a3 = v128.load32_splat(a, 12);
+      const a3 = v128.shuffle<f32>(factors, factors, 3, 3, 3, 3);
       left3 = multiplyAdd(a3, v128.load(b, 96), left3);
       right3 = multiplyAdd(a3, v128.load(b, 112), right3);
     }
