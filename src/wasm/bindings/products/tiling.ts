@@ -16,6 +16,7 @@ const TILES_PER_THREAD = 12;
 
 /** Fetching B takes as long as multiplying it by this many rows. */
 const ROWS_TO_FETCH = 6;
+const FEW_ROWS = 16 * ROWS_TO_FETCH;
 
 /** Only x86 gives a NaN a sign. The typed array keeps the engine from folding the subtraction. */
 function isX86(): boolean {
@@ -58,17 +59,17 @@ export function productWork({ batch, rows, depth, columns }: ProductSize): numbe
 }
 
 /**
- * Each strip of A is copied once for each tile across, and B is fetched once for each tile down. So a tile is as wide
- * as the cache allows, and narrower only when it would otherwise have too few rows to pay for fetching B.
+ * Each strip of A is copied once for each tile across, so a tile is as wide as the cache allows, and threads share the
+ * rows out. Few rows would not pay for each thread fetching all of B, so then they share the columns.
  */
 export function tileProduct(settings: Settings, size: ProductSize): { tileRows: number; tileColumns: number } {
   const { rows, columns } = size;
   const depth = Math.max(size.depth, 1);
   const outputs = tileWork(settings, productWork(size)) / (2 * depth);
-  const fewestRows = Math.min(Math.max(rows, ROWS_TO_FETCH), 256);
-  const widest = Math.min(CACHED_FLOATS / Math.min(depth, STRIP_DEPTH), Math.max(outputs / fewestRows, 64));
+  const share = rows > FEW_ROWS ? columns : Math.max(outputs / Math.max(rows, ROWS_TO_FETCH), 64);
+  const widest = Math.min(CACHED_FLOATS / Math.min(depth, STRIP_DEPTH), share);
   // A spare row takes four panels at a time.
   const tileColumns = evenBlock(columns, widest, rows < 4 ? 4 * PANEL_COLUMNS : PANEL_COLUMNS);
-  const tallest = Math.min(Math.max(outputs / tileColumns, 32), 1024);
+  const tallest = Math.min(Math.max(outputs / tileColumns, rows > FEW_ROWS ? 1 : 32), 1024);
   return { tileRows: evenBlock(rows, tallest, stripRows(settings)), tileColumns };
 }
