@@ -6,8 +6,8 @@ import { bytes, listEvenOffsets, listed, listOffsets, offsetAt } from "./loops";
 import { STRIP_AT } from "./product";
 import { PANEL_COLUMNS, PANEL_STEP } from "./strip";
 
-/** The depth and the columns that are packed at a time: 64 KB, read and written in runs of 512 bytes or more. @shared */
-export const PACK_BLOCK: i32 = 128;
+/** The depth and the columns that `packMatrix` lists at a time. */
+const PACK_BLOCK = 128;
 
 /** @inline */
 export function packedBytes(depth: i32, columns: i32): usize {
@@ -53,39 +53,71 @@ export function packListed(
   step: usize,
 ): void {
   listEvenOffsets(listed(columnOffsets, columns - 1), 0, -columns & 7, columnOffsets + bytes(columns));
-  const end = columnOffsets + bytes(columns);
-  // Rows of B that lie far apart are read a few at a time, from end to end, so that no cache line is fetched twice.
-  const band = columns >= 4 && areAdjacent(columnOffsets) ? 16 : depth;
-  for (let k = 0; k < depth; k += band) {
-    const count = min(band, depth - k);
-    for (let list = columnOffsets, to = panels + step * k; list < end; list += 32, to += panelStride) {
-      packQuad(from, depthOffsets + bytes(k), count, list, to, step);
-      packQuad(from, depthOffsets + bytes(k), count, list + 16, to + 16, step);
+  const run = contiguousRun(columnOffsets, columns) & ~7;
+  copyPanels(from + listed(columnOffsets, 0), depthOffsets, depth, run, panels, panelStride, step);
+
+  const depthRun = contiguousRun(depthOffsets, depth) & ~3;
+  for (let column = run; column < columns; column += PANEL_COLUMNS) {
+    const list = columnOffsets + bytes(column);
+    const to = panels + panelStride * (column / PANEL_COLUMNS);
+    packQuad(from, depthOffsets, depth, depthRun, list, to, step);
+    packQuad(from, depthOffsets, depth, depthRun, list + 16, to + 16, step);
+  }
+}
+
+/** How many of the listed offsets, from the first on, are those of consecutive floats. */
+function contiguousRun(list: usize, count: i32): i32 {
+  let run = 0;
+  while (run < count && listed(list, run) === listed(list, 0) + bytes(run)) run++;
+  return run;
+}
+
+/** Rows of B are read this many at a time, from end to end. If they are 4 KB apart, L1 holds a line of no more. */
+const BAND = 8;
+
+/** Packs whole panels of contiguous columns. */
+function copyPanels(
+  from: usize,
+  depthOffsets: usize,
+  depth: i32,
+  columns: i32,
+  panels: usize,
+  panelStride: usize,
+  step: usize,
+): void {
+  for (let k = 0; k < depth; k += BAND) {
+    const band = depthOffsets + bytes(k);
+    const end = band + bytes(min(BAND, depth - k));
+    for (
+      let at = from, panel = panels + step * k;
+      at !== from + bytes(columns);
+      at += PANEL_STEP, panel += panelStride
+    ) {
+      for (let list = band, to = panel; list !== end; list += 4, to += step) {
+        const row = at + load<usize>(list);
+        v128.store(to, v128.load(row));
+        v128.store(to, v128.load(row, 16), 16);
+      }
     }
   }
 }
 
-/** Whether four listed offsets are those of consecutive floats. @inline */
-function areAdjacent(list: usize): bool {
-  return i32x4.all_true(i32x4.eq(i32x4.sub(v128.load(list), v128.load32_splat(list)), i32x4(0, 4, 8, 12)));
-}
-
-/** Packs four columns: half of a panel. */
-function packQuad(from: usize, depthOffsets: usize, depth: i32, columnOffsets: usize, to: usize, step: usize): void {
-  const end = depthOffsets + bytes(depth);
+/** Packs four columns: half of a panel. The first `depthRun` floats of each are contiguous. */
+function packQuad(
+  from: usize,
+  depthOffsets: usize,
+  depth: i32,
+  depthRun: i32,
+  columnOffsets: usize,
+  to: usize,
+  step: usize,
+): void {
   const first = from + listed(columnOffsets, 0);
-  if (areAdjacent(columnOffsets)) {
-    for (let list = depthOffsets; list < end; list += 4, to += step) {
-      v128.store(to, v128.load(first + load<usize>(list)));
-    }
-    return;
-  }
   const second = from + listed(columnOffsets, 1);
   const third = from + listed(columnOffsets, 2);
   const fourth = from + listed(columnOffsets, 3);
-  let list = depthOffsets;
-  for (; list + 16 <= end && areAdjacent(list); list += 16, to += 4 * step) {
-    const at = load<usize>(list);
+  const runEnd = listed(depthOffsets, 0) + bytes(depthRun);
+  for (let at = listed(depthOffsets, 0); at !== runEnd; at += 16, to += 4 * step) {
     storeTransposed(
       v128.load(first + at),
       v128.load(second + at),
@@ -94,6 +126,11 @@ function packQuad(from: usize, depthOffsets: usize, depth: i32, columnOffsets: u
       to,
       step,
     );
+  }
+  const end = depthOffsets + bytes(depth);
+  let list = depthOffsets + bytes(depthRun);
+  if (contiguousRun(columnOffsets, 4) === 4) {
+    for (; list < end; list += 4, to += step) v128.store(to, v128.load(first + load<usize>(list)));
   }
   for (; list < end; list += 4, to += step) {
     const at = load<usize>(list);
@@ -122,6 +159,9 @@ export class PackArgs {
   columnLoops: usize;
   depth: i32;
   columns: i32;
+  tileDepth: i32;
+  /** A multiple of the panel's width. */
+  tileColumns: i32;
   panels: usize;
   /** Makes rows of whole panels' width instead of panels: how a column-major A is transposed. */
   rowMajor: Flag;
@@ -129,18 +169,18 @@ export class PackArgs {
   unpack: Flag;
 }
 
-/** Packs a batch of matrices, one after another. A tile is a square of PACK_BLOCK; its two lists are the scratch. @kernel */
+/** Packs a batch of matrices, one after another. The scratch holds a list for each side of a tile. @kernel */
 export function packPanels(args: PackArgs, tile: i32, scratch: usize): void {
-  const depthBlocks = ceilDiv(args.depth, PACK_BLOCK);
-  const columnBlocks = ceilDiv(args.columns, PACK_BLOCK);
-  const k = (tile % depthBlocks) * PACK_BLOCK;
-  const column = ((tile / depthBlocks) % columnBlocks) * PACK_BLOCK;
+  const depthBlocks = ceilDiv(args.depth, args.tileDepth);
+  const columnBlocks = ceilDiv(args.columns, args.tileColumns);
+  const k = (tile % depthBlocks) * args.tileDepth;
+  const column = ((tile / depthBlocks) % columnBlocks) * args.tileColumns;
   const item = tile / (depthBlocks * columnBlocks);
-  const depth = min(PACK_BLOCK, args.depth - k);
-  const columns = min(PACK_BLOCK, args.columns - column);
+  const depth = min(args.tileDepth, args.depth - k);
+  const columns = min(args.tileColumns, args.columns - column);
 
   const depthOffsets = scratch;
-  const columnOffsets = scratch + bytes(PACK_BLOCK);
+  const columnOffsets = scratch + bytes(args.tileDepth);
   listOffsets(args.depthLoops, k, depth, depthOffsets);
   listOffsets(args.columnLoops, column, columns, columnOffsets);
   const matrix = args.matrices + offsetAt(args.batchLoops, item);

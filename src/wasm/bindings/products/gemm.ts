@@ -3,12 +3,16 @@
 import { numel } from "../../../core/shape.js";
 import type { Value } from "../../../core/value.js";
 import * as kernels from "../../generated/kernels.js";
-import { PACK_BLOCK, PANEL_COLUMNS, PRODUCT_SCRATCH } from "../../generated/kernels.js";
+import { PANEL_COLUMNS, PRODUCT_SCRATCH } from "../../generated/kernels.js";
 import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 import type { Epilogue } from "./epilogue.js";
-import { batchTable, FLOAT, type Loops, loopTable, loopWords, roundUp } from "./loops.js";
+import { batchTable, evenBlock, FLOAT, type Loops, loopTable, loopWords, roundUp } from "./loops.js";
 import { productWork, stripRows, tileProduct } from "./tiling.js";
+
+/** The floats of a tile of packing, and of its longer side. */
+const PACK_TILE = 32 * 1024;
+const PACK_RUN = 512;
 
 /** A batch of matrices, as loops over the elements of a value. */
 export interface Matrices {
@@ -36,10 +40,14 @@ export function pack(
 ): void {
   const depth = numel(matrices.depth.sizes);
   const columns = numel(matrices.columns.sizes);
-  const tiles = numel(matrices.batch.sizes) * Math.ceil(depth / PACK_BLOCK) * Math.ceil(columns / PACK_BLOCK);
+  // Memory is quick only in long runs, so a tile is wide where rows are read or written, and otherwise deep.
+  const isWide = form === "rows" || matrices.columns.strides.at(-1) === 1;
+  const tileDepth = evenBlock(depth, isWide ? PACK_TILE / Math.min(columns, PACK_RUN) : PACK_RUN, 4);
+  const tileColumns = evenBlock(columns, Math.min(PACK_TILE / tileDepth, PACK_RUN), PANEL_COLUMNS);
+  const tiles = numel(matrices.batch.sizes) * Math.ceil(depth / tileDepth) * Math.ceil(columns / tileColumns);
   kernels.packPanels(
     steps,
-    { tiles, work: packedBytes(matrices), scratch: 2 * PACK_BLOCK * FLOAT },
+    { tiles, work: packedBytes(matrices), scratch: (tileDepth + tileColumns) * FLOAT },
     {
       matrices: source,
       batchLoops: batchTable(steps, matrices.batch),
@@ -47,6 +55,8 @@ export function pack(
       columnLoops: loopTable(steps, matrices.columns),
       depth,
       columns,
+      tileDepth,
+      tileColumns,
       panels,
       rowMajor: form === "rows",
       unpack: form === "unpack",
