@@ -5,15 +5,22 @@ are those that most published ONNX files have.
 """
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 import transformers
+from onnxruntime.transformers import optimizer
+from onnxruntime.transformers.onnx_model import OnnxModel
 from PIL import Image
+from tokenizers import Tokenizer
 
 from model_cache import ROOT, Arrays, build, download, main, save_cases
+from text_models import SENTENCES, minilm
+from text_models import encode as encode_sentences
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 PHONEMES = {"long": "ðə kˈæt slˈiːps ɑːnðə wˈɔːɹm wˈɪndoʊ.", "short": "həlˈoʊ."}  # noqa: RUF001
@@ -168,6 +175,21 @@ def distilgpt2(folder: Path) -> None:
     save_cases(folder, {"prompt": steps[0], "next": steps[1]})
 
 
+def converted_minilm(folder: Path, fuses: bool) -> None:
+    """MiniLM as onnxruntime's transformer tools leave it: with their fused operators, or else in float16."""
+    source = build("minilm", partial(minilm, "onnx/model.onnx"))
+    if fuses:
+        model = optimizer.optimize_model(str(source / "model.onnx"), "bert", 12, 384, opt_level=0)
+        assert model.get_fused_operator_statistics()["Attention"] == 6
+    else:
+        model = OnnxModel(onnx.load(source / "model.onnx"))
+        model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+    model.save_model_to_file(str(folder / "model.onnx"))
+    tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
+    tokenizer.enable_padding()
+    save_cases(folder, {"padded": encode_sentences(tokenizer, SENTENCES)})
+
+
 if __name__ == "__main__":
     main(
         {
@@ -178,5 +200,7 @@ if __name__ == "__main__":
             "whisper-encoder": whisper_encoder,
             "whisper-decoder": whisper_decoder,
             "distilgpt2": distilgpt2,
+            "minilm-fused": partial(converted_minilm, fuses=True),
+            "minilm-float16": partial(converted_minilm, fuses=False),
         }
     )
