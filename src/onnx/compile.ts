@@ -1,25 +1,30 @@
 // From an ordered graph to a program: names become slots, attributes are parsed, and what depends only on constants is
 // computed, all once.
 
-import { fail, LanewiseError, locate } from "../core/errors.js";
+import { type DType, isHalf } from "../core/dtype.js";
+import { describe, fail, LanewiseError, locate } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import { withoutGradients } from "../core/mode.js";
 import { Value } from "../core/value.js";
+import { cast } from "../ops/copy.js";
+import { widened } from "../ops/reduce.js";
 import { Attributes } from "./attributes.js";
-import type { GraphProto, NodeProto, TensorProto } from "./format/proto.js";
+import type { GraphProto, NodeProto, TensorProto, ValueInfoProto } from "./format/proto.js";
 import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
 import type { Item, OnnxNode, Operator, Subgraph } from "./operator.js";
 import { canonicalDomain, operatorFor } from "./operators/index.js";
 import { placeOf } from "./order.js";
 import { ABSENT, evaluateStep, type Program, releaseAll, runProgram, type Step } from "./program.js";
-import { emptySpecOf, inputsOf } from "./signature.js";
-import { derivedSizes, evaluatorOf, type Sizes, shapeSizes } from "./sizes.js";
+import { emptySpecOf, inputsOf, valueInfoOf } from "./signature.js";
+import { derivedSizes, evaluatorOf, readerOf, type Sizes, shapeSizes } from "./sizes.js";
 import { densified, knownIfSmall, type Weights } from "./weights.js";
 
 /** What all the graphs of one model share. */
 export interface Compilation {
   readonly weights: Weights;
   opsetOf(domain: string): number;
+  /** Whether 16-bit floats are held as float32 everywhere between the model's inputs and its outputs. */
+  readonly widensHalves: boolean;
   /** The constants that the programs use, with a count on each. */
   readonly held: Item[];
 }
@@ -56,8 +61,9 @@ class GraphCompiler {
       this.#defineInitializers();
       const capturedSlots = captured.map((name) => this.#newSlot(this.#constants.has(name) ? "" : name));
       const inputs = [...inputsOf(graph).map(({ name }) => this.#newSlot(name)), ...capturedSlots];
+      for (const input of inputsOf(graph)) if (this.#widenedDType("input", input)) this.#convert(input.name, widened);
       for (const node of graph.node) this.#compileNode(node);
-      const outputs = graph.output.map(({ name }) => this.#slotOf(name));
+      const outputs = graph.output.map((output) => this.#outputSlotOf(output));
       markDeadSlots(this.#steps, outputs);
       return { initial: this.#initial, inputs, outputs, steps: this.#steps };
     } finally {
@@ -65,15 +71,46 @@ class GraphCompiler {
     }
   }
 
+  /** The dtype of one of the model's own inputs or outputs, if inside the model it is wider. */
+  #widenedDType(role: "input" | "output", info: ValueInfoProto): DType | undefined {
+    const dtype = this.compilation.widensHalves && !this.outer ? valueInfoOf(role, info).dtype : undefined;
+    return dtype && isHalf(dtype) ? dtype : undefined;
+  }
+
+  /** From here on the name stands for the converted value. */
+  #convert(name: string, convert: (x: Value) => Value): number {
+    const inputs = [this.#slotOf(name)];
+    const slot = this.#newSlot(name);
+    const evaluate = (items: Item[]): Item[] => items.map((item) => (item instanceof Value ? convert(item) : item));
+    this.#steps.push({
+      place: describe(name),
+      inputs,
+      captured: [],
+      outputs: [slot],
+      dead: [],
+      evaluate,
+      flow: undefined,
+    });
+    return slot;
+  }
+
+  #outputSlotOf(output: ValueInfoProto): number {
+    const dtype = this.#widenedDType("output", output);
+    return dtype ? this.#convert(output.name, (x) => cast(x, dtype)) : this.#slotOf(output.name);
+  }
+
   #defineInitializers(): void {
-    const { weights } = this.compilation;
+    const { weights, widensHalves } = this.compilation;
+    const held = (value: Value): Value => (widensHalves && isHalf(value.dtype) ? knownIfSmall(widened(value)) : value);
     for (const tensor of this.graph.initializer) {
+      // In its place, so that no more than one weight is ever held in both widths.
+      framed(() => weights.set(tensor, held(weights.get(tensor))));
       this.#defineConstant(tensor.name, weights.get(tensor).retain());
       this.#initializers.set(tensor.name, tensor);
     }
     for (const sparse of this.graph.sparseInitializer) {
       const load = (tensor: TensorProto): Value => weights.get(tensor);
-      framed(() => this.#defineConstant(sparse.values?.name ?? "", densified(sparse, load).retain()));
+      framed(() => this.#defineConstant(sparse.values?.name ?? "", held(densified(sparse, load)).retain()));
     }
   }
 
@@ -119,22 +156,24 @@ class GraphCompiler {
     const inputs = [...node.input];
     const captured = [...new Set(subgraphsOf(node).flatMap(capturesOf))].filter((name) => !this.#constantOf(name));
     let action: Pick<Step, "evaluate" | "flow">;
-    const view = this.#viewOf(node, inputs, captured);
+    const sources: number[] = [];
+    const view = this.#viewOf(node, inputs, sources, captured);
     try {
       checkInputs(node, operator);
-      action = framed(() => actionOf(operator, view, inputs));
+      action = framed(() => actionOf(operator, view, inputs, this.compilation.widensHalves));
       view.attributes.checkAllRead();
     } catch (error) {
       throw locate(error, place);
     }
 
-    const isConstant = !operator.random && !action.flow && inputs.every((name) => !name || this.#constantOf(name));
+    const isFixed = !operator.random && !action.flow && sources.length === 0;
+    const isConstant = isFixed && inputs.every((name) => !name || this.#constantOf(name));
     const sizes = isConstant ? undefined : this.#sizesOf(node, view);
     if (sizes) this.#sizes.set(node.output[0], { ...sizes, place });
     else if (!isConstant || !this.#fold(node, inputs, { place, outputs: node.output.map(() => ABSENT), ...action })) {
       this.#steps.push({
         place,
-        inputs: inputs.map((name) => this.#slotOf(name)),
+        inputs: [...inputs.map((name) => this.#slotOf(name)), ...sources],
         captured: captured.map((name) => this.#slotOf(name)),
         outputs: node.output.map((name) => this.#newSlot(name)),
         dead: [],
@@ -180,8 +219,8 @@ class GraphCompiler {
     if (initializer) this.compilation.weights.forget(initializer);
   }
 
-  /** `take` blanks the name in `inputs`. */
-  #viewOf(node: NodeProto, inputs: string[], captured: readonly string[]): OnnxNode {
+  /** `take` blanks the name in `inputs`, and `takeSizes` also adds the slots that it reads to `sources`. */
+  #viewOf(node: NodeProto, inputs: string[], sources: number[], captured: readonly string[]): OnnxNode {
     const { weights, opsetOf } = this.compilation;
     const attributes = new Attributes(node.opType, node.attribute);
     const constant = (index: number): Value | undefined => {
@@ -201,6 +240,13 @@ class GraphCompiler {
       take(index) {
         if (constant(index)) inputs[index] = "";
         return constant(index);
+      },
+      takeSizes: (index) => {
+        const sizes = this.#sizes.get(node.input[index]);
+        if (!sizes) return undefined;
+        inputs[index] = "";
+        sources.push(...sizes.sources);
+        return readerOf(sizes, inputs.length);
       },
       hold: (value) => this.#hold(value),
       load: (tensor) => weights.get(tensor),
@@ -227,7 +273,12 @@ function checkInputs({ opType, input }: NodeProto, { inputs: [least, most] }: Op
   if (blank >= 0 && blank < least) fail("FORMAT", `${opType}: input ${blank} is not optional`);
 }
 
-function actionOf(operator: Operator, node: OnnxNode, inputs: readonly string[]): Pick<Step, "evaluate" | "flow"> {
+function actionOf(
+  operator: Operator,
+  node: OnnxNode,
+  inputs: readonly string[],
+  widensHalves: boolean,
+): Pick<Step, "evaluate" | "flow"> {
   if (operator.kind === "flow") return { flow: operator.prepare(node) };
   if (operator.kind === "items") return { evaluate: operator.prepare(node) };
 
@@ -246,7 +297,7 @@ function actionOf(operator: Operator, node: OnnxNode, inputs: readonly string[])
       for (let i = 0; i < wanted.length; i++) {
         if (wanted[i] && !results[i]) fail("UNSUPPORTED", `${opType}: has no output ${i} here`);
       }
-      return results;
+      return widensHalves ? results.map((each) => each && widened(each)) : results;
     },
   };
 }

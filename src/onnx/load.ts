@@ -7,6 +7,7 @@ import type { Source } from "../io/source.js";
 import { compileGraph } from "./compile.js";
 import { MODEL_FILE_OPTIONS, type Model, type ModelFileOptions, withModelFile } from "./format/file.js";
 import type { GraphProto } from "./format/proto.js";
+import { allNodes } from "./format/walk.js";
 import { inlineFunctions } from "./functions.js";
 import { LoadedModel, OnnxModel } from "./model.js";
 import type { Item } from "./operator.js";
@@ -91,6 +92,15 @@ function checkSupport(model: Model, label: string): void {
   for (const output of model.graph.output) valueInfoOf("output", output);
 }
 
+/**
+ * Kernels compute in float32, so to round after every node would cost both speed and accuracy. It is left to graphs that
+ * look at the bits of a float, or do not say which dtype an output has.
+ */
+function canWidenHalves(graph: GraphProto): boolean {
+  const isTyped = graph.output.every((output) => valueInfoOf("output", output).dtype !== undefined);
+  return isTyped && ![...allNodes(graph.node)].some(({ opType }) => opType === "BitCast");
+}
+
 function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: Model, weights: Weights): LoadedModel {
   const opsets = new Map(opsetImport.map(({ domain, version }) => [canonicalDomain(domain), version]));
   const opsetOf = (domain: string): number =>
@@ -103,7 +113,7 @@ function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: M
       Object.freeze(inputsOf(graph).map((input) => valueInfoOf("input", input))),
       Object.freeze(graph.output.map((output) => valueInfoOf("output", output))),
       Object.freeze(Object.fromEntries(metadataProps.map(({ key, value }) => [key, value]))),
-      compileGraph({ weights, opsetOf, held }, graph),
+      compileGraph({ weights, opsetOf, held, widensHalves: canWidenHalves(graph) }, graph),
       held,
     );
   } catch (error) {

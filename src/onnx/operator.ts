@@ -50,6 +50,11 @@ export interface OnnxNode {
   constant(index: number): Value | undefined;
   /** The same, for an operator that keeps its own form of a weight: its function then gets undefined for that input. */
   take(index: number): Value | undefined;
+  /**
+   * For the last input that the operator can have, if it depends only on shapes: a function that reads it with no tensor
+   * made. The operator's own function then gets undefined for that input, and more inputs after it to pass on.
+   */
+  takeSizes(index: number): ((inputs: readonly Value[]) => readonly number[]) | undefined;
   /** Makes a value that was computed at load a constant that lives as long as the model. */
   hold(value: Value): Value;
   /** The elements of a tensor attribute. They are only lent, unless passed to `hold`. */

@@ -9,6 +9,7 @@ import { create } from "./format/schema.js";
 import { DataType } from "./format/tensor-data.js";
 import { orderGraph } from "./order.js";
 import { QUANTIZED_PASSES } from "./quantized/passes.js";
+import { joinSpellings } from "./spellings.js";
 import type { Weights } from "./weights.js";
 
 export interface PassContext {
@@ -25,7 +26,7 @@ export interface PassContext {
  */
 export type GraphPass = (graph: GraphProto, context: PassContext) => boolean;
 
-const PASSES: readonly GraphPass[] = [...QUANTIZED_PASSES];
+const PASSES: readonly GraphPass[] = [...QUANTIZED_PASSES, joinSpellings];
 
 export function runPasses(graph: GraphProto, weights: Weights): void {
   const tensors = new Map<string, TensorProto | undefined>(graph.initializer.map((tensor) => [tensor.name, tensor]));

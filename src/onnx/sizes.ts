@@ -40,14 +40,21 @@ export function derivedSizes(node: OnnxNode, inputs: readonly (Sizes | undefined
   return sizes && sizes.cost <= MOST_COST ? sizes : undefined;
 }
 
-/** Makes the tensor from the contents of the sources. */
-export function evaluatorOf({ rank, sources, evaluate }: Sizes, backend: Backend): (items: Item[]) => Value[] {
-  return (items) => {
-    const list = evaluate((slot) => {
-      const item = items[sources.indexOf(slot)];
+/** Works the sizes out from a step's inputs, among which the sources begin at `first`. */
+export function readerOf({ sources, evaluate }: Sizes, first: number): (items: readonly Item[]) => readonly number[] {
+  return (items) =>
+    evaluate((slot) => {
+      const item = items[first + sources.indexOf(slot)];
       return item instanceof Value ? item.shape : fail("DTYPE", "Shape: input 0 must be a tensor");
     });
-    return [constant(backend, "int64", rank === 0 ? [] : [list.length], list)];
+}
+
+/** Makes a tensor of the sizes, from the sources. */
+export function evaluatorOf(sizes: Sizes, backend: Backend): (items: Item[]) => Value[] {
+  const read = readerOf(sizes, 0);
+  return (items) => {
+    const list = read(items);
+    return [constant(backend, "int64", sizes.rank === 0 ? [] : [list.length], list)];
   };
 }
 

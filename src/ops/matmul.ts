@@ -59,6 +59,12 @@ export function matmul(a: Value, b: Value): Value {
   return biasedProduct("matmul", [a, b, undefined], -1, multiply);
 }
 
+/** `a @ b + bias`, for `b` of [in, out]. */
+export function biasedMatmul(a: Value, b: Value, bias: Value): Value {
+  if (a.rank === 1) return squeeze(biasedMatmul(unsqueeze(a, 0), b, bias), 0);
+  return biasedProduct("matmul", [a, b, bias], -1, multiply);
+}
+
 /** `x @ weight.T + bias`, for `x` of [..., in] and `weight` of [out, in]. */
 export function linear(x: Value, weight: Value, bias?: Value): Value {
   checkValue("linear", x);

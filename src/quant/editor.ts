@@ -7,8 +7,8 @@ import { type AttributeContent, makeNode, makeTensor } from "../onnx/format/buil
 import type { Model } from "../onnx/format/file.js";
 import type { NodeProto, TensorProto } from "../onnx/format/proto.js";
 import { byteLengthOf, DataType, hostTensorOf } from "../onnx/format/tensor-data.js";
+import { floatAttribute, GraphIndex, intAttribute, isStandard } from "../onnx/graph-index.js";
 import { orderGraph } from "../onnx/order.js";
-import { floatAttribute, GraphIndex, intAttribute, isStandard } from "../onnx/quantized/graph-index.js";
 import { type FloatTensor, transposed } from "./weights.js";
 
 export interface Settings {

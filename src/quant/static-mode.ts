@@ -2,7 +2,7 @@
 // is to be 8 bits. Activations are uint8, and weights symmetric int8.
 
 import type { NodeProto } from "../onnx/format/proto.js";
-import { floatAttribute, intAttribute, isStandard } from "../onnx/quantized/graph-index.js";
+import { floatAttribute, intAttribute, isStandard } from "../onnx/graph-index.js";
 import { MOVERS } from "../onnx/quantized/qdq.js";
 import { type Editor, type Layer, labelOf } from "./editor.js";
 import { keepOrQuantizeTable } from "./weight-modes.js";

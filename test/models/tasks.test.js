@@ -5,11 +5,15 @@ import { test } from "node:test";
 import { ones, scope, tensor, zeros } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
 import { referenceModel } from "./reference.js";
-import { testModel } from "./support.js";
+import { assertOutputsClose, testModel } from "./support.js";
 
 for (const name of ["distilbert", "vit", "detr", "piper", "whisper-encoder", "whisper-decoder", "distilgpt2"]) {
   testModel("task_models", name);
 }
+
+testModel("task_models", "minilm-fused");
+// onnxruntime rounds to float16 between some of the nodes, and one such step is up to 1e-3.
+testModel("task_models", "minilm-float16", (actual, expected) => assertOutputsClose(actual, expected, 4e-3));
 
 test("distilgpt2 decodes the same 50 tokens as onnxruntime from its key-value cache", async (t) => {
   const { folder, path } = referenceModel("task_models", "distilgpt2");

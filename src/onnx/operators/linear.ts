@@ -5,7 +5,7 @@ import { add, mul } from "../../ops/arithmetic.js";
 import { cast } from "../../ops/copy.js";
 import { einsum } from "../../ops/einsum.js";
 import { det } from "../../ops/linalg.js";
-import { linear, matmul } from "../../ops/matmul.js";
+import { biasedMatmul, matmul } from "../../ops/matmul.js";
 import { transpose } from "../../ops/view.js";
 import { direct, type OnnxNode, type OperatorTable, operator, VARIADIC } from "../operator.js";
 import { checkRank } from "./arguments.js";
@@ -22,7 +22,7 @@ export function gemmOf({ attributes }: OnnxNode): (inputs: Value[]) => Value {
     checkRank("Gemm", "B", b, 2);
     const [left, right] = [transA ? transpose(a, 0, 1) : a, transB ? transpose(b, 0, 1) : b];
     const isBias = alpha === 1 && beta === 1 && c?.rank === 1 && c.shape[0] === right.shape[1];
-    if (isBias && left.shape[1] === right.shape[0]) return linear(left, transpose(right, 0, 1), c);
+    if (isBias && left.shape[1] === right.shape[0]) return biasedMatmul(left, right, c);
     const product = scaled(matmul(left, right), alpha);
     const result = c && beta !== 0 ? add(product, scaled(c, beta)) : product;
     if (!sameShape(result.shape, product.shape)) {
@@ -34,6 +34,7 @@ export function gemmOf({ attributes }: OnnxNode): (inputs: Value[]) => Value {
 
 export const LINEAR: OperatorTable = {
   MatMul: direct(2, matmul),
+  "lanewise.Linear": direct(3, biasedMatmul),
   Gemm: operator([2, 3], gemmOf),
   Einsum: operator(VARIADIC, ({ attributes }) => {
     const equation = attributes.string("equation");

@@ -76,9 +76,10 @@ export const SHAPE: OperatorTable = {
   ),
 
   Reshape: operator(2, (node) => {
-    const [shapeOf, keepsZeros] = [listArgument(node, "shape", 1), node.attributes.flag("allowzero")];
+    const shapeOf = node.takeSizes(1) ?? listArgument(node, "shape", 1);
+    const keepsZeros = node.attributes.flag("allowzero");
     return (inputs) => {
-      const [x] = inputs;
+      const x = inputs[0];
       const sizes = required("Reshape", "shape", shapeOf(inputs));
       const copied = (dim: number): number =>
         x.shape[dim] ?? fail("SHAPE", `Reshape: ${formatShape(sizes)} copies a size that ${x} does not have`);

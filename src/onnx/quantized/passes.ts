@@ -5,8 +5,8 @@ import { makeAttribute } from "../format/build.js";
 import type { GraphProto, NodeProto } from "../format/proto.js";
 import { DataType, isFourBit } from "../format/tensor-data.js";
 import { allNodes, subgraphsOf } from "../format/walk.js";
+import { GraphIndex, intAttribute } from "../graph-index.js";
 import type { GraphPass, PassContext } from "../passes.js";
-import { GraphIndex, intAttribute } from "./graph-index.js";
 import { FOUR_BIT_DATA } from "./parameters.js";
 import { fuseQdq } from "./qdq.js";
 

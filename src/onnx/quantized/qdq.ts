@@ -6,8 +6,8 @@ import { fullRange, isByte } from "../../ops/quantized/convert.js";
 import { fromHost, toNumbers } from "../../ops/transfer.js";
 import { makeAttribute } from "../format/build.js";
 import type { GraphProto, NodeProto } from "../format/proto.js";
+import { floatAttribute, GraphIndex, intAttribute, isStandard } from "../graph-index.js";
 import type { PassContext } from "../passes.js";
-import { floatAttribute, GraphIndex, intAttribute, isStandard } from "./graph-index.js";
 import { CODE_BOUNDS } from "./parameters.js";
 
 /** A QuantizeLinear or DequantizeLinear node with 8-bit codes and constant, valid parameters. */

@@ -3,22 +3,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { manualSeed } from "lanewise";
-import { evaluate, floats, integer, integers, node } from "./support.js";
+import { assertNear, evaluate, floats, integer, integers, node } from "./support.js";
 
 /** One node. Its first input is fed and the others are initializers. */
 async function apply(opType, [first, ...rest], attributes, opset) {
   const constants = Object.fromEntries(rest.flatMap((input, i) => (input ? [[`c${i}`, input]] : [])));
   const names = ["x", ...rest.map((input, i) => (input ? `c${i}` : ""))];
   return (await evaluate({ nodes: [node(opType, names, ["y"], attributes)], feeds: { x: first }, constants, opset })).y;
-}
-
-function assertNear(actual, expected, tolerance = 1e-4) {
-  const [got, wanted] = [[actual].flat(Infinity), [expected].flat(Infinity)];
-  assert.equal(got.length, wanted.length);
-  assert.ok(
-    got.every((element, i) => element === wanted[i] || Math.abs(element - wanted[i]) <= tolerance),
-    `${got} is not ${wanted}`,
-  );
 }
 
 const row = (...elements) => floats([1, 1, elements.length], elements);
@@ -77,11 +68,44 @@ const CASES = [
   ["a crop, then a reflection", "Pad", [vector(1, 2, 3, 4), integers(-1, 2)], { mode: "reflect" }, [2, 3, 4, 3, 2]],
   ["a negative index", "Gather", [vector(1, 2, 3), integer(-1)], {}, 3],
   ["the least value above the greatest", "Clip", [vector(0, 5), floats([], [3]), floats([], [1])], {}, [1, 1]],
+  [
+    "no saturation in 16 bits",
+    "MatMulInteger",
+    [
+      ["uint8", [1, 2], [255, 255]],
+      ["int8", [2, 1], [127, 127]],
+    ],
+    {},
+    [64770],
+  ],
+  [
+    "ties go to even",
+    "QuantizeLinear",
+    [vector(0.5, 1.5, 2.5, -1.5, 300), floats([], [1]), ["int8", [], [0]]],
+    {},
+    [0, 2, 2, -2, 127],
+  ],
+  [
+    "neighbouring query heads share a key head",
+    "Attention",
+    [floats([1, 4, 1, 1], [1, 1, 1, 1]), floats([1, 2, 1, 1], [1, 1]), floats([1, 2, 1, 1], [0, 1])],
+    {},
+    [0, 0, 1, 1],
+  ],
+  ["zeros outside, even beside an infinity", "GridSample", [row(Infinity, 1), floats([1, 2, 1], [-9, 9])], {}, [0, 0]],
+  [
+    "a scale of 0.7 leaves 7 of 10",
+    "Resize",
+    [vector(0, 1, 2, 3, 4, 5, 6, 7, 8, 9), undefined, vector(0.7)],
+    { coordinate_transformation_mode: "asymmetric", nearest_mode: "floor" },
+    [0, 1, 2, 4, 5, 7, 8],
+  ],
   ["p = 1", "GlobalLpPool", [row(3, -4)], { p: 1 }, [7]],
 
   ["attributes", "Slice", [vector(1, 2, 3)], { starts: [1], ends: [INT64_MAX] }, [2, 3], 9],
   ["attributes", "Pad", [vector(1)], { pads: [1, 2], value: { float: 7 } }, [7, 1, 7, 7], 10],
   ["attributes", "Clip", [vector(-1, 3, 9)], { min: { float: 0 }, max: { float: 6 } }, [0, 3, 6], 10],
+  ["an attribute", "Upsample", [vector(0, 4)], { mode: "linear", scales: { floats: [2] } }, [0, 2, 4, 4], 7],
   ["an attribute", "TopK", [vector(1, 3, 2)], { k: 2 }, [3, 2], 9],
   ["an attribute", "ReduceSum", [floats([2, 2], [1, 2, 3, 4])], { axes: [1] }, [3, 7], 12],
   ["all the later axes as one", "Softmax", [floats([1, 2, 2], [0, 0, 0, 0])], {}, [0.25, 0.25, 0.25, 0.25], 12],
@@ -116,6 +140,15 @@ for (const [title, opType, inputs, attributes, expected, opset] of CASES) {
     assertNear(await apply(opType, inputs, attributes, opset), expected);
   });
 }
+
+test("a NaN at any place survives ReduceMax and Relu", async () => {
+  for (let length = 1; length <= 17; length++) {
+    const rows = Array.from({ length: length * length }, (_, i) => (i % (length + 1) === 0 ? Number.NaN : 1));
+    const x = floats([length, length], rows);
+    assert.deepEqual((await apply("ReduceMax", [x, integers(1)])).flat(), Array(length).fill(Number.NaN));
+    assert.deepEqual((await apply("Relu", [x])).flat(), rows);
+  }
+});
 
 test("each coordinate of GatherND is checked against its own dimension", async () => {
   const data = floats([2, 2], [1, 2, 3, 4]);

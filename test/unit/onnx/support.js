@@ -1,4 +1,5 @@
 // Small models, written in place.
+import assert from "node:assert/strict";
 import { tensor } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
 import { makeTensor, makeValueInfo } from "../../../dist/onnx/format/build.js";
@@ -45,3 +46,12 @@ export async function evaluate({ feeds = {}, ...model }) {
 export const floats = (shape, elements) => ["float32", shape, elements];
 export const integers = (...elements) => ["int64", [elements.length], elements];
 export const integer = (element) => ["int64", [], [element]];
+
+export function assertNear(actual, expected, tolerance = 1e-4) {
+  const [got, wanted] = [[actual].flat(Infinity), [expected].flat(Infinity)];
+  assert.equal(got.length, wanted.length);
+  assert.ok(
+    got.every((element, i) => element === wanted[i] || Math.abs(element - wanted[i]) <= tolerance),
+    `${got} is not ${wanted}`,
+  );
+}

@@ -1,7 +1,7 @@
 // Who gives and who reads each value of a graph, for matching patterns.
 
-import type { GraphProto, NodeProto } from "../format/proto.js";
-import { namesReadBy } from "../format/walk.js";
+import type { GraphProto, NodeProto } from "./format/proto.js";
+import { namesReadBy } from "./format/walk.js";
 
 export function isStandard({ domain }: { readonly domain: string }): boolean {
   return domain === "" || domain === "ai.onnx";
