@@ -1,0 +1,26 @@
+import { MAX_OPSET, supportedOperators } from "../../dist/onnx/operators/index.js";
+
+export const OPERATORS_PAGE = new URL("../../docs/operators.md", import.meta.url);
+
+const MICROSOFT = "com.microsoft.";
+
+export function operatorsPage() {
+  const operators = supportedOperators();
+  const rows = [...new Set(operators.map(({ family }) => family))].map((family) => {
+    const names = operators.filter((operator) => operator.family === family).map(({ name }) => name);
+    const standard = names.filter((name) => !name.startsWith(MICROSOFT));
+    const microsoft = names.filter((name) => name.startsWith(MICROSOFT)).map((name) => name.slice(MICROSOFT.length));
+    return `| ${family} | ${standard.join(", ")} | ${microsoft.join(", ")} |`;
+  });
+  return `# ONNX operators
+
+<!-- Written by scripts/operators.js. -->
+
+Lanewise runs these ${operators.length} operators, as opsets 7 to ${MAX_OPSET} define them. \`lanewise ops\` prints the same list.
+[ONNX](onnx.md#what-is-not-supported) says what is left out.
+
+| Family | Standard domain | \`com.microsoft\` |
+|---|---|---|
+${rows.join("\n")}
+`;
+}
