@@ -152,15 +152,18 @@ test("each Winograd variant is right, within its error", () => {
   checkEach(cases, checkCase);
 });
 
-test("without Winograd, a NaN reaches only the windows that hold it", () => {
-  onEachBuild(
-    (backend) => {
-      const x = fromHost(backend, "float32", [32, 18, 18], new Float32Array(32 * 324).with(0, Number.NaN));
-      const weight = expand(fromHost(backend, "float32", [], [1]), [32, 32, 3, 3]);
-      assert.equal(elementsOf(conv(x, weight)).filter(Number.isNaN).length, 32);
-    },
-    { winograd: false },
-  );
+test("a NaN reaches the 16 outputs of its Winograd patch, or without Winograd the 9 windows that hold it", () => {
+  const pixels = new Float32Array(32 * 18 * 18).with(2 * 18 + 2, Number.NaN);
+  for (const winograd of [true, false]) {
+    onEachBuild(
+      (backend) => {
+        const x = fromHost(backend, "float32", [32, 18, 18], pixels);
+        const weight = expand(fromHost(backend, "float32", [], [1]), [32, 32, 3, 3]);
+        assert.equal(elementsOf(conv(x, weight)).filter(Number.isNaN).length, 32 * (winograd ? 16 : 9));
+      },
+      { winograd },
+    );
+  }
 });
 
 test("padding may differ between the sides", () => {
