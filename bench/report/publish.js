@@ -53,7 +53,8 @@ function withEarlierRows(passes) {
 export function publish(measured, isWhole) {
   const passes = isWhole ? measured : withEarlierRows(measured);
   writeFileSync(LAST_RUN, JSON.stringify(passes));
-  const sections = { ...SECTIONS, machine, int8, download };
+  const picture = () => "![Speed over onnxruntime-web](performance.svg)";
+  const sections = { ...SECTIONS, picture, machine, int8, download };
   const fill = (_, name) => `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
   for (const page of PAGES) {
     writeFileSync(page, readFileSync(page, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
