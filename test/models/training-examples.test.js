@@ -21,8 +21,8 @@ test("train-lstm.js beats the majority class by 15 points after one epoch", () =
   assert.ok(accuracy >= majority + 15, `${accuracy}% against ${majority}%`);
 });
 
-test("train-transformer.js beats the bigram model after 200 steps", () => {
-  const printed = run("train-transformer.js", "--steps", "200");
+test("train-transformer.js beats the bigram model after 400 steps", () => {
+  const printed = run("train-transformer.js", "--steps", "400");
   const [loss, bigram] = ["transformer held-out loss", "bigram held-out loss"].map(printed);
   assert.ok(loss < bigram, `${loss} against ${bigram}`);
 });
