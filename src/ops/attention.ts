@@ -2,19 +2,22 @@ import { apply, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger, checkNumber } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
+import { framed } from "../core/frame.js";
 import { stridesInOrder } from "../core/layout.js";
+import { mode } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, numel, type Shape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, mul } from "./arithmetic.js";
+import { assign } from "./assign.js";
 import { eq, isnan, le, where } from "./compare.js";
-import { cast } from "./copy.js";
+import { cast, full } from "./copy.js";
 import { columnsAndDiagonal } from "./create.js";
 import { matmul } from "./matmul.js";
 import { allWidened, needsWidening } from "./precision.js";
-import { amax, checkFloat } from "./reduce.js";
-import { softmax } from "./softmax.js";
-import { detach, expand, reshape, transpose, unsqueeze } from "./view.js";
+import { amax, checkFloat, sum, widened } from "./reduce.js";
+import { softmax, softmaxBackwardOp } from "./softmax.js";
+import { detach, expand, narrow, reshape, transpose, unsqueeze } from "./view.js";
 
 export type AttentionInputs = readonly [query: Value, key: Value, value: Value, mask?: Value];
 
@@ -67,6 +70,61 @@ export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
   },
 };
 
+/** In training, a head with more scores than this does not keep them for the backward pass. */
+const MOST_KEPT_SCORES = 2 ** 18;
+
+/** How many queries' weights exist at once while they are computed again. */
+const QUERIES_AT_ONCE = 128;
+
+/** Attention whose memory stays linear in the length in training too. The mask gets no gradient. */
+export const recomputedAttentionOp: Op<AttentionInputs, AttentionAttrs> = {
+  name: "recomputedAttention",
+  infer: (inputs, attrs) => attentionOp.infer(inputs, attrs),
+  expand: (inputs, attrs) => apply(attentionOp, inputs, attrs),
+  saves: "all",
+  gradient({ grad, inputs, attrs }) {
+    const [query, key, value, mask] = allWidened(inputs);
+    const [batch, heads, queries] = query.shape;
+    const [, keyHeads, keys] = key.shape;
+    const operands = [query, repeatHeads(key, heads), repeatHeads(value, heads)] as const;
+    const wholeMask = mask && expand(mask, [...mask.shape.slice(0, -2), queries, keys]);
+    const totals = operands.map(({ backend, dtype, shape }) => full(backend, { dtype, shape }, 0));
+    for (let start = 0; start < queries; start += QUERIES_AT_ONCE) {
+      framed(() => addGradients(totals, grad, [...operands, wholeMask], attrs, start));
+    }
+    const overGroup = (total: Value): Value =>
+      keyHeads === heads ? total : sum(reshape(total, [batch, keyHeads, -1, keys, total.shape[3]]), 2);
+    return [totals[0], overGroup(totals[1]), overGroup(totals[2])];
+  },
+};
+
+/** Adds what the block of queries from `start` on gives to the gradients of the query, the key and the value. */
+function addGradients(
+  totals: Value[],
+  grad: Value,
+  inputs: AttentionInputs,
+  attrs: AttentionAttrs,
+  start: number,
+): void {
+  const count = Math.min(QUERIES_AT_ONCE, grad.shape[2] - start);
+  const keys = inputs[1].shape[2];
+  const causalOffset = (attrs.causalOffset ?? 0) + start;
+  const seen = attrs.causal ? Math.min(Math.max(causalOffset + count, 1), keys) : keys;
+  const ofBlock = (rows: Value): Value => narrow(rows, -2, start, count);
+  const ofSeen = (rows: Value): Value => narrow(rows, -2, 0, seen);
+  const [query, key, value] = [ofBlock(inputs[0]), ofSeen(inputs[1]), ofSeen(inputs[2])];
+  const mask = inputs[3] && narrow(ofBlock(inputs[3]), -1, 0, seen);
+  const gradOutput = widened(ofBlock(grad));
+
+  const weights = attentionWeights(query, key, mask, { ...attrs, causalOffset });
+  const gradWeights = matmul(gradOutput, transpose(value, 2, 3));
+  const gradScores = apply(softmaxBackwardOp, [weights, gradWeights], { dim: 3, logarithmic: false });
+  const addTo = (total: Value, term: Value): unknown => assign(total, add(total, term));
+  assign(ofBlock(totals[0]), mul(matmul(gradScores, key), attrs.scale));
+  addTo(ofSeen(totals[1]), matmul(transpose(gradScores, 2, 3), mul(query, attrs.scale)));
+  addTo(ofSeen(totals[2]), matmul(transpose(weights, 2, 3), gradOutput));
+}
+
 /** PyTorch's `scaled_dot_product_attention`, for [..., H, S, D] or [S, D]. Keys and values may have fewer heads. */
 export function attention(query: Value, key: Value, value: Value, settings: AttentionSettings = {}): Value {
   const operands = [query, key, value].map((operand) => checkValue("attention", operand));
@@ -85,7 +143,10 @@ export function attention(query: Value, key: Value, value: Value, settings: Atte
   const [q, k, v] = operands.map((operand) => withOneBatchDim(operand, batch));
   const { mask } = settings;
   if (mask !== undefined) checkMask(checkValue("attention", mask), [...batch, q.shape[1], q.shape[2], k.shape[2]]);
-  const result = apply(attentionOp, [q, k, v, mask && mask.rank > 3 ? withOneBatchDim(mask, batch) : mask], attrs);
+  const isTrained = mode.recordsGradients && [q, k, v].some((operand) => operand.history);
+  const recomputes = isTrained && !mask?.history && q.shape[2] * k.shape[2] > MOST_KEPT_SCORES;
+  const op = recomputes ? recomputedAttentionOp : attentionOp;
+  const result = apply(op, [q, k, v, mask && mask.rank > 3 ? withOneBatchDim(mask, batch) : mask], attrs);
   const rank = Math.max(query.rank, key.rank, value.rank);
   return rank === 4 ? result : reshape(result, [...batch, ...result.shape.slice(1)].slice(-rank));
 }
