@@ -10,9 +10,10 @@ const LONGEST_TURN = 100;
 /** Long enough for the last engine's threads to stop spinning. */
 const PAUSE_BETWEEN_TURNS = 25;
 
-/** Measures workloads on one runtime at one thread count, keeping each engine's process from one to the next. */
+/** Measures workloads on one runtime at one thread count, keeping each engine's process within a group of rows. */
 export class Session {
   #hosts = new Map();
+  #group;
 
   constructor(runtime, threads) {
     this.runtime = runtime;
@@ -21,6 +22,8 @@ export class Session {
 
   /** Spends about `milliseconds`. Returns `{ values, errors }`, by engine: a median, or why there is none. */
   async measure(workload, milliseconds) {
+    if (workload.group !== this.#group) await this.close();
+    this.#group = workload.group;
     const samples = new Map(workload.engines.map((engine) => [engine, []]));
     const errors = {};
     const inTurn = async (action) => {
