@@ -10,7 +10,7 @@ import * as nn from "lanewise/nn";
 import { exportOnnx, loadOnnx } from "lanewise/onnx";
 import { Adam } from "lanewise/optim";
 
-/** The value that the old head reads, 512 numbers for each picture. `lanewise inspect` lists a model's values. */
+/** The value that the old head reads, 512 numbers for each picture. */
 const FEATURES = "view";
 const BATCH = 10;
 const STEPS = 200;

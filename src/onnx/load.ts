@@ -73,7 +73,9 @@ function cutAt(graph: GraphProto, names: readonly string[]): void {
   ]);
   graph.output = [...new Set(names)].map((name) => {
     if (name !== "" && (declared.has(name) || computed.has(name))) return declared.get(name) ?? { name };
-    return fail("ARGUMENT", `loadOnnx: outputs names ${describe(name)}, but the model has no such value`);
+    const last = graph.node.slice(-8).map(({ opType, output }) => `${describe(output[0])} (${opType})`);
+    const problem = `outputs names ${describe(name)}, but the model has no such value`;
+    return fail("ARGUMENT", `loadOnnx: ${problem}; its last are ${last.join(", ")}`);
   });
   const used = orderGraph(graph);
   graph.input = graph.input.filter(({ name }) => used.has(name));

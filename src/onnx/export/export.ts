@@ -27,7 +27,7 @@ import { isFixed, sameSize } from "./sizes.js";
 import { type Exportable, type Subject, subjectOf } from "./subject.js";
 import { Trace } from "./trace.js";
 
-/** The first with Gelu. ONNX Runtime has run it since 1.17. */
+/** The first with Gelu. */
 const OPSET = 20;
 const IR_VERSION = 9;
 
