@@ -64,7 +64,7 @@ test("the op case table gives PyTorch's results", async (t) => {
     const error = results[i].error ?? "";
     const cannotRun =
       (/^NotImplemented/.test(error) && /float64|bfloat16/.test(sample.inputs)) ||
-      (/^RuntimeError/.test(error) && sample.inputs.includes("bfloat16"));
+      (/^RuntimeError.*Numpy/.test(error) && `${sample.name} ${sample.inputs}`.includes("bfloat16"));
     if (cannotRun || (!error && isUnspecified(sample))) continue;
     checkNative(sample, results[i], sample.label);
     compared++;
