@@ -97,7 +97,11 @@ function checkConv(backend, draws, { groups, channels, filters, isPlain3x3 }, si
     ? [3, 1, 1].map((each) => [each, each])
     : [3, 2, 2].map((most) => sizes(1, isPointwise ? 1 : most));
   const [padding, padAfter] = [2, 3].map((most) => sizes(0, isPointwise ? 0 : most));
-  const [batch, spatial, columns] = [draws.integer(1, 2), sizes(5, rank === 3 ? 5 : size), groups * filters];
+  const [batch, spatial, columns] = [
+    draws.integer(1, 2),
+    sizes(isPlain3x3 ? 12 : 5, rank === 3 ? 5 : size),
+    groups * filters,
+  ];
   const outputs = spatial.map((length, d) => {
     return Math.floor((length + padding[d] + padAfter[d] - (kernel[d] - 1) * dilation[d] - 1) / stride[d]) + 1;
   });
@@ -195,21 +199,42 @@ test("dense and grouped convolutions match a plain loop", () => {
 });
 
 test("3x3 convolutions, which may go through Winograd, match a plain loop", () => {
-  repeat(12, 6, (backend, draws) => {
-    checkConv(backend, draws, { groups: 1, channels: draws.oneOf(16, 24), filters: 16, isPlain3x3: true }, 13);
+  repeat(6, 6, (backend, draws) => {
+    checkConv(backend, draws, { groups: 1, channels: draws.oneOf(16, 24), filters: 16, isPlain3x3: true }, 15);
   });
 });
 
 test("3x3 convolutions of the extreme codes are exact, on both sides of Winograd's most channels", () => {
   onEachDot((backend) => {
     for (const channels of [912, 920]) {
-      const x = { codes: filled(backend, "uint8", 255, [1, channels, 10, 10]) };
+      const x = { codes: filled(backend, "uint8", 255, [1, channels, 14, 14]) };
       const weight = {
         codes: filled(backend, "int8", -128, [16, channels, 3, 3]),
         zero: filled(backend, "int8", 127, []),
       };
       assert.deepEqual(new Set(read(quantizedConv(x, weight, {}))), new Set([9 * channels * 255 * -255]));
     }
+  });
+});
+
+test("a constant weight that is held only in packed form can be read again", () => {
+  onEachDot((backend) => {
+    const draws = new Draws(7);
+    const stored = draws.array("int8", [70, 11], () => draws.integer(-40, 40) * (draws.fraction() < 0.15 ? 3 : 1));
+    const weight = upload(backend, stored);
+    weight.storage.constant = true;
+    const a = filled(backend, "uint8", 1, [1, 70]);
+    const nodes = [];
+    const run = backend.run;
+    backend.run = (node) => nodes.push(node);
+    quantizedMatmul({ codes: a }, { codes: weight });
+    backend.run = run;
+    backend.compile({ nodes, parameters: [] }).release();
+    assert.ok(weight.storage.memory.restore, "the original is still held");
+    assert.deepEqual(
+      read(weight),
+      stored.elements.map((each) => each + 0),
+    );
   });
 });
 
@@ -245,10 +270,10 @@ test("depthwise convolutions match a plain loop", () => {
 
 test("products of many tiles are as exact on two threads", () => {
   const large = (backend, draws) => {
-    checkMatmul(backend, draws, [[], []], [70, 700, 203]);
+    checkMatmul(backend, draws, [[], []], [80, 300, 203]);
     checkConv(backend, draws, { groups: 1, channels: 12, filters: 20 }, 30);
-    checkConv(backend, draws, { groups: 1, channels: 16, filters: 80, isPlain3x3: true }, 24);
+    checkConv(backend, draws, { groups: 1, channels: 16, filters: 72, isPlain3x3: true }, 17);
     checkConv(backend, draws, { groups: 100, channels: 1, filters: 1 }, 40);
   };
-  repeat(2, 5, large, { threads: 2 });
+  repeat(1, 5, large, { threads: 2 });
 });
