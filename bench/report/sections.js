@@ -27,7 +27,7 @@ function table(header, rows) {
 }
 
 function cell(engine, pass, workload) {
-  const { values, errors } = pass.rows[workload.id];
+  const { values, errors } = pass.rows[workload.id] ?? { values: {}, errors: {} };
   if (!(engine in values)) return engine in errors ? "failed" : "–";
   const ratio = engine !== "lanewise" && !workload.isDifference && ratioOver(engine, pass, workload);
   return `${quantity(values[engine], workload.unit)}${ratio ? ` (${times(ratio)})` : ""}`;
