@@ -77,10 +77,12 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
   // A scale needs the bare sum, so then the epilogue follows in cache instead of in registers.
   const inRegisters = product.epilogue !== 0 && !epilogue.scale;
   const depth = product.wholeDepth;
-  const passDepth = depth > STRIP_DEPTH ? ceilDiv(depth, ceilDiv(depth, STRIP_DEPTH)) : depth;
+  // A lone row that is contiguous needs no strip, and so takes the panels whole, as one stream.
+  const isLone = product.stripRows === 1 && !product.runOffsets;
+  const passDepth = depth > STRIP_DEPTH && !isLone ? ceilDiv(depth, ceilDiv(depth, STRIP_DEPTH)) : depth;
   const hasShortRuns = product.runOffsets !== 0 && product.runLength < LONG_RUN && passDepth === depth;
   // Rows that already lie as a strip's do are read where they are.
-  const isInStrips = product.aStride === STRIP_PITCH && !product.rowOffsets && !product.runOffsets;
+  const isInStrips = isLone || (product.aStride === STRIP_PITCH && !product.rowOffsets && !product.runOffsets);
   const ownStrip = product.strip;
   product.cStride = cStride;
   product.bias = inRegisters ? biasFrom(epilogue, product.channel) : 0;

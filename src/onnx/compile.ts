@@ -297,9 +297,13 @@ function actionOf(
       for (let i = 0; i < wanted.length; i++) {
         if (wanted[i] && !results[i]) fail("UNSUPPORTED", `${opType}: has no output ${i} here`);
       }
-      return widensHalves ? results.map((each) => each && widened(each)) : results;
+      return widensHalves && results.some(isHalfValue) ? results.map((each) => each && widened(each)) : results;
     },
   };
+}
+
+function isHalfValue(value: Value | undefined): boolean {
+  return value !== undefined && isHalf(value.dtype);
 }
 
 function markDeadSlots(steps: readonly Step[], outputs: readonly number[]): void {

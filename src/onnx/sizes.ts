@@ -90,6 +90,10 @@ function isOnlyAxis(axes: readonly number[] | undefined): boolean {
   return axes?.length === 1 && (axes[0] === 0 || axes[0] === -1);
 }
 
+function sizeAt(list: readonly number[], index: number): number {
+  return list.at(index) ?? fail("INDEX", `Gather: index ${index} is out of range for size ${list.length}`);
+}
+
 function axesOf(node: OnnxNode): readonly number[] | undefined {
   return node.opset < 13 ? node.attributes.optionalInts("axes") : listOf(node.constant(1));
 }
@@ -126,9 +130,7 @@ const RULES = new Map<string, Rule>(
     },
     Gather({ attributes }, [x, indices]) {
       if (x?.rank !== 1 || !indices || !isOnlyAxis([attributes.int("axis", 0)])) return undefined;
-      return combined([x, indices], indices.rank, ([list, places]) =>
-        places.map((i) => list.at(i) ?? fail("INDEX", `Gather: index ${i} is out of range for size ${list.length}`)),
-      );
+      return combined([x, indices], indices.rank, (lists) => lists[1].map((index) => sizeAt(lists[0], index)));
     },
     Slice(node, [x]) {
       const [starts, ends, axes, steps] = [1, 2, 3, 4].map((i) => listOf(node.constant(i)));
