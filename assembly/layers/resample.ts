@@ -81,6 +81,42 @@ export function resample(args: ResampleArgs, tile: i32, _scratch: usize): void {
   }
 }
 
+/**
+ * For lines of one element. A part is one outer index, and four of them share a vector. Past the last part, the last one
+ * stands in. @kernel
+ */
+export function resampleRows(args: ResampleArgs, tile: i32, _scratch: usize): void {
+  const windows = changetype<Windows>(args.windows);
+  const inputBytes = floats(windows.inputSize);
+  const outputBytes = floats(windows.outputSize);
+  const step = floats(windows.step);
+  const weightStep: usize = args.width > 1 ? 4 : 0;
+  const first = tile * args.partsPerTile;
+  for (let row = first, end = tileEnd(first, args.partsPerTile, args.parts); row < end; row += 4) {
+    const second = <usize>min(1, end - 1 - row);
+    const third = <usize>min(2, end - 1 - row);
+    const fourth = <usize>min(3, end - 1 - row);
+    const input = args.input + inputBytes * row;
+    let output = args.output + outputBytes * row;
+    for (let window = 0; window < windows.outputSize; window++, output += 4) {
+      let sum = f32x4.splat(0);
+      let at = input + floats(firstOf(windows, window));
+      let weight = args.weights + floats(window * args.width);
+      for (let left = countOf(windows, window); left > 0; left--, at += step, weight += weightStep) {
+        let column = v128.load32_zero(at);
+        column = v128.load32_lane(at + inputBytes * second, column, 1);
+        column = v128.load32_lane(at + inputBytes * third, column, 2);
+        column = v128.load32_lane(at + inputBytes * fourth, column, 3);
+        sum = multiplyAdd(column, v128.load32_splat(weight), sum);
+      }
+      v128.store32_lane(output, sum, 0);
+      v128.store32_lane(output + outputBytes * second, sum, 1);
+      v128.store32_lane(output + outputBytes * third, sum, 2);
+      v128.store32_lane(output + outputBytes * fourth, sum, 3);
+    }
+  }
+}
+
 /** Adds each line of the input to the lines of its window. Those overlap, so a part is one outer index. @kernel */
 export function resampleTransposed(args: ResampleArgs, tile: i32, _scratch: usize): void {
   const windows = changetype<Windows>(args.windows);

@@ -46,7 +46,12 @@ function resampleCase(shape, dim, taps) {
 }
 
 test("resampling and its transpose match float64", () => {
-  const shapes = [...TAILS.map((inner) => [2, 5, inner]), [1, 5, 11001], [1500, 5, 2]];
+  const shapes = [
+    ...TAILS.map((inner) => [2, 5, inner]),
+    [1, 5, 11001],
+    [1500, 5, 2],
+    ...[1, 3, 4, 1501].map((outer) => [outer, 5, 1]),
+  ];
   checkCases([WEIGHTED, SHARED].flatMap((taps) => shapes.map((shape) => resampleCase(shape, 1, taps))));
 });
 
