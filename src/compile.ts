@@ -54,7 +54,7 @@ function keyOf(leaf: unknown): string {
   if (leaf instanceof Value) {
     return `${signatureOf(leaf)} ${identityOf(leaf.backend)} ${leafOf(leaf) ? "leaf" : leaf.history ? "result" : ""}`;
   }
-  if (isTypedArray(leaf)) return `${leaf.constructor.name} ${leaf}`;
+  if (isTypedArray(leaf)) return `${leaf.constructor.name} ${Array.from<unknown, string>(leaf, keyOf)}`;
   if (Object(leaf) === leaf) return `#${identityOf(leaf as object)}`;
   return `${typeof leaf} ${Object.is(leaf, -0) ? "-0" : String(leaf)}`;
 }
@@ -96,12 +96,28 @@ function trace(capture: Capture, body: () => unknown, rewrites: boolean): Entry 
   return { replay, result, dispose: () => replay.dispose() };
 }
 
+/** The function gets copies of its arguments' arrays and objects, so a change to one would be lost. */
+function callUnchanging(fn: (...args: unknown[]) => unknown, args: unknown[]): unknown {
+  const describeArguments = (): string =>
+    JSON.stringify(mapLeaves("compile", args, (leaf) => (leaf instanceof Tensor ? identityOf(leaf) : keyOf(leaf))));
+  const before = describeArguments();
+  const returned = fn(...args);
+  if (describeArguments() === before) return returned;
+  return fail(
+    "TRACE",
+    "compile: the function changed an array or object among its arguments, which a replay would not repeat. " +
+      "Return the new state, or copy_ it into the old",
+  );
+}
+
 function captureCall(fn: (...args: unknown[]) => unknown, args: unknown[], values: Value[], rewrites: boolean): Entry {
   for (const pinned = new Set<Storage>(); ; ) {
     const capture = new Capture(values, pinned);
     let entry: Entry;
     try {
-      entry = framed(() => trace(capture, () => fn(...(wrapFrom(capture.inputs, args) as unknown[])), rewrites));
+      entry = framed(() =>
+        trace(capture, () => callUnchanging(fn, wrapFrom(capture.inputs, args) as unknown[]), rewrites),
+      );
     } catch (error) {
       capture.close();
       if (!(error instanceof Retrace)) throw error;
@@ -154,8 +170,7 @@ export function compile<Args extends unknown[], Result>(
     if (!entry) {
       plans.clear(({ replay }) => replay.conditions.areStale);
       entry = plans.add(signature, captureCall(fn as (...args: unknown[]) => unknown, args, values, rewrites));
-      if (!holds(entry))
-        fail("TRACE", "compile: the function changed a tensor's requiresGrad, or disposed of an input");
+      if (!holds(entry)) fail("TRACE", "compile: the function disposed of a tensor that it did not make");
     }
     const { replay, result } = entry;
     return framed(() => wrapFrom(replay.run(values, given as Value[]), result)) as Result;

@@ -7,7 +7,7 @@ import { Device } from "./core/device.js";
 import type { DType, Scalar } from "./core/dtype.js";
 import { describe, fail } from "./core/errors.js";
 import { closeFrame, openFrame } from "./core/frame.js";
-import { leafOf } from "./core/history.js";
+import { ownLeaf, setRequiresGrad } from "./core/history.js";
 import type { TypedArray } from "./core/host-array.js";
 import { mode } from "./core/mode.js";
 import { formatShape, type Shape } from "./core/shape.js";
@@ -21,7 +21,7 @@ import { Handle } from "./tensor/handle.js";
 import type { PublicArgs } from "./tensor/methods.js";
 import { formatTensor } from "./tensor/print.js";
 import { RandomMethods } from "./tensor/random-methods.js";
-import { moveTo, setGrad, setRequiresGrad, writeElements } from "./tensor/state.js";
+import { moveTo, setGrad, writeElements } from "./tensor/state.js";
 
 /** `Value` replaced by `Tensor`, also in arrays and records. */
 export type Public<Inner> = Inner extends Value
@@ -245,7 +245,7 @@ export class Tensor extends RandomMethods {
 
   /** What `backward` has gathered on this leaf, or null. The leaf owns it: it lasts until it is cleared. */
   get grad(): Tensor | null {
-    const gradient = leafOf(unwrap(this, "grad"))?.grad.get();
+    const gradient = ownLeaf(unwrap(this, "grad")).grad.get();
     if (!gradient) return null;
     if (lentGradients.get(gradient)?.held !== gradient) lentGradients.set(gradient, new Tensor(gradient, true));
     return lentGradients.get(gradient) as Tensor;

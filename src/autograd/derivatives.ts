@@ -45,7 +45,7 @@ export function backward(root: Value, gradient?: Value, options?: BackwardOption
   const pass = passOptions(checkOptions("backward", options, ["retainGraph", "createGraph"]));
   reversePass([root], [gradient && checkValue("backward", gradient)], undefined, pass, (gradients) => {
     for (const leaf of gradients.owners()) {
-      if (!(leaf instanceof Leaf)) continue;
+      if (!(leaf instanceof Leaf) || leaf.isFrozen) continue;
       framed(() => accumulate(leaf, gradients.get({ to: leaf, output: 0 }) as Value, pass.createGraph));
       gradients.drop(leaf);
     }

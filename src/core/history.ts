@@ -2,6 +2,7 @@
 
 import { Counted } from "./counted.js";
 import { isFloat } from "./dtype.js";
+import { fail } from "./errors.js";
 import { type Node, OUTPUT } from "./op.js";
 import { nextSerial } from "./serial.js";
 import { Slot } from "./slot.js";
@@ -10,11 +11,16 @@ import type { Edge, Value } from "./value.js";
 
 /** Where the gradient of a value with no inputs, such as a parameter, gathers. */
 export class Leaf extends Counted {
-  readonly grad = new Slot<Value | undefined>(undefined);
+  readonly grad: Slot<Value | undefined>;
 
   /** `like` gives the gradient its dtype, shape and strides. The leaf holds no count on it. */
   constructor(readonly like: Value) {
     super();
+    this.grad = new Slot<Value | undefined>(undefined, like.serial);
+  }
+
+  get isFrozen(): boolean {
+    return this.like.frozenLeaf === this;
   }
 
   protected free(): void {
@@ -86,10 +92,29 @@ export function leafOf(value: Value): Leaf | undefined {
   return to instanceof Leaf ? to : undefined;
 }
 
-export function makeLeaf(value: Value): void {
-  const leaf = new Leaf(value);
-  value.base?.release();
-  value.base = undefined;
-  value.history = { to: leaf, output: 0 };
-  leaf.release();
+/** The leaf that holds the gradient of `value`, whether or not that requires one now. */
+export function ownLeaf(value: Value): Leaf {
+  const leaf = leafOf(value);
+  if (leaf) return leaf;
+  value.frozenLeaf ??= new Leaf(value);
+  return value.frozenLeaf as Leaf;
+}
+
+/** A value keeps one leaf through freezing and thawing, and with it its gradient and the plans that use it. */
+export function setRequiresGrad(value: Value, requires: boolean): void {
+  if (requires === (value.history !== undefined)) return;
+  if (!requires && !leafOf(value))
+    fail("AUTOGRAD", "requiresGrad: only a leaf can stop requiring a gradient; use detach()");
+  if (requires && !isFloat(value.dtype)) fail("DTYPE", `requiresGrad: only floats have gradients, not ${value.dtype}`);
+  const leaf = ownLeaf(value);
+  if (requires) {
+    value.base?.release();
+    value.base = undefined;
+    value.history = { to: leaf, output: 0 };
+    value.frozenLeaf = undefined;
+    leaf.release();
+  } else {
+    value.frozenLeaf = leaf.retain();
+    value.history = undefined;
+  }
 }

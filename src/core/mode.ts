@@ -24,6 +24,8 @@ export interface Tracer {
   meet?(value: Value): void;
   /** The traced code starts a reverse pass. */
   beforeBackward?(): void;
+  /** The traced code is about to write to `value` in a way that gives it a new history. */
+  beforeTrackedWrite?(who: string, value: Value): void;
 }
 
 /** Sees each op, views included, with its results. `perform` runs or traces it, and may apply further ops. */

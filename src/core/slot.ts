@@ -8,10 +8,13 @@ import { nextSerial } from "./serial.js";
  * repeats. A slot holds a count on a value that it contains.
  */
 export class Slot<Content> {
-  readonly serial = nextSerial();
   #content: Content;
 
-  constructor(content: Content) {
+  /** A slot that is made on demand takes the `serial` of its owner. */
+  constructor(
+    content: Content,
+    readonly serial = nextSerial(),
+  ) {
     this.#content = content instanceof Counted ? content.retain() : content;
   }
 

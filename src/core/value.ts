@@ -3,6 +3,7 @@ import { Counted } from "./counted.js";
 import { type DType, ITEM_SIZE } from "./dtype.js";
 import { own } from "./frame.js";
 import { contiguousStrides, isDense, type Layout } from "./layout.js";
+import { nextSerial } from "./serial.js";
 import { formatShape, numel, type Shape } from "./shape.js";
 import { Storage } from "./storage.js";
 
@@ -21,6 +22,7 @@ export interface Edge {
 
 /** A tensor as ops see it: a typed, strided window on a storage. The user's `Tensor` is a handle on one. */
 export class Value extends Counted implements Layout {
+  readonly serial = nextSerial();
   readonly shape: Shape;
   readonly strides: readonly number[];
   readonly offset: number;
@@ -28,6 +30,8 @@ export class Value extends Counted implements Layout {
   base: Value | undefined = undefined;
   /** A differentiable write in place sets this on the base. Each view then calls it, once, to renew its history. */
   relink: ((view: Value) => void) | undefined = undefined;
+  /** The leaf that keeps its gradient while it requires none, and that it gets back when it is thawed. */
+  frozenLeaf: Counted | undefined = undefined;
   #history: Edge | undefined = undefined;
 
   /** Takes over one count of `storage`. Ops use `allocate` and `viewOf`, which also give the value to a frame. */
@@ -83,6 +87,7 @@ export class Value extends Counted implements Layout {
     this.storage.release();
     this.history = undefined;
     this.base?.release();
+    this.frozenLeaf?.release();
   }
 }
 

@@ -1,6 +1,6 @@
 import { checkChoice, checkInteger, checkNumber, checkOptions, isPlainObject } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
-import { leafOf } from "../core/history.js";
+import { ownLeaf } from "../core/history.js";
 import { Slot } from "../core/slot.js";
 import type { Spec, Value } from "../core/value.js";
 import { checkEntry, overwriteAll, refuseCapture } from "../nn/state.js";
@@ -96,7 +96,7 @@ export class DistributedOptimizer<Wrapped extends Optimizer = Optimizer> {
     this.#isSynchronized.set(true);
     if (this.#options.localSteps !== 1) return;
     const gradients = this.#weights().flatMap(({ index, value: weight }) => {
-      const value = leafOf(weight)?.grad.get();
+      const value = ownLeaf(weight).grad.get();
       return value ? [{ index, value }] : [];
     });
     if (this.#options.topK === undefined) this.#average("gradients", gradients);

@@ -2,19 +2,19 @@
 
 import { ITEM_SIZE } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
-import { leafOf, makeLeaf } from "../core/history.js";
+import { leafOf, ownLeaf, setRequiresGrad } from "../core/history.js";
 import type { Holder, Tracer } from "../core/mode.js";
 import type { Node } from "../core/op.js";
 import { Slot } from "../core/slot.js";
 import { Storage } from "../core/storage.js";
-import { Value } from "../core/value.js";
+import { type Edge, Value } from "../core/value.js";
 import { Recorder } from "./recorder.js";
 
 /** A slot that the function reaches by itself, or the gradient of the argument at this index. */
 export type SlotPlace = Holder | number;
 
 export function slotAt(place: SlotPlace, args: readonly Value[]): Holder {
-  return typeof place === "number" ? (leafOf(args[place])?.grad as Holder) : place;
+  return typeof place === "number" ? ownLeaf(args[place]).grad : place;
 }
 
 /** What stands for one slot during the trace. */
@@ -24,6 +24,12 @@ export interface Shadow {
   /** What the function found there, if it looked before it wrote. A value found there is an input. */
   readonly found?: { readonly content: unknown };
   written: boolean;
+}
+
+/** A change of `requiresGrad`: of a value that the function reaches by itself, or of the argument at this index. */
+export interface Toggle {
+  readonly target: Value | number;
+  readonly requires: boolean;
 }
 
 /** Ends a trace that must be made again with these storages as they are, and not through placeholders. */
@@ -41,8 +47,8 @@ export class Capture implements Tracer {
   /** What the function gets for each of `given`. The capture holds a count on each. */
   readonly inputs: Value[] = [];
   readonly shadows = new Map<Holder, Shadow>();
-  /** The real values that the function reached through tensors of its own. */
-  readonly captured = new Set<Value>();
+  /** The real values that the function reached through tensors of its own, with the history that each had then. */
+  readonly captured = new Map<Value, Edge | undefined>();
   readonly #argumentSlots = new Map<Holder, number>();
 
   /** An input whose storage is `pinned` gets no placeholder, so the plan will serve that value alone. */
@@ -52,9 +58,9 @@ export class Capture implements Tracer {
   ) {
     args.forEach((argument, index) => {
       const input = this.#addInput(argument);
-      if (input === argument || !argument.history) return;
-      makeLeaf(input);
-      if (leafOf(argument)) this.#argumentSlots.set(leafOf(input)?.grad as Holder, index);
+      if (input === argument) return;
+      if (argument.history) setRequiresGrad(input, true);
+      if (!argument.history || leafOf(argument)) this.#argumentSlots.set(ownLeaf(input).grad, index);
     });
   }
 
@@ -71,7 +77,32 @@ export class Capture implements Tracer {
   }
 
   meet(value: Value): void {
-    if (!value.storage.traced) this.captured.add(value);
+    if (!value.storage.traced && !this.captured.has(value)) this.captured.set(value, value.history);
+  }
+
+  /** What the function has frozen or thawed so far. */
+  get toggles(): Toggle[] {
+    const toggles: Toggle[] = [];
+    const note = (target: Value | number, requires: boolean, required: boolean): void => {
+      if (requires !== required) toggles.push({ target, requires });
+    };
+    for (const [value, history] of this.captured) {
+      if (value.serial < this.recorder.start && value.refs > 0) note(value, !!value.history, !!history);
+    }
+    this.args.forEach((argument, index) => {
+      if (argument !== this.inputs[index]) note(index, !!this.inputs[index].history, !!argument.history);
+    });
+    return toggles;
+  }
+
+  beforeTrackedWrite(who: string, value: Value): void {
+    const real = this.given[this.inputs.indexOf(value)] ?? value;
+    if (real.serial > this.recorder.start || leafOf(real)) return;
+    fail(
+      "TRACE",
+      `${who}: ${value} comes from outside the compiled function, and a replay could not give it a new history. ` +
+        "Write to it under noGrad(), or write to a clone() and return that",
+    );
   }
 
   /** A gradient may flow on through an argument into its history, which a placeholder does not have. */
@@ -95,8 +126,9 @@ export class Capture implements Tracer {
     return shadow.slot as Slot<Content>;
   }
 
-  /** Lets go of everything. Returns whether someone else still holds a traced value. */
+  /** Undoes the toggles and lets go of everything. Returns whether someone else still holds a traced value. */
   close(): boolean {
+    for (const { target, requires } of this.toggles) if (target instanceof Value) setRequiresGrad(target, !requires);
     for (const { slot } of this.shadows.values()) slot.content = undefined;
     for (const input of this.inputs) input.release();
     const leaked = this.recorder.traced.some(({ traced, refs }) => traced && refs > 0);

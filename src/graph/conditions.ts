@@ -10,22 +10,28 @@ export class Conditions {
   /** Each storage that the plan writes: a placeholder's, a real one or one of its own. */
   readonly written = new Set<Storage>();
   readonly #inputs: readonly Value[];
+  readonly #start: number;
   readonly #found: { readonly place: SlotPlace; readonly content: unknown }[] = [];
   /** The tensors that the function closes over. Disposing of one, or freezing it, ends the plan. */
   #captured: readonly { readonly value: Value; readonly history: Counted | undefined }[];
   readonly #real: ReadonlySet<Storage>;
+  /** The arguments whose `grad` or `requiresGrad` the function uses, by index. */
+  readonly #differentiated: ReadonlySet<unknown>;
 
-  constructor({ inputs, shadows, captured, recorder }: Capture) {
+  constructor({ inputs, shadows, captured, toggles, recorder }: Capture) {
     this.#inputs = inputs;
+    this.#start = recorder.start;
     for (const { place, found } of shadows.values()) if (found) this.#found.push({ place, content: found.content });
-    this.#captured = [...captured].map((value) => ({ value, history: value.refs > 0 ? value.history?.to : undefined }));
+    this.#captured = [...captured].map(([value, history]) => ({ value, history: history?.to }));
+    const places = [...shadows.values()].map(({ place }) => place);
+    this.#differentiated = new Set([...places, ...toggles.map(({ target }) => target)]);
     this.#real = new Set([...recorder.real, ...this.#captured.map(({ value }) => value.storage)]);
     for (const { outputs } of recorder.nodes) for (const { storage } of outputs) this.written.add(storage);
   }
 
   /** Forgets the views that the function made for itself. Call it once the capture has let go of them. */
   settle(): void {
-    this.#captured = this.#captured.filter(({ value }) => value.refs > 0);
+    this.#captured = this.#captured.filter(({ value }) => value.refs > 0 || value.serial < this.#start);
   }
 
   /** No call will ever meet them again. */
@@ -60,7 +66,8 @@ export class Conditions {
       if (!placeholder.traced) return false;
       const isWritten = this.written.has(placeholder);
       if (this.written.has(storage) || (isWritten && storage.constant)) return true;
-      return (isWritten || history !== undefined) && (this.#real.has(storage) || uses.get(storage) !== 1);
+      const isDifferentiated = history !== undefined || this.#differentiated.has(i);
+      return (isWritten || isDifferentiated) && (this.#real.has(storage) || uses.get(storage) !== 1);
     };
     return given.filter(matters).map(({ storage }) => storage);
   }

@@ -3,7 +3,7 @@
 import { recordingsBehind } from "../autograd/backward.js";
 import type { Counted } from "../core/counted.js";
 import { own } from "../core/frame.js";
-import { Leaf, Recording } from "../core/history.js";
+import { Leaf, leafOf, ownLeaf, Recording } from "../core/history.js";
 import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Edge, Value } from "../core/value.js";
@@ -29,7 +29,9 @@ export class HistoryPattern {
   /** For each result, its history, or the node at which `backward()` has already used that up. */
   readonly #ends: readonly (Edge | Node | undefined)[];
   readonly #steps: readonly Step[];
-  readonly #inputHistories: readonly (Counted | undefined)[];
+  readonly #inputLeaves: readonly Leaf[];
+  /** What the function's own `backward()` left on the results that are leaves. */
+  readonly #gradients: readonly (Value | undefined)[];
 
   /** Only recordings with a serial after `start` were made by the function. */
   constructor(
@@ -37,7 +39,9 @@ export class HistoryPattern {
     inputs: readonly Value[],
     private readonly start: number,
   ) {
-    this.#inputHistories = inputs.map(({ history }) => history?.to);
+    this.#inputLeaves = inputs.map(ownLeaf);
+    this.#gradients = results.map((result) => leafOf(result)?.grad.content);
+    for (const gradient of this.#gradients) if (gradient) this.saved.add(gradient.storage);
     this.#ends = results.map(
       ({ history }) => recordingsBehind([history], start).findLast(({ saved }) => !saved)?.node ?? history,
     );
@@ -57,8 +61,8 @@ export class HistoryPattern {
     const copies = new Map<Counted, Counted>();
     const copyOf = (edge: Edge | undefined): Edge | undefined => {
       if (!edge) return undefined;
-      const input = edge.to instanceof Leaf ? this.#inputHistories.indexOf(edge.to) : -1;
-      if (input >= 0) return given[input].history;
+      const input = edge.to instanceof Leaf ? this.#inputLeaves.indexOf(edge.to) : -1;
+      if (input >= 0) return given[input].history ?? { to: ownLeaf(given[input]), output: 0 };
       if (edge.to instanceof Leaf && edge.to.grad.serial > this.start && !copies.has(edge.to)) {
         copies.set(edge.to, own(new Leaf(edge.to.like)));
       }
@@ -77,6 +81,8 @@ export class HistoryPattern {
     }
     this.#ends.forEach((end, i) => {
       if (end) results[i].history = "to" in end ? copyOf(end) : spentHistory(end, results[i]);
+      const gradient = this.#gradients[i];
+      if (gradient) ownLeaf(results[i]).grad.content = actual(gradient);
     });
   }
 }

@@ -2,10 +2,11 @@
 
 import { fail } from "../core/errors.js";
 import { own } from "../core/frame.js";
+import { setRequiresGrad } from "../core/history.js";
 import type { Node } from "../core/op.js";
 import { Storage } from "../core/storage.js";
 import { Value, viewOf } from "../core/value.js";
-import { type Capture, type SlotPlace, slotAt } from "./capture.js";
+import { type Capture, type SlotPlace, slotAt, type Toggle } from "./capture.js";
 import type { Conditions } from "./conditions.js";
 import { HistoryPattern } from "./history-pattern.js";
 import { Plan } from "./plan.js";
@@ -45,11 +46,15 @@ export class Replay {
   /** The real storages that a run touches, with a count on each. */
   readonly #real: readonly Storage[];
   readonly #effects: readonly { readonly place: SlotPlace; readonly content: unknown }[];
+  readonly #toggles: readonly Toggle[];
+  readonly #inputs: readonly Value[];
+  /** The results that the function made, and what they are views of. Each run makes them anew. */
+  readonly #made: readonly Value[];
   readonly #history: HistoryPattern;
 
   /** Call it before the capture is closed. */
   constructor(
-    { inputs, shadows, recorder }: Capture,
+    { inputs, shadows, toggles, recorder }: Capture,
     readonly conditions: Conditions,
     private readonly results: readonly Value[],
     rewrites: boolean,
@@ -58,7 +63,11 @@ export class Replay {
     this.#effects = [...shadows.values()].flatMap(({ place, slot, written }) =>
       written ? { place, content: slot.content } : [],
     );
-    this.#history = new HistoryPattern(results, inputs, recorder.start);
+    this.#toggles = toggles;
+    this.#inputs = inputs;
+    const reached = new Set(results.flatMap((result) => (result.base ? [result, result.base] : result)));
+    this.#made = [...reached].filter((value) => value.serial > recorder.start && !inputs.includes(value));
+    this.#history = new HistoryPattern(this.#made, inputs, recorder.start);
 
     const left = [...results, ...this.#effects.map(({ content }) => content)].filter((item) => item instanceof Value);
     const visible = new Set([...left.map(({ storage }) => storage), ...this.#history.saved]);
@@ -102,9 +111,24 @@ export class Replay {
     for (const { place, content } of this.#effects) {
       slotAt(place, args).content = content instanceof Value ? actual(content) : content;
     }
-    const results = this.results.map(actual);
-    this.#history.apply(results, given, actual);
-    return results;
+    for (const { target, requires } of this.#toggles) {
+      setRequiresGrad(target instanceof Value ? target : args[target], requires);
+    }
+    return this.#resultsOf(given, actual);
+  }
+
+  /** With their histories and their bases, so that autograd follows a write to one as it would in eager code. */
+  #resultsOf(given: readonly Value[], actual: (traced: Value) => Value): Value[] {
+    const made = new Map(this.#made.map((traced) => [traced, actual(traced)]));
+    this.#history.apply([...made.values()], given, actual);
+    const counterpart = (traced: Value): Value => made.get(traced) ?? given[this.#inputs.indexOf(traced)] ?? traced;
+    for (const [traced, view] of made) {
+      if (!traced.base) continue;
+      const whole = counterpart(traced.base);
+      view.base = (whole.base ?? whole).retain();
+      view.relink = view.base.relink;
+    }
+    return this.results.map(counterpart);
   }
 
   dispose(): void {

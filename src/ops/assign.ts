@@ -40,6 +40,7 @@ function checkWritable(who: string, target: Value, tracked: boolean): void {
     fail("ARGUMENT", `${who}: cannot write to an expanded tensor, whose elements share memory; clone() it`);
   if (!tracked) return;
   const base = target.base ?? target;
+  mode.tracer?.beforeTrackedWrite?.(who, base);
   if (leafOf(base)) fail("AUTOGRAD", `${who}: cannot change a leaf that requires a gradient in place; use noGrad()`);
   if (!isDense(base)) fail("AUTOGRAD", `${who}: cannot follow a write to a detached slice; clone() it`);
 }

@@ -1,7 +1,7 @@
 // Gradient clipping. It all happens on the device, so it can be part of a compiled step.
 
 import { checkNumber, checkOptions } from "../core/arguments.js";
-import { leafOf } from "../core/history.js";
+import { ownLeaf } from "../core/history.js";
 import { withoutGradients } from "../core/mode.js";
 import type { Value } from "../core/value.js";
 import { backendFor } from "../device.js";
@@ -16,7 +16,7 @@ import { listOf } from "./parameters.js";
 
 function gradientsOf(who: string, parameters: Iterable<Tensor> | Tensor): Value[] {
   return [...new Set(listOf<Tensor>(who, parameters))].flatMap(
-    (tensor) => leafOf(unwrap(tensor, who))?.grad.get() ?? [],
+    (tensor) => ownLeaf(unwrap(tensor, who)).grad.get() ?? [],
   );
 }
 

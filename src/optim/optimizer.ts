@@ -1,7 +1,7 @@
 import { checkOptions, isPlainObject } from "../core/arguments.js";
 import { isFloat, isHalf } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
-import { leafOf } from "../core/history.js";
+import { leafOf, ownLeaf } from "../core/history.js";
 import { isExpanded, stridesLike } from "../core/layout.js";
 import { untraced } from "../core/mode.js";
 import type { Spec, Value } from "../core/value.js";
@@ -87,7 +87,7 @@ export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
 
   /** Frees every parameter's gradient, and sets it to null. */
   zeroGrad(): void {
-    for (const parameter of this.#parameters()) leafOf(this.#valueOf("zeroGrad", parameter))?.grad.set(undefined);
+    for (const parameter of this.#parameters()) ownLeaf(this.#valueOf("zeroGrad", parameter)).grad.set(undefined);
   }
 
   /** Updates each parameter that has a gradient. */
@@ -96,7 +96,7 @@ export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
     const updates = this.#groups.flatMap((group) =>
       group.view.params.flatMap((parameter) => {
         const value = this.#valueOf("step", parameter);
-        const gradient = leafOf(value)?.grad.get();
+        const gradient = ownLeaf(value).grad.get();
         if (!gradient) return [];
         const parts = group.stateKeys().map((key, place) => key && this.#stateOf(group, parameter, key, place));
         return [

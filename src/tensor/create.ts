@@ -4,6 +4,7 @@ import { checkChoice, checkOptions } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import type { Device } from "../core/device.js";
 import { checkDType, type DType, type Scalar } from "../core/dtype.js";
+import { setRequiresGrad } from "../core/history.js";
 import { checkShape, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { backendFor } from "../device.js";
@@ -14,7 +15,6 @@ import * as random from "../ops/random.js";
 import { call, type Tensor, unwrap } from "../tensor.js";
 import { type TensorData, valueFromData } from "./elements.js";
 import { named } from "./methods.js";
-import { setRequiresGrad } from "./state.js";
 
 /** Options of every function that makes a tensor. */
 export interface CreationOptions {

@@ -2,9 +2,9 @@
 
 import { apply } from "../core/apply.js";
 import type { Backend } from "../core/backend.js";
-import { ITEM_SIZE, isFloat, isHalf } from "../core/dtype.js";
+import { ITEM_SIZE, isHalf } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
-import { leafOf, makeLeaf, record } from "../core/history.js";
+import { leafOf, ownLeaf, record } from "../core/history.js";
 import { bytesOf, type TypedArray } from "../core/host-array.js";
 import { isContiguous, stridesLike } from "../core/layout.js";
 import { mode } from "../core/mode.js";
@@ -29,22 +29,13 @@ export function writeElements(target: Value, elements: TypedArray): void {
   } else assign(target, valueFromData(target.backend, elements, undefined, shape));
 }
 
-export function setRequiresGrad(value: Value, requires: boolean): void {
-  if (requires === (value.history !== undefined)) return;
-  if (!requires && !leafOf(value))
-    fail("AUTOGRAD", "requiresGrad: only a leaf can stop requiring a gradient; use detach()");
-  if (requires && !isFloat(value.dtype)) fail("DTYPE", `requiresGrad: only floats have gradients, not ${value.dtype}`);
-  if (requires) makeLeaf(value);
-  else value.history = undefined;
-}
-
 /** Gives a leaf a copy of `gradient`, or clears its gradient. */
 export function setGrad(value: Value, gradient: Value | undefined): void {
-  const leaf = leafOf(value);
   if (!gradient) {
-    leaf?.grad.set(undefined);
+    ownLeaf(value).grad.set(undefined);
     return;
   }
+  const leaf = leafOf(value);
   if (!leaf) fail("AUTOGRAD", "grad: only a leaf that requires a gradient can be given one");
   const { dtype, shape } = value;
   if (!sameShape(gradient.shape, shape)) {

@@ -157,6 +157,102 @@ check("freezing a captured tensor, or disposing of it, is seen", (compile) => {
   assert.throws(run, { code: "DISPOSED" });
 });
 
+check("freezing and thawing between calls, as a GAN does, costs no new plan", (compile) => {
+  const [a, b] = [leaf([3]), leaf([5])];
+  const fn = counted(() => {
+    a.grad = b.grad = null;
+    a.mul(b).backward();
+  });
+  const run = compile(fn);
+  for (const requires of [true, false, true, false, true]) {
+    b.requiresGrad = requires;
+    run();
+    assert.deepEqual([a.grad.item(), b.grad?.item()], [5, requires ? 3 : undefined]);
+  }
+  assert.equal(fn.calls, 2);
+});
+
+check("freezing and thawing inside the function is repeated by each call", (compile) => {
+  const [a, b] = [of([3]), leaf([5])];
+  const turnOf = (learner, other) =>
+    counted(() => {
+      learner.requiresGrad_(true);
+      other.requiresGrad_(false);
+      a.mul(b).backward();
+    });
+  const fns = [turnOf(a, b), turnOf(b, a)];
+  const [first, second] = fns.map((fn) => compile(fn));
+  for (const round of [1, 2, 3, 4]) {
+    first();
+    assert.deepEqual([a.requiresGrad, b.requiresGrad], [true, false]);
+    second();
+    assert.deepEqual([a.requiresGrad, b.requiresGrad], [false, true]);
+    assert.deepEqual([a.grad.item(), b.grad.item()], [5 * round, 3 * round]);
+  }
+  // One plan makes the gradient, and one adds to it.
+  assert.deepEqual([fns[0].calls, fns[1].calls], [2, 2]);
+  assert.throws(() => compile(() => a.requiresGrad_().item())(), { code: "TRACE" });
+  assert.equal(a.requiresGrad, false);
+});
+
+check("a leaf that the function makes of its argument has its gradient afterwards", (compile) => {
+  const differentiate = (x) => {
+    x.requiresGrad_().square().sum().backward();
+    return x;
+  };
+  const [inPlace, detached] = [compile(differentiate), compile((x) => differentiate(x.detach()))];
+  for (const element of [1, 2]) {
+    const x = of([element]);
+    assert.deepEqual([detached(x).grad.item(), x.requiresGrad], [2 * element, false]);
+    inPlace(x);
+    assert.deepEqual([x.grad.item(), x.requiresGrad], [2 * element, true]);
+  }
+});
+
+check("autograd follows a write to a result into whatever shares its memory", (compile) => {
+  const w = leaf([1, 2]);
+  const ofArgument = compile((h) => [h, h.narrow(0, 0, 1)]);
+  const ofResult = compile((h) => ofArgument(h.clone()));
+  for (const run of [ofArgument, ofResult, ofArgument, ofResult]) {
+    w.grad = null;
+    const [whole, part] = run(w.mul(2));
+    part.mul_(3);
+    whole.sum().backward();
+    assert.deepEqual(w.grad.toArray(), [6, 2]);
+  }
+  assert.throws(() => compile(() => w.flatten())().zero_(), { code: "AUTOGRAD", message: /a leaf/ });
+});
+
+check("a write that would give an outside tensor a new history is refused", (compile) => {
+  const [w, cache] = [leaf([2]), of([0, 0])];
+  const refused = { code: "TRACE", message: /comes from outside .* noGrad/ };
+  assert.throws(() => compile(() => void cache.narrow(0, 0, 1).add_(w))(), refused);
+  assert.throws(() => compile((x) => void x.copy_(w))(cache), refused);
+  assert.throws(() => compile((h) => void h.mul_(3))(w.neg()), refused);
+  assert.throws(() => compile((x) => void x.mul_(3))(w), { code: "AUTOGRAD" });
+  assert.deepEqual([cache.toArray(), cache.requiresGrad], [[0, 0], false]);
+  noGrad(() => compile(() => void cache.add_(w))());
+  assert.deepEqual(cache.toArray(), [2, 2]);
+});
+
+check("a change to an array or object among the arguments is refused", (compile) => {
+  const refused = { code: "TRACE", message: /changed an array or object/ };
+  const advance = compile((state) => {
+    state.h = state.h.neg();
+  });
+  assert.throws(() => advance({ h: of([1]) }), refused);
+  assert.throws(() => compile((past, x) => past.push(x))([], of([1])), refused);
+  assert.throws(() => compile((state) => state.step++)({ step: 0 }), refused);
+});
+
+check("a typed array among the arguments is compared element by element", (compile) => {
+  const run = compile((elements) => of(elements).reciprocal());
+  assert.deepEqual(
+    [0, -0, 2].map((element) => run(Float32Array.of(element)).item()),
+    [Infinity, -Infinity, 0.5],
+  );
+});
+
 check("a compiled function inside another becomes part of it", (compile) => {
   const inner = compile((x) => x.add(1));
   const outer = compile((x) => inner(x.mul(2)).neg());

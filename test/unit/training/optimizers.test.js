@@ -108,6 +108,22 @@ test("a state dict that does not fit changes nothing", () => {
   assert.deepEqual([snapshot(state[0]), optimizer.lr], [before, 0.5]);
 });
 
+test("freezing keeps the gradient that a parameter has, as in PyTorch, and gathers no more", () => {
+  const weight = ones([1], { requiresGrad: true });
+  const optimizer = new optim.SGD([weight], { lr: 0.25 });
+  const [first, second] = [weight.mul(2).sum(), weight.mul(8).sum()];
+  first.backward();
+  weight.requiresGrad = false;
+  second.backward({ retainGraph: true });
+  optimizer.step();
+  assert.deepEqual([weight.grad.item(), weight.item()], [2, 0.5]);
+  optimizer.zeroGrad();
+  assert.equal(weight.grad, null);
+  weight.requiresGrad = true;
+  second.backward();
+  assert.equal(weight.grad.item(), 8);
+});
+
 test("a frozen parameter stays as it is", () => {
   const [frozen, free] = [0, 1].map(() => ones([1], { requiresGrad: true }));
   const optimizer = new optim.AdamW([frozen, free]);
