@@ -3,7 +3,7 @@
 
 import { Flag } from "../runtime/types";
 import { flipOf } from "./codes";
-import { BYTE_STEP, CODE_PANEL_COLUMNS, CODE_PANEL_HEADER, DotKind, NARROW_WEIGHT } from "./panel";
+import { BYTE_STEP, CODE_PANEL_COLUMNS, CODE_PANEL_HEADER, DotKind, NARROW_WEIGHT, StepTable } from "./panel";
 
 /** The header holds the `DotKind` that the panels are packed for. @shared */
 export const PACKED_CODES_HEADER: i32 = 32;
@@ -65,31 +65,84 @@ function copyStep(to: usize, from: usize): void {
   v128.store(to, v128.load(from, 16), 16);
 }
 
-/** @inline */
-function pairSizes(weights: usize): v128 {
-  return i16x8.abs(i16x8.extadd_pairwise_i8x16_s(v128.load(weights)));
+/** The sum of each pair's positive weights, or of its negative ones. @inline */
+function pairSums(weights: usize, positive: bool): v128 {
+  const zeros = i8x16.splat(0);
+  const codes = v128.load(weights);
+  return i16x8.extadd_pairwise_i8x16_s(positive ? i8x16.max_s(codes, zeros) : i8x16.min_s(codes, zeros));
 }
 
-/** Puts last the steps that could saturate. After the steps come how many are safe, and the depth of each, as u16s. */
-function sortSteps(sorted: usize, inOrder: usize, bytes: usize): void {
-  const table = sorted + bytes;
-  const bound = i16x8.splat(<i16>(2 * NARROW_WEIGHT));
-  let safe: usize = 0;
-  let firstUnsafe = bytes / BYTE_STEP;
-  for (let from = inOrder, depth = 0; safe < firstUnsafe; from += BYTE_STEP, depth += 4) {
-    const saturates = v128.any_true(i16x8.gt_s(i16x8.max_s(pairSizes(from), pairSizes(from + 16)), bound));
-    const place = saturates ? --firstUnsafe : safe++;
-    copyStep(sorted + BYTE_STEP * place, from);
-    store<u16>(table + 2 * place, <u16>depth, 2);
+/** Whether the 16-bit sums of half a step, and of half of `other` if there is one, can hold their products with any codes. */
+function halfFits(step: usize, other: usize): bool {
+  let most = pairSums(step, true);
+  let least = pairSums(step, false);
+  if (other) {
+    most = i16x8.add(most, pairSums(other, true));
+    least = i16x8.add(least, pairSums(other, false));
   }
-  store<u16>(table, <u16>safe);
+  return !v128.any_true(i16x8.gt_s(i16x8.max_s(most, i16x8.neg(least)), i16x8.splat(<i16>(2 * NARROW_WEIGHT))));
+}
+
+/** @inline */
+function fits(step: usize, other: usize): bool {
+  return halfFits(step, other) && halfFits(step + 16, other ? other + 16 : 0);
+}
+
+/** The step of `inOrder` that an entry of the table stands for. @inline */
+function stepAt(inOrder: usize, entry: usize): usize {
+  return inOrder + <usize>load<u16>(entry) * CODE_PANEL_COLUMNS;
+}
+
+/** @inline */
+function swapEntries(a: usize, b: usize): void {
+  const depth = load<u16>(a);
+  store<u16>(a, load<u16>(b));
+  store<u16>(b, depth);
+}
+
+/** How many steps are tried as a step's partner. */
+const PARTNERS: usize = 24;
+
+/** Moves to the front the steps that can share their sums with a partner. Returns where those end. */
+function coupleSteps(inOrder: usize, first: usize, end: usize): usize {
+  while (first < end) {
+    const step = stepAt(inOrder, first);
+    const last = min(first + 2 * PARTNERS, end);
+    let partner = first + 2;
+    while (partner < last && !fits(step, stepAt(inOrder, partner))) partner += 2;
+    if (partner < last) {
+      swapEntries(first + 2, partner);
+      first += 4;
+    } else {
+      end -= 2;
+      swapEntries(first, end);
+    }
+  }
+  return first;
+}
+
+/** Writes the steps in the order of a `StepTable`, and then that table. */
+function sortSteps(sorted: usize, inOrder: usize, bytes: usize): void {
+  const table = changetype<StepTable>(sorted + bytes);
+  const entries = table.entries;
+  let safeEnd = entries;
+  let firstUnsafe = entries + 2 * (bytes / BYTE_STEP);
+  for (let step = inOrder, depth = 0; safeEnd < firstUnsafe; step += BYTE_STEP, depth += 4) {
+    const isSafe = fits(step, 0);
+    store<u16>(isSafe ? safeEnd : firstUnsafe - 2, <u16>depth);
+    if (isSafe) safeEnd += 2;
+    else firstUnsafe -= 2;
+  }
+  table.safe = <u16>((safeEnd - entries) / 2);
+  table.coupled = <u16>((coupleSteps(inOrder, entries, safeEnd) - entries) / 2);
+  for (let at: usize = 0, entry = entries; at < bytes; at += BYTE_STEP, entry += 2) {
+    copyStep(sorted + at, stepAt(inOrder, entry));
+  }
 }
 
 function unsortSteps(inOrder: usize, sorted: usize, bytes: usize): void {
-  for (let place: usize = 0; place < bytes / BYTE_STEP; place++) {
-    const depth = <usize>load<u16>(sorted + bytes + 2 * place, 2);
-    copyStep(inOrder + depth * CODE_PANEL_COLUMNS, sorted + BYTE_STEP * place);
-  }
+  let entry = changetype<StepTable>(sorted + bytes).entries;
+  for (let at: usize = 0; at < bytes; at += BYTE_STEP, entry += 2) copyStep(stepAt(inOrder, entry), sorted + at);
 }
 
 /** Packs one panel. Scratch: its steps. @kernel */

@@ -1,6 +1,6 @@
 // The 8-bit micro-kernel: rows of codes times one panel of packed weights.
 
-import { byteDot, saturatingByteDot } from "../simd/byte-dot";
+import { byteDot, saturatedPairs, saturatingByteDot } from "../simd/byte-dot";
 import { Encoder, encode, scaled } from "./codes";
 
 /** How the micro-kernel multiplies. @shared */
@@ -35,6 +35,22 @@ export const BYTE_STEP: usize = 32;
 
 /** A panel starts with the sum of each of its columns. @shared */
 export const CODE_PANEL_HEADER: i32 = 32;
+
+/**
+ * The saturating dot has its steps sorted, with this after them. First come couples whose products fit in 16 bits
+ * together, then steps that fit alone, and last those that could saturate.
+ */
+@unmanaged
+export class StepTable {
+  coupled: u16;
+  /** With the coupled ones. */
+  safe: u16;
+
+  /** The depth of each step, as a u16. */
+  @inline get entries(): usize {
+    return changetype<usize>(this) + offsetof<StepTable>();
+  }
+}
 
 /** One call's operands. Each pair of vectors holds a number for each of the panel's columns. */
 @unmanaged
@@ -71,6 +87,12 @@ function addProducts(dot: DotKind, weights: v128, codes: v128, sums: v128, ones:
   if (dot === DotKind.Unsigned) return byteDot(weights, codes, sums);
   if (dot === DotKind.Saturating) return saturatingByteDot(weights, codes, sums, ones);
   return i32x4.add(sums, i32x4.dot_i16x8_s(weights, codes));
+}
+
+/** Two steps are widened as one, which saves a quarter of the multiplications. @inline */
+function addCouple(first: v128, firstCodes: v128, second: v128, secondCodes: v128, sums: v128, ones: v128): v128 {
+  const pairs = i16x8.add(saturatedPairs(first, firstCodes), saturatedPairs(second, secondCodes));
+  return i32x4.add(sums, i32x4.dot_i16x8_s(pairs, ones));
 }
 
 /** Engines widen each vector once, however many products it is in. @inline */
@@ -128,12 +150,35 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
     let s30 = s00;
     let s31 = s01;
 
-    // The saturating dot has its steps sorted, the safe ones first, and a table after them of the depth of each.
     const isSorted = dot === DotKind.Saturating;
+    const table = changetype<StepTable>(job.weightsEnd);
     const ones = isSorted ? job.ones : s00;
     let weights = job.weights;
-    let depths = job.weightsEnd + 2;
-    const safeEnd = isSorted ? weights + BYTE_STEP * load<u16>(job.weightsEnd) : job.weightsEnd;
+    let depths = table.entries;
+    const couplesEnd = isSorted ? weights + BYTE_STEP * table.coupled : 0;
+    for (; isSorted && weights < couplesEnd; weights += 2 * BYTE_STEP, depths += 4) {
+      const k: usize = load<u16>(depths);
+      const nextK: usize = load<u16>(depths, 2);
+      const left = v128.load(weights);
+      const right = v128.load(weights, 16);
+      const nextLeft = v128.load(weights, 32);
+      const nextRight = v128.load(weights, 48);
+      let codes = v128.load32_splat(a0 + k);
+      let nextCodes = v128.load32_splat(a0 + nextK);
+      s00 = addCouple(left, codes, nextLeft, nextCodes, s00, ones);
+      s01 = addCouple(right, codes, nextRight, nextCodes, s01, ones);
+      if (height === 1) continue;
+      codes = v128.load32_splat(a1 + k);
+      nextCodes = v128.load32_splat(a1 + nextK);
+      s10 = addCouple(left, codes, nextLeft, nextCodes, s10, ones);
+      s11 = addCouple(right, codes, nextRight, nextCodes, s11, ones);
+      codes = v128.load32_splat(a2 + k);
+      nextCodes = v128.load32_splat(a2 + nextK);
+      s20 = addCouple(left, codes, nextLeft, nextCodes, s20, ones);
+      s21 = addCouple(right, codes, nextRight, nextCodes, s21, ones);
+    }
+
+    const safeEnd = isSorted ? job.weights + BYTE_STEP * table.safe : job.weightsEnd;
     for (; weights < safeEnd; weights += dot === DotKind.Wide ? 16 : BYTE_STEP, depths += 2) {
       const k: usize = isSorted ? load<u16>(depths) : 0;
       const left = dot === DotKind.Wide ? v128.load8x8_s(weights) : v128.load(weights);
@@ -160,7 +205,7 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
       a2 += 4;
       a3 += 4;
     }
-    // Its other steps take the wide dot, on the even bytes and on the odd ones.
+    // Steps that could saturate take the wide dot, on the even bytes and on the odd ones.
     for (; isSorted && weights < job.weightsEnd; weights += BYTE_STEP, depths += 2) {
       const k: usize = load<u16>(depths);
       const mask = job.evenBytes;

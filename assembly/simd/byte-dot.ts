@@ -20,8 +20,8 @@ export function saturatingByteDot(weights: v128, codes: v128, sums: v128, ones: 
   return i32x4.add(sums, i32x4.dot_i16x8_s(saturatedPairs(weights, codes), ones));
 }
 
-/** @inline */
-function saturatedPairs(weights: v128, codes: v128): v128 {
+/** The 16-bit sums of that dot. @inline */
+export function saturatedPairs(weights: v128, codes: v128): v128 {
   if (ASC_FEATURE_RELAXED_SIMD) return i16x8.relaxed_dot_i8x16_i7x16_s(weights, codes);
   const even = i16x8.mul(i16x8.shr_s(i16x8.shl(weights, 8), 8), i16x8.shr_u(i16x8.shl(codes, 8), 8));
   return i16x8.add_sat_s(even, i16x8.mul(i16x8.shr_s(weights, 8), i16x8.shr_u(codes, 8)));

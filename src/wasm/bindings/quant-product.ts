@@ -100,7 +100,7 @@ const MOST_SORTED_DEPTH = 2 ** 16;
 function panelSizeOf({ settings }: Steps, depth: number): PanelSize {
   const count = Math.ceil(depth / 4);
   const stepsBytes = 4 * CODE_PANEL_COLUMNS * count;
-  const tableBytes = settings.int8Dot === DotKind.Saturating ? roundUp(2 + 2 * count, 16) : 0;
+  const tableBytes = settings.int8Dot === DotKind.Saturating ? roundUp(4 + 2 * count, 16) : 0;
   return { stepsBytes, panelBytes: kernels.CODE_PANEL_HEADER + stepsBytes + tableBytes };
 }
 

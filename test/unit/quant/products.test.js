@@ -17,9 +17,10 @@ function drawProduct(draws, inputShape, weightShape, columns, depth) {
   }));
   if (draws.fraction() < 0.5) {
     // The saturating dot is chosen where few weights need all 8 bits.
+    const reach = draws.oneOf(20, 40, 64);
     const middle = weight.codes.dtype === "uint8" ? 128 : 0;
     weight.codes = draws.array(weight.codes.dtype, weightShape, (_, i) =>
-      draws.fraction() < 0.1 ? weight.codes.elements[i] : middle + draws.integer(-64, 64),
+      draws.fraction() < 0.1 ? weight.codes.elements[i] : middle + draws.integer(-reach, reach),
     );
   }
   const perColumn = () => draws.oneOf([], [columns]);
@@ -249,15 +250,16 @@ test("a few extreme weights among small ones are exact", () => {
   });
 });
 
-test("one weight just past 7 bits, at any place, does not saturate", () => {
+test("one weight just past what 16 bits hold of two products, or of four, does not saturate", () => {
   onEachDot((backend) => {
-    const a = { codes: filled(backend, "uint8", 255, [1, 38]) };
-    for (const [sign, place] of [1, -1].flatMap((each) => [0, 17, 31, 37].map((k) => [each, k]))) {
-      const elements = Array(38)
-        .fill(64 * sign)
-        .with(place, 65 * sign);
-      const b = { codes: upload(backend, { dtype: "int8", shape: [38, 1], elements }) };
-      assert.deepEqual(read(quantizedMatmul(a, b)), [sign * 255 * (38 * 64 + 1)]);
+    const a = { codes: filled(backend, "uint8", 255, [4, 38]) };
+    for (const level of [64, -64, 32, -32]) {
+      for (const place of [0, 17, 31, 37]) {
+        const elements = Array(38).fill(level);
+        elements[place] += Math.sign(level);
+        const b = { codes: upload(backend, { dtype: "int8", shape: [38, 1], elements }) };
+        assert.deepEqual(read(quantizedMatmul(a, b)), Array(4).fill(255 * (38 * level + Math.sign(level))));
+      }
     }
   });
 });
