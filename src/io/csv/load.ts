@@ -11,7 +11,7 @@ export interface CsvOptions extends TableOptions, LoadOptions {}
 
 /** A table of numbers, with the column to predict apart from the rest. */
 export interface Table {
-  /** The features' names. Without a header they are "0", "1" and so on. */
+  /** The features' names. Without a header they are "column0", "column1" and so on. */
   readonly columns: readonly string[];
   /** `[rows, columns]` */
   readonly features: Tensor;

@@ -11,7 +11,7 @@ export interface Row {
 }
 
 export interface LayoutOptions {
-  /** What separates cells. By default a comma, semicolon, tab or bar, whichever the rows show. */
+  /** What separates cells. By default a comma, semicolon, tab, bar or run of spaces, whichever the rows show. */
   delimiter?: string;
   /** Whether a row names the columns. By default, the first full row does if it has no numbers. */
   header?: boolean;
@@ -46,7 +46,8 @@ export function forEachRow(
     fastMode: false,
     step({ data, errors }, parser) {
       if (++number <= skipped) return;
-      const cells = data.map(tidy);
+      // Spaces also pad columns, so a run of them is one delimiter.
+      const cells = (delimiter === " " ? data.filter(Boolean) : data).map(tidy);
       if (cells.some(Boolean) && !visit({ number, cells }, errors.length > 0)) parser.abort();
     },
   });
@@ -66,10 +67,14 @@ export function foldName(name: string): string {
 
 /** `names` are those that the caller expects in the header. */
 export function findLayout(label: string, text: string, options: LayoutOptions, names: readonly string[]): TableLayout {
-  const { skipRows = 0, delimiter = findDelimiter(text, skipRows) } = options;
+  const { skipRows = 0, delimiter = findDelimiter(label, text, skipRows) } = options;
   const rows = sampleRows(text, delimiter, skipRows);
   if (rows.length === 0) fail("FORMAT", `${label}: has no rows`);
   const header = options.header === false ? undefined : findHeader(rows, options.header === true, names);
+  if (header === undefined && options.header === undefined && startsWithColumnNumbers(rows)) {
+    const question = `row ${rows[0].number} may number the columns, as pandas does`;
+    fail("FORMAT", `${label}: is ambiguous: ${question}; pass header: true or header: false`);
+  }
   const skipped = header?.number ?? skipRows;
   const sample = rows.filter((row) => row.number > skipped);
   const extent = (row: Row): number => row.cells.findLastIndex(Boolean) + 1;
@@ -88,14 +93,25 @@ function sampleRows(text: string, delimiter: string, skipped: number): Row[] {
 }
 
 /** The one that splits the most rows evenly. The comma loses a tie, because it may be a decimal mark. */
-function findDelimiter(text: string, skipped: number): string {
+function findDelimiter(label: string, text: string, skipped: number): string {
   const candidates = ["\t", ";", "|", ","].map((delimiter) => {
     const rows = sampleRows(text, delimiter, skipped);
     const { count } = commonest(rows.map(({ cells }) => cells.length).filter((length) => length > 1));
     return { delimiter, share: count / rows.length };
   });
   const likely = candidates.filter(({ share }) => share >= 0.5).sort((a, b) => b.share - a.share);
-  return likely.at(0)?.delimiter ?? ",";
+  return likely.at(0)?.delimiter ?? (isSplitBySpaces(label, text, skipped) ? " " : ",");
+}
+
+/** As `numpy.savetxt` writes by default. Words have spaces too, so only rows of numbers count. */
+function isSplitBySpaces(label: string, text: string, skipped: number): boolean {
+  const rows = sampleRows(text, " ", skipped);
+  const split = rows.filter(({ cells }) => cells.filter(isNumeric).length > 1);
+  if (split.length * 2 < rows.length) return false;
+  const lines = split.map(({ cells }) => cells.join(" "));
+  if (!lines.every(isNumeric)) return lines.length > 0;
+  const question = `in ${describe(lines[0])} (row ${split[0].number}), spaces may part cells or thousands`;
+  return fail("FORMAT", `${label}: is ambiguous: ${question}; pass delimiter: " " or delimiter: ";"`);
 }
 
 /**
@@ -120,6 +136,12 @@ function findHeader(rows: readonly Row[], isStated: boolean, names: readonly str
   const above = dataStart < 0 ? rows : rows.slice(0, dataStart);
   const words = above.filter((row) => filled(row) * 2 > usual && !row.cells.every(isMissing));
   return words.find(isFull) ?? words.at(-1);
+}
+
+/** Whether the first row counts up from 0, and is too long or too unlike the rest for that to be chance. */
+function startsWithColumnNumbers([{ cells }, ...rest]: readonly Row[]): boolean {
+  if (rest.length === 0 || cells.length < 2 || cells.some((cell, column) => cell !== String(column))) return false;
+  return cells.length > 4 || !rest.some((row) => row.cells.every((cell) => /^-?\d+$/.test(cell)));
 }
 
 /** The value that occurs most, or the greatest of several that do. */

@@ -7,7 +7,7 @@ import { expectFormat } from "../sniff.js";
 import type { SourceFile } from "../source.js";
 import { readText, type TextOptions } from "../text.js";
 import { LabelColumn, type Labels } from "./labels.js";
-import { type DecimalMark, isMissing, NumberReader } from "./numbers.js";
+import { type DecimalMark, isMissing, isNumeric, NumberReader } from "./numbers.js";
 import { findLayout, foldName, forEachRow, type LayoutOptions, type Row, type TableLayout } from "./rows.js";
 
 /** A column's name, in any letter case, or its index: from 0, or from -1 for the last. */
@@ -44,15 +44,23 @@ export const TABLE_OPTIONS = [
   "dtype",
 ] as const;
 
+const BOOLEAN = /^(true|false)$/i;
+
 export interface HostTable {
   readonly rows: number;
   readonly columns: string[];
+  readonly textColumns: string[];
   readonly features: Float32Array | Float64Array;
   readonly label: string | undefined;
   readonly labels: Labels | undefined;
 }
 
-export async function readTable(file: SourceFile, options: TableOptions): Promise<HostTable> {
+/** `onText` says what becomes of a feature whose first rows hold text and no number. */
+export async function readTable(
+  file: SourceFile,
+  options: TableOptions,
+  onText: "refuse" | "ignore" = "refuse",
+): Promise<HostTable> {
   const { label: who } = file;
   checkTableOptions(who, options);
   await expectFormat(file, "a CSV file", undefined);
@@ -64,7 +72,9 @@ export async function readTable(file: SourceFile, options: TableOptions): Promis
     options,
     wanted.filter((column) => typeof column === "string"),
   );
-  const { names, features, label } = chooseColumns(who, layout, options);
+  const { names, features: chosen, label } = chooseColumns(who, layout, options);
+  const textColumns = new Set(onText === "ignore" ? chosen.filter((column) => holdsText(layout, column)) : []);
+  const features = chosen.filter((column) => !textColumns.has(column));
 
   const placeOf = (row: number, column: number): string =>
     `row ${row}, column ${layout.header ? describe(names[column]) : column + 1}`;
@@ -77,7 +87,7 @@ export async function readTable(file: SourceFile, options: TableOptions): Promis
     const cell = row.cells[column];
     const value = numbers.read(cell, () => placeOf(row.number, column));
     if (Number.isFinite(narrow(value)) || (!Number.isNaN(value) && /inf/i.test(cell))) return value;
-    if (/^(true|false)$/i.test(cell)) return cell.toLowerCase() === "true" ? 1 : 0;
+    if (BOOLEAN.test(cell)) return cell.toLowerCase() === "true" ? 1 : 0;
     if (isMissing(cell) && options.missing !== undefined) return options.missing;
     const fault = Number.isNaN(value) ? faultOf(cell, row.number === layout.sample[0].number, layout) : "is too large";
     return fail("FORMAT", `${who}: ${placeOf(row.number, column)}${cell && `: ${describe(cell)}`} ${fault}`);
@@ -103,10 +113,16 @@ export async function readTable(file: SourceFile, options: TableOptions): Promis
   return {
     rows,
     columns: features.map((column) => names[column]),
+    textColumns: [...textColumns].map((column) => names[column]),
     features: values.subarray(0, rows * features.length),
     label: label === undefined ? undefined : names[label],
     labels,
   };
+}
+
+function holdsText({ sample }: TableLayout, column: number): boolean {
+  const cells = sample.map((row) => row.cells[column] ?? "").filter((cell) => !isMissing(cell));
+  return cells.length > 0 && !cells.some((cell) => isNumeric(cell) || BOOLEAN.test(cell));
 }
 
 function faultOf(cell: string, isFirstRow: boolean, { header }: TableLayout): string {
@@ -131,7 +147,7 @@ function checkRow(
 }
 
 function chooseColumns(who: string, { header, width, sample }: TableLayout, options: TableOptions) {
-  const names = range(width).map((column) => (header ? unguarded(header.cells[column]) : String(column)));
+  const names = range(width).map((column) => (header ? unguarded(header.cells[column]) : `column${column}`));
   const byFoldedName = new Map<string, number[]>();
   names.forEach((name, column) => {
     const same = byFoldedName.get(foldName(name));

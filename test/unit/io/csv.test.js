@@ -20,6 +20,8 @@ const SAME_TABLE = {
   "semicolons and decimal commas": SEMICOLONS,
   tabs: CLEAN.replaceAll(",", "\t"),
   "tabs and decimal commas": SEMICOLONS.replaceAll(";", "\t"),
+  "spaces alone": CLEAN.replaceAll(",", " "),
+  "padded columns": CLEAN.replace(/([^,\n]+),?/g, (_, cell) => cell.padStart(12)),
   "a BOM and CRLF": `\ufeff${CLEAN.replaceAll("\n", "\r\n")}`,
   "mixed line ends, and none at the end": CLEAN.replace("\n", "\r\n").replace("a\n", "a\r").trim(),
   quotes: CLEAN.replace(/[^,\n]+/g, '"$&"'),
@@ -57,11 +59,23 @@ for (const [name, text] of Object.entries(SAME_TABLE)) {
 test("a CSV with no header loses no row", async () => {
   for (const text of [CLEAN, SEMICOLONS]) {
     const { columns, features } = await load(text.slice(text.indexOf("\n")), { label: 2 });
-    assert.deepEqual([columns, features.dataSync()], [["0", "1"], FEATURES]);
+    assert.deepEqual([columns, features.dataSync()], [["column0", "column1"], FEATURES]);
   }
   assert.deepEqual(await numbersOf("0,1\n2,3", { header: true }), [2, 3]);
   assert.deepEqual(await numbersOf("y,2023,2024\na,1,2", { label: "y" }), [1, 2]);
   assert.deepEqual(await numbersOf("Title\n1,2\n3,4", { skipRows: 1 }), [1, 2, 3, 4]);
+});
+
+test("a table that had no header gains no row when it is saved", async () => {
+  const { features } = await loadCsv(encodeCsv(await load("1,2,3\n4,5,6", { ignore: [0] })));
+  assert.deepEqual([...features.dataSync()], [2, 3, 5, 6]);
+});
+
+test("UTF-16 is known by its BOM", async () => {
+  const littleEndian = Buffer.from("\ufeffgröße\tb\r\n1\t2", "utf16le");
+  for (const bytes of [littleEndian, Buffer.from(littleEndian).swap16()]) {
+    assert.deepEqual((await loadCsv(bytes)).columns, ["größe", "b"]);
+  }
 });
 
 test("labels are integers, other numbers or classes", async () => {
@@ -78,6 +92,9 @@ test("options choose columns, fill gaps and settle the decimal mark", async () =
   assert.deepEqual(await numbersOf("a,b\n1,\nNA,4\n5,6", { missing: -1 }), [1, -1, -1, 4, 5, 6]);
   assert.deepEqual(await numbersOf("a;b\n1,234;1.234", { decimal: "," }), [1.234, 1234]);
   assert.deepEqual(await numbersOf("a;b\n1,234;0,5"), [1.234, 0.5]);
+  assert.deepEqual(await numbersOf("1 200\n2 400", { delimiter: " " }), [1, 200, 2, 400]);
+  assert.deepEqual(await numbersOf("1 200\n2 400", { delimiter: ";" }), [1200, 2400]);
+  assert.deepEqual(await numbersOf("0,1\n0.5,2", { header: false }), [0, 1, 0.5, 2]);
   assert.deepEqual(await numbersOf("a,b\n1.234,5"), [1.234, 5]);
   assert.deepEqual((await loadCsv(Buffer.from("größe\n1", "latin1"), { encoding: "windows-1252" })).columns, ["größe"]);
 });
@@ -96,6 +113,9 @@ test("a bad or ambiguous CSV is an error that names the place and the cause", as
     ['a,b\n1,2\n3,"4\n5,6', {}, /row 3 has a quote that is not closed/],
     ["a;b\n1,234;5", {}, /ambiguous: in "1,234" \(row 2, column "a"\)/],
     ["a;b\n1.234;0,5", {}, /ambiguous: in "1.234"/],
+    ["1 200 300\n2 400 500", {}, /ambiguous: in "1 200 300" \(row 1\), spaces may part cells or thousands/],
+    ["0,1,2\n0.5,2,3", {}, /ambiguous: row 1 may number the columns/],
+    ["0,1,2,3,4\n9,0,255,3,0", {}, /ambiguous: row 1 may number the columns/],
     ["a;b\n1.5;0,5", {}, /both decimal points and decimal commas/],
     ["x\n1,5\n2,5", {}, /row 1 has 1 cell.*decimal commas/],
     [",a,b\n0,1,2\n1,3,4", {}, /column 1 has no name.*ignore: \[0\]/],
@@ -111,7 +131,7 @@ test("a bad or ambiguous CSV is an error that names the place and the cause", as
     ["", {}, /it is empty/],
   ];
   for (const [text, options, message] of cases) await rejectsCleanly(() => load(text, options), "FORMAT", message);
-  await rejectsCleanly(() => loadCsv(Buffer.from("\ufeffa\n1", "utf16le")), "FORMAT", /not utf-8 text.*utf-16le/);
+  await rejectsCleanly(() => loadCsv(Buffer.from("größe\n1", "latin1")), "FORMAT", /not utf-8 text.*windows-1252/);
   await rejectsCleanly(() => load(CLEAN, { lable: "species" }), "ARGUMENT", /unknown option/);
 });
 
