@@ -47,6 +47,9 @@ export async function* listNpzArrays(file: SourceFile, options: InflateOptions =
   if (members.some(({ name }) => name.endsWith("/data.pkl"))) {
     fail("UNSUPPORTED", `${file.label}: is a pickled PyTorch file; save it with safetensors.torch.save_file instead`);
   }
+  if (members.some(({ name }) => name === "[Content_Types].xml")) {
+    fail("UNSUPPORTED", `${file.label}: is an Office document; save a spreadsheet as CSV`);
+  }
   const total = (size: (member: ZipMember) => number): number =>
     members.reduce((sum, member) => sum + (member.isDeflated ? size(member) : 0), 0);
   checkInflation(

@@ -4,6 +4,17 @@ import { fail } from "../core/errors.js";
 import type { SourceFile } from "./source.js";
 import { startsWith } from "./stored.js";
 
+/** What people have in place of a format that Lanewise reads. */
+const UNREAD = {
+  pickle: "a Python pickle; save it as safetensors or ONNX",
+  tflite: "a TensorFlow Lite model; convert it to ONNX",
+  ort: "in onnxruntime's own .ort format; use the .onnx file",
+  gguf: "a GGUF file; use the model's ONNX or safetensors file",
+  hdf5: "an HDF5 file; save a Keras model as ONNX, and arrays as npz",
+  parquet: "a Parquet file; save it as CSV",
+  picture: "a WebP, GIF, BMP, TIFF, HEIC or AVIF image; save it as JPEG or PNG",
+} as const;
+
 const DESCRIPTIONS = {
   npy: "an npy file",
   zip: "a zip archive, such as an npz, xlsx or PyTorch .pt file",
@@ -13,28 +24,53 @@ const DESCRIPTIONS = {
   safetensors: "a safetensors file",
   json: "JSON",
   idx: "an IDX file",
-  pickle: "a Python pickle",
   onnx: "an ONNX model",
   empty: "empty",
+  ...UNREAD,
 } as const;
 
 export type Format = keyof typeof DESCRIPTIONS;
+
+/** Each format's mark, and the offset at which it stands. */
+const MARKS: readonly (readonly [Format, string, number?])[] = [
+  ["npy", "\x93NUMPY"],
+  ["zip", "PK\x03\x04"],
+  ["zip", "PK\x05\x06"],
+  ["gzip", "\x1f\x8b"],
+  ["png", "\x89PNG"],
+  ["jpeg", "\xff\xd8\xff"],
+  ["tflite", "\0TFL3", 3],
+  ["ort", "\0ORTM", 3],
+  ["gguf", "GGUF\x03"],
+  ["hdf5", "\x89HDF"],
+  ["parquet", "PAR1\x15"],
+  ["picture", "WEBPVP8", 8],
+  ["picture", "GIF87a"],
+  ["picture", "GIF89a"],
+  ["picture", "II*\0"],
+  ["picture", "MM\0*"],
+  ["picture", "ftyphei", 4],
+  ["picture", "ftypavi", 4],
+];
 
 export async function formatOf(file: SourceFile): Promise<Format | undefined> {
   const head = await file.peek(64);
   if (head.length === 0) return "empty";
   // First, because the length that it starts with can look like any of the shorter marks.
   if (startsWith(head.subarray(4), "\0\0\0\0{") && head[3] < 8) return "safetensors";
-  if (startsWith(head, 0x93, "NUMPY")) return "npy";
-  if (startsWith(head, "PK\x03\x04") || startsWith(head, "PK\x05\x06")) return "zip";
-  if (startsWith(head, 0x1f, 0x8b)) return "gzip";
-  if (startsWith(head, 0x89, "PNG")) return "png";
-  if (startsWith(head, 0xff, 0xd8, 0xff)) return "jpeg";
+  for (const [format, mark, offset] of MARKS) if (startsWith(head.subarray(offset), mark)) return format;
+  if (startsWith(head, "BM") && startsWith(head.subarray(6), "\0\0\0\0")) return "picture";
   if (startsWith(head, "\0\0") && head[2] >= 0x08 && head[2] <= 0x0e) return "idx";
   if (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) return "pickle";
   // The tag of ir_version, which writers put first.
   if (head[0] === 0x08) return "onnx";
   return /^\s*\{/.test(new TextDecoder().decode(head)) ? "json" : undefined;
+}
+
+/** Refuses a file that no loader reads, saying what it is. */
+export function checkReadable(file: SourceFile, format: Format | undefined): void {
+  if (format === "empty") fail("FORMAT", `${file.label}: is empty`);
+  if (format !== undefined && format in UNREAD) fail("UNSUPPORTED", `${file.label}: is ${DESCRIPTIONS[format]}`);
 }
 
 /** Refuses a file of any other format, saying what it is instead. */

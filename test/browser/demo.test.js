@@ -68,7 +68,7 @@ test("it takes external data, names what is missing, and keeps names as text", a
   // The file, the input, its size, that size's field and the node.
   await assertOnlyText(whole, 5);
 
-  assert.match(await choose({ "cat.jpg": readFileSync(join(ROOT, "examples/data/cat.jpg")) }), /cat.jpg .*is not ONNX/);
+  assert.match(await choose({ "cat.jpg": readFileSync(join(ROOT, "examples/data/cat.jpg")) }), /cat.jpg.*it is a JPEG/);
 });
 
 test("it trains the CNN, with a loss curve and sample predictions", async () => {

@@ -1,6 +1,7 @@
 // A model in a file, with the files of its external data.
 
 import { describe, fail, locate } from "../../core/errors.js";
+import { expectFormat } from "../../io/sniff.js";
 import { type Progress, type Source, type SourceFile, withSource } from "../../io/source.js";
 import { skimModel } from "./decode.js";
 import type { GraphProto, ModelProto, Span, TensorProto } from "./proto.js";
@@ -28,6 +29,8 @@ export function withModelFile<Result>(
   use: (model: Model, file: SourceFile) => Promise<Result>,
 ): Promise<Result> {
   return withSource(who, source, { siblings: externalData, onProgress, signal }, async (file) => {
+    // Protobuf has no mark of its own, so a file of no known format may be a model.
+    await expectFormat(file, "an ONNX model", "onnx", undefined);
     const model = await skimModel(file, file.label);
     if (!model.graph) fail("FORMAT", `${file.label} has no graph, so it is not an ONNX model`);
     if (model.opsetImport.length === 0) fail("FORMAT", `${file.label} names no operator set; it may be truncated`);

@@ -175,6 +175,8 @@ test("refuses what is not a model", async () => {
   await assertRefused(new Uint8Array(0), "FORMAT", /not an ONNX model/);
   await assertRefused(modelOf(AFFINE).subarray(0, 50), "FORMAT", /truncated/);
   await assertRefused(Buffer.from("<!DOCTYPE html><title>Not found</title>"), "FORMAT", /HTML/);
+  await assertRefused(Buffer.from("PK\x03\x04"), "FORMAT", /not an ONNX model: it is a zip archive.*PyTorch/);
+  await assertRefused(Buffer.from("\x1c\0\0\0TFL3"), "FORMAT", /TensorFlow Lite model; convert it/);
   await assertRefused(modelOf(AFFINE), "ARGUMENT", /unknown option "output"/, { output: ["y"] });
 });
 
