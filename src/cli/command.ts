@@ -88,6 +88,13 @@ export class CommandLine {
     return text === undefined ? undefined : parseCount(`--${name}`, text);
   }
 
+  number(name: string): number | undefined {
+    const text = this.text(name);
+    if (text === undefined) return undefined;
+    if (text.trim() !== "" && Number.isFinite(Number(text))) return Number(text);
+    throw new UsageError(`--${name} must be a number, such as 0.5, not ${describe(text)}`);
+  }
+
   /** Numbers with commas between them. */
   numbers(name: string): number[] | undefined {
     const text = this.text(name);

@@ -85,7 +85,7 @@ function fit(file: SourceFile, input: ValueInfo, array: Tensor, line: CommandLin
   if (!isFloat(dtype) && dtype !== array.dtype && !converted.to("float64").eq(array.to("float64")).all().item()) {
     fail("DTYPE", `${file.label}: has values that the input ${listed([input])} cannot hold`);
   }
-  const scale = isFloat(dtype) ? line.numbers("scale")?.[0] : undefined;
+  const scale = isFloat(dtype) ? line.number("scale") : undefined;
   if (isFloat(dtype) && array.dtype === "uint8" && scale === undefined) {
     note(`${file.name} is uint8 and is fed as it is; --scale 0.00392157 would bring it between 0 and 1`);
   }

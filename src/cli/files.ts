@@ -1,12 +1,11 @@
 // Reads any file that the commands take, whatever it is named.
 
-import { fail } from "../core/errors.js";
 import { findIdxArray } from "../io/idx.js";
 import type { CsvOptions } from "../io/index.js";
 import { findNpyArray } from "../io/npy.js";
 import { listNpzArrays } from "../io/npz.js";
 import { listSafetensors } from "../io/safetensors.js";
-import { formatOf } from "../io/sniff.js";
+import { checkReadable, formatOf } from "../io/sniff.js";
 import type { SourceFile } from "../io/source.js";
 import type { NamedArrays } from "../io/tensors.js";
 import type { CommandLine, Option } from "./command.js";
@@ -17,8 +16,7 @@ export type FileKind = ArrayFormat | "onnx" | "image" | "csv";
 /** CSV has no mark of its own, so it is whatever is text. */
 export async function kindOf(file: SourceFile): Promise<FileKind> {
   const format = await formatOf(file);
-  if (format === "empty") fail("FORMAT", `${file.label}: is empty`);
-  if (format === "pickle") fail("UNSUPPORTED", `${file.label}: is a Python pickle; save it as safetensors or ONNX`);
+  checkReadable(file, format);
   if (format === undefined) return /\.onnx$/i.test(file.name) ? "onnx" : "csv";
   const kinds = { zip: "npz", gzip: "idx", json: "safetensors", png: "image", jpeg: "image" } as const;
   return format in kinds ? kinds[format as keyof typeof kinds] : (format as FileKind);
@@ -33,6 +31,7 @@ export async function* listArrays(file: SourceFile, format: ArrayFormat): NamedA
 
 export const CSV_OPTIONS: Readonly<Record<string, Option>> = {
   ignore: { value: "COLUMN", help: "CSV: leave a column out, by name or by index from 0 (repeatable)" },
+  delimiter: { value: "TEXT", help: "CSV: what separates cells, where the rows do not show it" },
   decimal: { value: "MARK", help: "CSV: the decimal mark, where the numbers do not show it" },
   encoding: { value: "NAME", help: "CSV: the text encoding (default: utf-8)" },
   header: { value: "yes|no", help: "CSV: whether a row names the columns, where the rows do not show it" },
@@ -44,11 +43,12 @@ export function csvOptionsOf(line: CommandLine): CsvOptions {
   const header = line.choice("header", ["yes", "no"]);
   return {
     ignore: line.all("ignore").map(columnOf),
+    delimiter: line.text("delimiter"),
     decimal: line.choice("decimal", [".", ","]),
     encoding: line.text("encoding"),
     header: header && header === "yes",
     skipRows: line.count("skip-rows"),
-    missing: line.numbers("missing")?.[0],
+    missing: line.number("missing"),
     dtype: "float64",
   };
 }

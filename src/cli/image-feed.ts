@@ -34,7 +34,7 @@ export async function imageFeed(file: SourceFile, input: ValueInfo, line: Comman
   let pixels = resize(centre, [height, width], { interpolation: "bicubic" });
   if (isFloat(dtype)) {
     const usual = channels === 3 ? IMAGENET : { mean: 0, std: 1 };
-    const scaled = pixels.to("float32").mul(line.numbers("scale")?.[0] ?? 1 / 255);
+    const scaled = pixels.to("float32").mul(line.number("scale") ?? 1 / 255);
     pixels = normalize(scaled, line.numbers("mean") ?? usual.mean, line.numbers("std") ?? usual.std).to(dtype);
   }
   return (isChannelsLast ? pixels.permute([1, 2, 0]) : pixels).unsqueeze(0);

@@ -7,7 +7,7 @@ import { readSafetensorsHeader } from "../io/safetensors.js";
 import { formatOf } from "../io/sniff.js";
 import { type SourceFile, withSource } from "../io/source.js";
 import { byteCount } from "../io/stored.js";
-import { summarizeOnnx, type ValueSummary } from "../onnx/summary.js";
+import { type ComputedValue, summarizeOnnx, type ValueSummary } from "../onnx/summary.js";
 import type { Command, CommandLine, Report } from "./command.js";
 import { type ArrayFormat, CSV_OPTIONS, columnOf, csvOptionsOf, kindOf, listArrays } from "./files.js";
 import { formatBytes, formatCount, formatType, table } from "./terminal.js";
@@ -16,37 +16,44 @@ export const inspect: Command = {
   summary: "Describe an ONNX, safetensors, checkpoint, npy, npz, IDX, CSV, JPEG or PNG file",
   operands: ["FILE"],
   options: {
+    values: { help: "ONNX: also list the values that its nodes compute, at which it can be cut" },
     label: { value: "COLUMN", help: "CSV: the column to predict, which may hold class names" },
     ...CSV_OPTIONS,
   },
-  examples: ["model.onnx", "model.safetensors --json", "iris.csv --label species"],
+  examples: ["model.onnx --values", "model.safetensors --json", "iris.csv --label species"],
 
   run(line) {
     return withSource("inspect", line.operands[0], {}, async (file) => {
       const kind = await kindOf(file);
-      if (kind === "onnx") return inspectModel(file);
+      if (kind === "onnx") return inspectModel(file, line.has("values"));
       if (kind === "image") return inspectImage(file);
       return kind === "csv" ? inspectTable(file, line) : inspectArrays(file, kind);
     });
   },
 };
 
-async function inspectModel(file: SourceFile): Promise<Report> {
-  const summary = await summarizeOnnx("inspect", file.asSource());
-  const { producer, opsets, operators, unsupported } = summary;
-  const values = (list: readonly ValueSummary[]): string[] =>
+async function inspectModel(file: SourceFile, listsValues: boolean): Promise<Report> {
+  const { values, ...summary } = await summarizeOnnx("inspect", file.asSource());
+  const { producer, opsets, operators, refusal } = summary;
+  const typesOf = (list: readonly ValueSummary[]): string[] =>
     table(list.map((value) => [value.name, formatType(value)]));
   const versions = Object.entries(opsets).map((entry) => entry.join(" "));
   const lines = [
     `ONNX model${producer && ` from ${producer}`}; opsets: ${versions.join(", ")}`,
     `${formatCount(summary.parameters)} parameters, ${formatBytes(summary.parameterBytes)}`,
-    ...["", "Inputs", ...values(summary.inputs)],
-    ...["", "Outputs", ...values(summary.outputs)],
+    ...["", "Inputs", ...typesOf(summary.inputs)],
+    ...["", "Outputs", ...typesOf(summary.outputs)],
+    ...(listsValues ? ["", "Values", ...valueLines(values)] : []),
     ...["", "Operators", ...table(Object.entries(operators).map(([name, count]) => [name, formatCount(count)]))],
     "",
-    unsupported.length > 0 ? `Not supported: ${unsupported.join(", ")}` : "Every operator is supported.",
+    refusal ? `Cannot be loaded: ${refusal}` : "Every operator is supported.",
   ];
-  return { json: { format: "onnx", ...summary }, lines };
+  return { json: { format: "onnx", ...summary, values: listsValues ? values : undefined }, lines };
+}
+
+function valueLines(values: readonly ComputedValue[]): string[] {
+  const rows = values.map((value) => [value.name, value.dtype ? formatType(value) : "", value.operator, value.node]);
+  return table([["name", "type", "operator", "node"], ...rows]);
 }
 
 async function inspectArrays(file: SourceFile, format: ArrayFormat): Promise<Report> {
@@ -86,7 +93,7 @@ async function inspectImage(file: SourceFile): Promise<Report> {
 async function inspectTable(file: SourceFile, line: CommandLine): Promise<Report> {
   const wanted = line.text("label");
   const options = { ...csvOptionsOf(line), label: wanted === undefined ? undefined : columnOf(wanted) };
-  const { rows, columns: names, features, label, labels } = await readTable(file, options);
+  const { rows, columns: names, features, label, labels, textColumns } = await readTable(file, options, "ignore");
   const columns = names.map((name, column) => {
     let [min, max, sum] = [Infinity, -Infinity, 0];
     for (let at = column; at < features.length; at += names.length) {
@@ -98,9 +105,10 @@ async function inspectTable(file: SourceFile, line: CommandLine): Promise<Report
   const lines = [
     `csv: ${formatCount(rows)} rows, ${formatCount(names.length)} features`,
     ...table([["column", "min", "mean", "max"], ...columns.map((column) => Object.values(column).map(String))]),
+    ...(textColumns.length > 0 ? ["", `Text, not numbers: ${textColumns.join(", ")}`] : []),
     ...(label === undefined
       ? []
       : ["", `Label: ${label}`, ...table((classes ?? []).map((name, index) => [String(index), name]))]),
   ];
-  return { json: { format: "csv", rows, columns, label, classes }, lines };
+  return { json: { format: "csv", rows, columns, textColumns, label, classes }, lines };
 }

@@ -1,6 +1,7 @@
-import { readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { init } from "../device.js";
+import { IMAGE_NAME, listFolder } from "../io/folder.js";
 import { saveFile } from "../io/save.js";
 import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import { type QuantizationReport, quantizeOnnx } from "../quant/index.js";
@@ -40,6 +41,9 @@ export const quantize: Command = {
     const [source, file] = line.operands;
     const mode = line.choice("mode", ["dynamic", "static", "int4"]) ?? "dynamic";
     if (mode === "static" && !line.has("calibration")) throw new UsageError("--mode static needs --calibration");
+    if (existsSync(source) && existsSync(file) && realpathSync(source) === realpathSync(file)) {
+      throw new UsageError("OUTPUT is the model itself, whose float weights would be lost");
+    }
     await init({ threads: line.count("threads") });
     const reports: QuantizationReport[] = [];
     const bytes = await quantizeOnnx(source, {
@@ -61,19 +65,30 @@ async function inputsOf(source: string): Promise<readonly ValueInfo[]> {
   return model.inputs;
 }
 
-function filesOf(argument: string): string[] {
-  if (!statSync(argument, { throwIfNoEntry: false })?.isDirectory()) return [argument];
-  const files = readdirSync(argument, { withFileTypes: true }).filter(
-    (entry) => !entry.isDirectory() && !entry.name.startsWith("."),
-  );
-  return files.map(({ name }) => join(argument, name)).sort();
+async function filesOf(argument: string): Promise<string[]> {
+  const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
+  if (!isFolder(argument)) return [argument];
+  const paths = (await listFolder("--calibration", argument, true)).map((name) => join(argument, name));
+  const images = paths.filter((path) => IMAGE_NAME.test(path));
+  return images.length > 0 ? acrossFolders(images) : paths.filter((path) => !isFolder(path));
+}
+
+/** One file of each folder in turn, so that the first samples are not all of one class. */
+function acrossFolders(paths: readonly string[]): string[] {
+  const counts = new Map<string, number>();
+  const turns = paths.map((path) => {
+    const turn = counts.get(dirname(path)) ?? 0;
+    counts.set(dirname(path), turn + 1);
+    return { path, turn };
+  });
+  return turns.sort((a, b) => a.turn - b.turn).map(({ path }) => path);
 }
 
 /** Files are taken in turn, and make a set of feeds as soon as they have given every input. */
 async function* feedSetsOf(inputs: readonly ValueInfo[], line: CommandLine): AsyncGenerator<Feeds> {
   let feeds: Feeds = {};
   const missing = (): ValueInfo[] => inputs.filter(({ name }) => !Object.hasOwn(feeds, name));
-  for (const argument of line.all("calibration").flatMap(filesOf)) {
+  for (const argument of (await Promise.all(line.all("calibration").map(filesOf))).flat()) {
     const more = await readFeeds(inputs, [argument], line);
     if (Object.keys(more).some((name) => Object.hasOwn(feeds, name))) break;
     feeds = { ...feeds, ...more };

@@ -1,7 +1,8 @@
 import { checkOptions } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
+import { IMAGE_NAME, listFolder } from "../io/folder.js";
 import { type ImageOptions, loadImage } from "../io/image.js";
-import { failSystem, nodeModules, toPath } from "../io/node.js";
+import { nodeModules, toPath } from "../io/node.js";
 import type { Tensor } from "../tensor.js";
 import { checkIndex, type Dataset } from "./dataset.js";
 
@@ -20,20 +21,12 @@ export class ImageFolder implements Dataset<[image: Tensor, label: bigint]> {
     const checked = checkOptions(who, options, ["mode", "device"]);
     const { fs, path } = nodeModules(who);
     const folder = toPath(who, root);
-    const list = async (from: string, recursive: boolean): Promise<string[]> => {
-      const names = await fs.promises
-        .readdir(from, { recursive })
-        .catch((error) => failSystem(`${who}: ${from}`, error));
-      // Hidden entries are such things as notebooks' checkpoints and macOS's copies of attributes.
-      return names.filter((name) => !/(^|[/\\])(\.|__MACOSX)/.test(name)).sort();
-    };
-
     const isFolder = (name: string) => fs.statSync(path.join(folder, name), { throwIfNoEntry: false })?.isDirectory();
-    const classes = (await list(folder, false)).filter(isFolder);
+    const classes = (await listFolder(who, folder, false)).filter(isFolder);
     if (classes.length === 0) fail("FORMAT", `${who}: ${folder} must hold one folder for each class, and has none`);
     const samples = [];
     for (const [label, name] of classes.entries()) {
-      const files = (await list(path.join(folder, name), true)).filter((file) => /\.(jpe?g|png)$/i.test(file));
+      const files = (await listFolder(who, path.join(folder, name), true)).filter((file) => IMAGE_NAME.test(file));
       if (files.length === 0) fail("FORMAT", `${who}: ${folder}: the class ${describe(name)} has no JPEG or PNG files`);
       for (const file of files) samples.push({ path: path.join(folder, name, file), label });
     }

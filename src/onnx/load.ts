@@ -82,7 +82,7 @@ function cutAt(graph: GraphProto, names: readonly string[]): void {
 }
 
 /** Before any weight is read. */
-function checkSupport(model: Model, label: string): void {
+export function checkSupport(model: Model, label: string): void {
   const missing = unsupportedOperators(model.graph);
   if (missing.length > 0) fail("UNSUPPORTED", `${label} has operators that are not supported: ${missing.join(", ")}`);
   for (const { domain, version } of model.opsetImport) {

@@ -7,10 +7,11 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { tensor, zeros } from "lanewise";
 import * as io from "lanewise/io";
+import sharp from "sharp";
 import { vector } from "../unit/io/support.js";
 import { floats, integers, modelOf, node } from "../unit/onnx/support.js";
 
-const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const MAIN = fileURLToPath(new URL("../../dist/node/cli.js", import.meta.url));
 const folder = mkdtempSync(join(tmpdir(), "lanewise-"));
 after(() => rmSync(folder, { recursive: true }));
 
@@ -48,6 +49,15 @@ const FILES = {
     nodes: [node("ReduceMean", ["pixels", "axes"], ["y"], { keepdims: 0 })],
   }),
   "novel.onnx": modelOf({ inputs: { x: ROWS }, nodes: [node("Frobnicate", ["x"], ["y"])] }),
+  "strings.onnx": modelOf({ inputs: { x: ["string", [1]] }, nodes: [node("Identity", ["x"], ["y"])] }),
+  "steps.onnx": modelOf({
+    inputs: { x: ROWS },
+    nodes: [{ ...node("Neg", ["x"], ["negated"]), name: "first" }, node("Relu", ["negated"], ["y"])],
+    outputs: [["y", ...ROWS]],
+  }),
+  "photo.webp": await sharp(await io.encodeImage(red))
+    .webp()
+    .toBuffer(),
   "x.npy": io.encodeNpy(tensor([[1, 2]], { dtype: "float64" })),
   "x.idx.gz": io.encodeIdx(tensor([[1, 2]]), { compress: true }),
   "x.safetensors": io.encodeSafetensors({ x: tensor([1, 2]), other: zeros([5]) }),
@@ -108,7 +118,9 @@ test("an image and labels give the best classes", () => {
 test("inspect describes every kind of file", () => {
   const { inputs, parameters, operators, unsupported } = json("inspect scale.onnx");
   assert.deepEqual([inputs[0].shape, parameters, operators, unsupported], [["batch", 2], 2, { Mul: 1 }, []]);
-  assert.match(output("inspect novel.onnx"), /Not supported: Frobnicate/);
+  assert.match(output("inspect novel.onnx"), /Cannot be loaded: .*not supported: Frobnicate/);
+  assert.match(output("inspect strings.onnx"), /Cannot be loaded: .*string/);
+  assert.deepEqual(json("inspect table.csv").textColumns, ["kind"]);
   assert.match(output("inspect ab.npz"), /npz: 2 tensors, 4 elements, 16 B\n {2}a {2}float32\[1, 2\]/);
   assert.deepEqual(json("inspect red.png"), { format: "png", width: 9, height: 6 });
   const { rows, columns, classes } = json("inspect table.csv --label Kind");
@@ -117,6 +129,11 @@ test("inspect describes every kind of file", () => {
     output("inspect", fileURLToPath(vector("checkpoint-v1.safetensors"))),
     /^Checkpoint, version 1: model, optimizer.*model.weight.*note +café/s,
   );
+});
+
+test("inspect --values names every place to cut a model", () => {
+  assert.match(output("inspect steps.onnx --values"), /\n {2}negated +Neg +first\n {2}y +float32\[batch, 2\] +Relu\n/);
+  assert.deepEqual(json("inspect steps.onnx --values").values[0], { name: "negated", operator: "Neg", node: "first" });
 });
 
 test("bench makes up the inputs that it is not given", () => {
@@ -160,6 +177,9 @@ test("a wrong command line exits with 2, and a failure with 1, each with its cau
     ["run add.onnx -i a=x.npy", 2, /no --input gives "b"/],
     ["run add.onnx -i c=x.npy", 2, /no input "c"; it has "a"/],
     ["bench add.onnx --runs 0", 2, /--runs must be a whole number/],
+    ["run scale.onnx -i x.npy --scale 0,5", 2, /--scale must be a number/],
+    ["run colours.onnx -i photo.webp", 1, /is a WebP.*save it as JPEG or PNG/],
+    ["run x.npy -i scale.onnx", 1, /x.npy: is not an ONNX model: it is an npy file/],
     ["run page.onnx", 1, /is an HTML page/],
     ["run novel.onnx -i x.npy", 1, /Frobnicate/],
     ["run scale.onnx -i wide.npy", 1, /\[1, 3\]/],

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { tensor } from "lanewise";
-import { saveNpy } from "lanewise/io";
+import { saveImage, saveNpy } from "lanewise/io";
 import { loadOnnx } from "lanewise/onnx";
 import { floats, modelOf, node } from "../unit/onnx/support.js";
 import { ROOT } from "./reference.js";
@@ -14,7 +14,7 @@ const folder = mkdtempSync(join(tmpdir(), "lanewise-"));
 after(() => rmSync(folder, { recursive: true }));
 
 function quantize(line) {
-  const args = [join(ROOT, "dist/cli/main.js"), "quantize", ...line.split(" ")];
+  const args = [join(ROOT, "dist/node/cli.js"), "quantize", ...line.split(" ")];
   return spawnSync(process.execPath, args, { cwd: folder, encoding: "utf8" });
 }
 
@@ -49,6 +49,30 @@ test("static calibration takes --samples rows, in batches of the model's size", 
     const [[y]] = (await loadOnnx(bytes)).runSync({ a: half, b: half }).y.toArray();
     assert.ok(Math.abs(y - expected) < 0.4, `${y} is not ${expected}`);
   }
+});
+
+test("a folder of pictures calibrates with every class, whatever else lies there", async () => {
+  const pixel = modelOf({
+    inputs: { x: ["float32", [1, 1, 1, 1]] },
+    constants: { one: floats([1, 1], [1]) },
+    nodes: [node("MatMul", ["x", "one"], ["y"])],
+  });
+  writeFileSync(join(folder, "pixel.onnx"), pixel);
+  for (const [name, level] of Object.entries({ "dark/1": 0.1, "dark/2": 0.1, "light/1": 1 })) {
+    mkdirSync(join(folder, "photos", name, ".."), { recursive: true });
+    await saveImage(join(folder, "photos", `${name}.png`), tensor([[level]]));
+  }
+  writeFileSync(join(folder, "photos/README.txt"), "Two classes");
+  const { status, stderr } = quantize("pixel.onnx out.onnx -m static -c photos --samples 2");
+  assert.equal(status, 0, stderr);
+  const { y } = (await loadOnnx(join(folder, "out.onnx"))).runSync({ x: tensor([[[[0.9]]]]) });
+  assert.ok(Math.abs(y.item() - 0.9) < 0.01, `${y.item()} was clipped`);
+});
+
+test("the model is not overwritten", () => {
+  const before = readFileSync(join(folder, "sum.onnx"));
+  assert.equal(quantize("sum.onnx ./sum.onnx").status, 2);
+  assert.deepEqual(readFileSync(join(folder, "sum.onnx")), before);
 });
 
 test("the report lists each layer", () => {
