@@ -152,10 +152,15 @@ function copyShortRuns(product: Product, firstRow: i32, rows: i32): void {
   const size = bytes(product.runLength);
   const total = bytes(product.depth);
   const runs = product.runOffsets;
-  for (let row = 0, start = product.strip; row < rows; row++, start += STRIP_PITCH) {
-    const from = rowAddress(product, firstRow + row);
-    for (let list = runs, to = start; to < start + total; list += 4, to += size) {
-      copyVectors(from + load<usize>(list), to, size);
+  // Two rows at a time share the loops. An odd last row pairs with itself, and its twin lands in an unused row.
+  for (let row = 0, start = product.strip; row < rows; row += 2, start += 2 * STRIP_PITCH) {
+    const first = rowAddress(product, firstRow + row);
+    const second = rowAddress(product, firstRow + min(row + 1, rows - 1));
+    for (let list = runs, run = start; run < start + total; list += 4, run += size) {
+      for (let at = load<usize>(list), to = run; to < run + size; at += 16, to += 16) {
+        v128.store(to, v128.load(first + at));
+        v128.store(to, v128.load(second + at), STRIP_PITCH);
+      }
     }
   }
 }

@@ -128,22 +128,58 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
       }
     }
 
+    // One test for all the rows: in a shallow product, a branch for each row shows.
+    if (addend) {
+      const from = addend + bytes(column);
+      const stride = pass.cStride;
+      left0 = f32x4.add(left0, v128.load(from));
+      right0 = f32x4.add(right0, v128.load(from + half));
+      if (rows > 1) left1 = f32x4.add(left1, v128.load(from + stride));
+      if (rows > 1) right1 = f32x4.add(right1, v128.load(from + half + stride));
+      if (rows > 2) left2 = f32x4.add(left2, v128.load(from + 2 * stride));
+      if (rows > 2) right2 = f32x4.add(right2, v128.load(from + half + 2 * stride));
+      if (rows > 3) left3 = f32x4.add(left3, v128.load(from + 3 * stride));
+      if (rows > 3) right3 = f32x4.add(right3, v128.load(from + half + 3 * stride));
+      if (rows > 4) left4 = f32x4.add(left4, v128.load(from + 4 * stride));
+      if (rows > 4) right4 = f32x4.add(right4, v128.load(from + half + 4 * stride));
+      if (rows > 5) left5 = f32x4.add(left5, v128.load(from + 5 * stride));
+      if (rows > 5) right5 = f32x4.add(right5, v128.load(from + half + 5 * stride));
+      if (rows > 6) left6 = f32x4.add(left6, v128.load(from + 6 * stride));
+      if (rows > 6) right6 = f32x4.add(right6, v128.load(from + half + 6 * stride));
+      if (rows > 7) left7 = f32x4.add(left7, v128.load(from + 7 * stride));
+      if (rows > 7) right7 = f32x4.add(right7, v128.load(from + half + 7 * stride));
+    }
+    if (pass.clamps) {
+      const low = f32x4.splat(pass.low);
+      const high = f32x4.splat(pass.high);
+      left0 = clamp(left0, low, high);
+      right0 = clamp(right0, low, high);
+      left1 = clamp(left1, low, high);
+      right1 = clamp(right1, low, high);
+      left2 = clamp(left2, low, high);
+      right2 = clamp(right2, low, high);
+      left3 = clamp(left3, low, high);
+      right3 = clamp(right3, low, high);
+      left4 = clamp(left4, low, high);
+      right4 = clamp(right4, low, high);
+      left5 = clamp(left5, low, high);
+      right5 = clamp(right5, low, high);
+      left6 = clamp(left6, low, high);
+      right6 = clamp(right6, low, high);
+      left7 = clamp(left7, low, high);
+      right7 = clamp(right7, low, high);
+    }
     const width = pass.columns - column;
-    const to = width < PANEL_COLUMNS ? pass.edge : c + bytes(column);
-    const toStride = width < PANEL_COLUMNS ? PANEL_STEP : pass.cStride;
-    const from = addend ? addend + bytes(column) : 0;
-    const fromStride = addend ? pass.cStride : 0;
-    const clamps = pass.clamps;
-    const low = f32x4.splat(pass.low);
-    const high = f32x4.splat(pass.high);
-    storeSums(left0, right0, to, from, half, clamps, low, high);
-    if (rows > 1) storeSums(left1, right1, to + toStride, from + fromStride, half, clamps, low, high);
-    if (rows > 2) storeSums(left2, right2, to + 2 * toStride, from + 2 * fromStride, half, clamps, low, high);
-    if (rows > 3) storeSums(left3, right3, to + 3 * toStride, from + 3 * fromStride, half, clamps, low, high);
-    if (rows > 4) storeSums(left4, right4, to + 4 * toStride, from + 4 * fromStride, half, clamps, low, high);
-    if (rows > 5) storeSums(left5, right5, to + 5 * toStride, from + 5 * fromStride, half, clamps, low, high);
-    if (rows > 6) storeSums(left6, right6, to + 6 * toStride, from + 6 * fromStride, half, clamps, low, high);
-    if (rows > 7) storeSums(left7, right7, to + 7 * toStride, from + 7 * fromStride, half, clamps, low, high);
+    const to = select<usize>(pass.edge, c + bytes(column), width < PANEL_COLUMNS);
+    const toStride = select<usize>(PANEL_STEP, pass.cStride, width < PANEL_COLUMNS);
+    storeRow(left0, right0, to);
+    if (rows > 1) storeRow(left1, right1, to + toStride);
+    if (rows > 2) storeRow(left2, right2, to + 2 * toStride);
+    if (rows > 3) storeRow(left3, right3, to + 3 * toStride);
+    if (rows > 4) storeRow(left4, right4, to + 4 * toStride);
+    if (rows > 5) storeRow(left5, right5, to + 5 * toStride);
+    if (rows > 6) storeRow(left6, right6, to + 6 * toStride);
+    if (rows > 7) storeRow(left7, right7, to + 7 * toStride);
     if (width < PANEL_COLUMNS) storeEdge(pass, rows, c + bytes(column), width);
   }
 }
@@ -256,6 +292,11 @@ function storeSums(
     left = clamp(left, low, high);
     right = clamp(right, low, high);
   }
+  storeRow(left, right, to);
+}
+
+/** @inline */
+function storeRow(left: v128, right: v128, to: usize): void {
   v128.store(to, left);
   v128.store(to, right, 16);
 }
