@@ -21,12 +21,15 @@ export class ChooseDotArgs {
 
 const SAMPLES: u32 = 2048;
 
+/** A large prime, since a round stride would see only a few of the channels. */
+const SAMPLE_STRIDE: u64 = 2654435761;
+
 /** With one weight in 7 this large, half of the steps could saturate, and widening those costs all that the dot gains. */
 function hasManyLargeWeights(args: ChooseDotArgs): bool {
   const samples = min(args.count, SAMPLES);
   let large: u32 = 0;
   for (let i: u32 = 0; i < samples; i++) {
-    const code = load<u8>(args.source + <usize>((<u64>i * args.count) / samples));
+    const code = load<u8>(args.source + <usize>((<u64>i * SAMPLE_STRIDE) % args.count));
     if (abs((<i32>code ^ flipOf(args.signed)) - 128) > NARROW_WEIGHT) large++;
   }
   return large > samples / 7;
