@@ -4,9 +4,10 @@ import { checkInteger, checkNumber } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import { type DType, isBigInteger } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
+import { framed } from "../core/frame.js";
 import { hostArrayType } from "../core/host-array.js";
 import { checkLimits, MAX_ELEMENTS } from "../core/shape.js";
-import type { Value } from "../core/value.js";
+import { allocate, type Value } from "../core/value.js";
 import { eq } from "./compare.js";
 import { cast } from "./copy.js";
 import { constant } from "./transfer.js";
@@ -17,9 +18,18 @@ function checkFinite(who: string, name: string, value: unknown): number {
   return value as number;
 }
 
+/** The host makes this many elements in a few milliseconds. */
+const QUICK_COUNT = 2 ** 16;
+
+/** Runs out of the device's memory now, if at all, and not after the host has spent long on the elements. */
+function checkRoom(backend: Backend, dtype: DType, count: number): void {
+  framed(() => backend.write(allocate(backend, { dtype, shape: [count] }).storage, 0, new Uint8Array(0)));
+}
+
 /** A constant vector of `element(0)`, `element(1)` and so on. */
 export function sequence(who: string, backend: Backend, dtype: DType, count: number, element: (i: number) => number) {
   checkLimits(who, [count]);
+  if (count > QUICK_COUNT) checkRoom(backend, dtype, count);
   const elements = new (hostArrayType(dtype))(count);
   const isBig = isBigInteger(dtype);
   for (let i = 0; i < count; i++) elements[i] = isBig ? BigInt(Math.trunc(element(i))) : element(i);

@@ -159,6 +159,15 @@ for (const [title, model, code, message] of [
     /not supported: Foo, constructor, my.Relu$/,
   ],
   [
+    "a range that memory cannot hold",
+    {
+      nodes: [named("long", "Range", ["one", "end", "one"], ["y"])],
+      constants: { one: integers(1), end: integers(2 ** 31 - 1) },
+    },
+    "OUT_OF_MEMORY",
+    /node "long"/,
+  ],
+  [
     "a constant that memory cannot hold",
     {
       nodes: [node("ConstantOfShape", ["size"], ["zeros"]), named("big", "CumSum", ["zeros", "axis"], ["y"])],
