@@ -42,6 +42,7 @@ export function describe(argument: unknown): string {
     return JSON.stringify(argument.length > 60 ? `${argument.slice(0, 60)}…` : argument);
   if (typeof argument === "function") return "a function";
   if (typeof argument !== "object" || argument === null) return String(argument);
+  if (argument instanceof Promise) return "a promise (is an await missing?)";
   if (!Array.isArray(argument)) return `an instance of ${argument.constructor?.name ?? "Object"}`;
   const isShort = argument.length <= 8 && !argument.some(Array.isArray);
   return isShort ? `[${argument.map(describe).join(", ")}]` : `an array of ${argument.length}`;

@@ -191,7 +191,10 @@ export function randomSplit<Sample>(
 ): Subset<Sample>[] {
   const who = "randomSplit";
   if (!isDataset(dataset) || !Array.isArray(lengths))
-    fail("ARGUMENT", `${who}: expected a dataset and an array of lengths`);
+    fail(
+      "ARGUMENT",
+      `${who}: expected a dataset with get(index) and an array of lengths, not ${describe(dataset)} and ${describe(lengths)}`,
+    );
   const sum = (numbers: readonly number[]): number => numbers.reduce((a, b) => a + b, 0);
   let counts = lengths;
   if (Math.abs(sum(lengths) - 1) < 1e-9) {

@@ -13,7 +13,7 @@ import {
   streamBatches,
 } from "./batches.js";
 import { type Collated, collate } from "./collate.js";
-import { type Dataset, isDataset } from "./dataset.js";
+import { checkIndex, type Dataset, isDataset } from "./dataset.js";
 import { checkSeed, indexGenerator, shuffledIndices } from "./shuffle.js";
 
 type Stream<Sample> = Iterable<Sample> | AsyncIterable<Sample>;
@@ -135,6 +135,11 @@ export class DataLoader<Sample, Transformed = Sample, Batch = Collated<Transform
     this.#endEpoch();
   }
 
+  /** @internal Only the error: Python's habit is a plain `for`. */
+  [Symbol.iterator](): never {
+    return fail("ARGUMENT", `${WHO}: batches are read ahead, so loop with "for await (const batch of loader)"`);
+  }
+
   #endEpoch(): void {
     [this.#epoch, this.#batch, this.#interrupted] = [this.#epoch + 1, 0, false];
   }
@@ -146,7 +151,7 @@ export class DataLoader<Sample, Transformed = Sample, Batch = Collated<Transform
     const source = this.#source;
     if (Array.isArray(source)) {
       for (const indices of this.#indexBatches(source.length, batching)) {
-        yield () => this.#collate(indices.map((index) => source[index]));
+        yield () => this.#collate(indices.map((index) => source[checkIndex(WHO, index, source.length)]));
       }
     } else if (isDataset(source) && source.getBatch && !transform && !collate) {
       for (const indices of this.#indexBatches(source.length, batching))

@@ -1,6 +1,6 @@
 // Node's built-ins, reached at call time so that a bundler for the browser finds nothing to resolve.
 
-import { fail, LanewiseError } from "../core/errors.js";
+import { describe, fail, LanewiseError } from "../core/errors.js";
 
 export function isNode(): boolean {
   return typeof globalThis.process?.getBuiltinModule === "function";
@@ -26,7 +26,9 @@ export function requirePeer<Exports>(who: string, name: string, users: string): 
 
 /** A path or a `file:` URL, as a path. */
 export function toPath(who: string, location: string | URL): string {
-  return typeof location === "string" ? location : nodeModules(who).url.fileURLToPath(location);
+  if (typeof location === "string" && location !== "") return location;
+  if (location instanceof URL && location.protocol === "file:") return nodeModules(who).url.fileURLToPath(location);
+  return fail("ARGUMENT", `${who}: expected a path, not ${describe(location)}`);
 }
 
 /** Throws the system's error in its own words, such as "no space left on device". Ours pass unchanged. */

@@ -1,4 +1,4 @@
-import { describe, fail } from "../core/errors.js";
+import { fail } from "../core/errors.js";
 import { failSystem, nodeModules, toPath } from "./node.js";
 
 /**
@@ -7,9 +7,6 @@ import { failSystem, nodeModules, toPath } from "./node.js";
  */
 export function saveFile(who: string, destination: string | URL, pieces: Iterable<Uint8Array>): void {
   const { fs, path } = nodeModules(who);
-  if (destination instanceof URL ? destination.protocol !== "file:" : typeof destination !== "string" || !destination) {
-    fail("ARGUMENT", `${who}: expected a path to write to, not ${describe(destination)}`);
-  }
   const name = toPath(who, destination);
   let temporary: string | undefined;
   try {

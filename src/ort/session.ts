@@ -107,7 +107,7 @@ function externalDataOf({ externalData = [] }: SessionOptions): Record<string, S
 
 function upload(model: OnnxModel, name: string, feed: unknown): DeviceTensor {
   try {
-    if (!isTensor(feed)) fail("ARGUMENT", `run: expected a Tensor, not ${describe(feed)}`);
+    if (!isTensor(feed)) fail("ARGUMENT", `run: expected a Tensor of lanewise/ort, not ${describe(feed)}`);
     const spec = { dtype: checkDType("run", feed.type), shape: [...feed.dims] };
     const bytes = bytesOf(feed.data as TypedArray);
     const elements = spec.dtype === "bool" ? bytes.map((byte) => (byte ? 1 : 0)) : bytes;

@@ -7,6 +7,17 @@ export interface Labels {
   readonly classes: string[] | undefined;
 }
 
+export function checkClasses(who: string, classes: readonly string[]): void {
+  if (!Array.isArray(classes) || classes.some((name) => typeof name !== "string")) {
+    fail("ARGUMENT", `${who}: classes must be an array of strings, not ${describe(classes)}`);
+  }
+  const seen = new Set<string>();
+  for (const name of classes) {
+    if (seen.has(name)) fail("ARGUMENT", `${who}: classes lists ${describe(name)} twice`);
+    seen.add(name);
+  }
+}
+
 /** Gathers the label column, which turns out to hold integers, other numbers or the names of classes. */
 export class LabelColumn {
   /** Each distinct cell, with the row where it first is. */

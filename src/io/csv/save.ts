@@ -6,6 +6,7 @@ import type { Tensor } from "../../tensor.js";
 import { saveFile } from "../save.js";
 import { concatenate } from "../stored.js";
 import { checkTensor } from "../tensors.js";
+import { checkClasses } from "./labels.js";
 import type { Table } from "./load.js";
 
 /** What `loadCsv` returns. Without `columns` the file has no header. */
@@ -39,6 +40,7 @@ function* csvPieces(who: string, table: TableToSave): Generator<Uint8Array> {
   if (columns !== undefined && (!Array.isArray(columns) || columns.length !== width)) {
     fail("ARGUMENT", `${who}: columns must be ${width} names, not ${describe(columns)}`);
   }
+  if (classes !== undefined) checkClasses(who, classes);
   if (labels !== undefined && formatShape(checkTensor(who, "labels", labels).shape) !== `[${rows}]`) {
     fail("SHAPE", `${who}: labels must be [${rows}], not ${formatShape(labels.shape)}`);
   }

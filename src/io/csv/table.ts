@@ -6,7 +6,7 @@ import { range } from "../../core/shape.js";
 import { expectFormat } from "../sniff.js";
 import type { SourceFile } from "../source.js";
 import { readText, type TextOptions } from "../text.js";
-import { LabelColumn, type Labels } from "./labels.js";
+import { checkClasses, LabelColumn, type Labels } from "./labels.js";
 import { type DecimalMark, isMissing, isNumeric, NumberReader } from "./numbers.js";
 import { findLayout, foldName, forEachRow, type LayoutOptions, type Row, type TableLayout } from "./rows.js";
 
@@ -195,11 +195,7 @@ function checkTableOptions(who: string, options: TableOptions): void {
   expect("label", isColumn, "a column's name or index");
   expect("features", isColumns, "an array of names or indices");
   expect("ignore", isColumns, "an array of names or indices");
-  expect(
-    "classes",
-    (names) => Array.isArray(names) && names.every((name) => typeof name === "string"),
-    "an array of strings",
-  );
+  if (options.classes !== undefined) checkClasses(who, options.classes);
   expect(
     "delimiter",
     (mark) => typeof mark === "string" && /^[^"\r\n\ufeff]+$/.test(mark),

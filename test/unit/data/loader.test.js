@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { defaultDevice, manualSeed, tensor } from "lanewise";
-import { DataLoader, TensorDataset } from "lanewise/data";
+import { DataLoader, ImageFolder, TensorDataset } from "lanewise/data";
 import { rejectsWith } from "../io/support.js";
 
 const upTo = (length) => Array.from({ length }, (_, i) => i);
@@ -146,6 +146,14 @@ test("a sampler chooses the samples, and collate makes the batch", async () => {
   const batches = [];
   while (loader.epoch < 2) for await (const batch of loader) batches.push(batch);
   assert.deepEqual(batches, ["ea", "eb"]);
+});
+
+test("a missing await, a missing folder and a stray index are named", async () => {
+  assert.throws(() => [...new DataLoader([1])], { code: "ARGUMENT", message: /for await/ });
+  assert.throws(() => new DataLoader(Promise.resolve([1])), { code: "ARGUMENT", message: /is an await missing/ });
+  await rejectsWith(ImageFolder.load(), "ARGUMENT", /expected a path, not undefined/);
+  const sampler = { length: 1, indices: () => [5] };
+  await rejectsWith(epochOf(new DataLoader([1], { sampler })), "INDEX", /5 is out of range for 1/);
 });
 
 test("samples that do not match, and a stream that is used up, are named", async () => {

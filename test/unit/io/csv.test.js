@@ -133,6 +133,8 @@ test("a bad or ambiguous CSV is an error that names the place and the cause", as
   for (const [text, options, message] of cases) await rejectsCleanly(() => load(text, options), "FORMAT", message);
   await rejectsCleanly(() => loadCsv(Buffer.from("größe\n1", "latin1")), "FORMAT", /not utf-8 text.*windows-1252/);
   await rejectsCleanly(() => load(CLEAN, { lable: "species" }), "ARGUMENT", /unknown option/);
+  await rejectsCleanly(() => load(CLEAN, { label: -1, classes: ["setosa", "setosa"] }), "ARGUMENT", /"setosa" twice/);
+  assert.throws(() => encodeCsv({ features: tensor([[1]]), labels: tensor([0]), classes: "ab" }), { code: "ARGUMENT" });
 });
 
 test("a saved CSV keeps formulas as text, and loads as it was", async () => {
