@@ -1,6 +1,6 @@
 // The repository's files, for code that runs both in Node and in a page served from the repository's root.
 
-export const IN_BROWSER = typeof document !== "undefined";
+const IN_BROWSER = typeof document !== "undefined";
 
 /** A URL in a browser and a path in Node. */
 export function locate(path) {

@@ -53,7 +53,7 @@ export function isInteger(dtype: DType): boolean {
   return dtype !== "bool" && !isFloat(dtype);
 }
 
-export function isUnsigned(dtype: DType): boolean {
+function isUnsigned(dtype: DType): boolean {
   return dtype.startsWith("u");
 }
 

@@ -8,7 +8,7 @@ import { applyElementwise, type ElementwiseOp, elementwiseOp, type Operand, resu
 const BOTH = [0, 1];
 const ALL_THREE = [0, 1, 2];
 
-export const negOp = /* @__PURE__ */ elementwiseOp("neg", { domain: "number", gradient: ({ grad }) => [neg(grad)] });
+const negOp = /* @__PURE__ */ elementwiseOp("neg", { domain: "number", gradient: ({ grad }) => [neg(grad)] });
 
 export const addOp = /* @__PURE__ */ elementwiseOp("add", { domain: "any", gradient: ({ grad }) => [grad, grad] });
 
@@ -45,26 +45,26 @@ function divisionByZero(dividend: number): LanewiseError {
 /** For a function that is flat wherever it has a slope. */
 export const zeroGradient: ElementwiseOp["gradient"] = ({ grad, inputs }) => inputs.map(() => () => zerosLike(grad));
 
-export const truncDivideOp = /* @__PURE__ */ elementwiseOp("truncDivide", {
+const truncDivideOp = /* @__PURE__ */ elementwiseOp("truncDivide", {
   domain: "number",
   fault: divisionByZero,
   gradient: zeroGradient,
 });
 
-export const floorDivideOp = /* @__PURE__ */ elementwiseOp("floorDivide", {
+const floorDivideOp = /* @__PURE__ */ elementwiseOp("floorDivide", {
   domain: "number",
   fault: divisionByZero,
   gradient: zeroGradient,
 });
 
-export const fmodOp = /* @__PURE__ */ elementwiseOp("fmod", {
+const fmodOp = /* @__PURE__ */ elementwiseOp("fmod", {
   domain: "number",
   fault: divisionByZero,
   saves: [[], BOTH],
   gradient: ({ grad, inputs: [a, b] }) => [grad, () => mul(neg(grad), truncDivide(a, b))],
 });
 
-export const remainderOp = /* @__PURE__ */ elementwiseOp("remainder", {
+const remainderOp = /* @__PURE__ */ elementwiseOp("remainder", {
   domain: "number",
   fault: divisionByZero,
   saves: [[], BOTH],
@@ -83,13 +83,13 @@ function shareOfGreater(grad: Value, high: Value, low: Value): Value {
   return where(lt(high, low), 0, where(eq(high, low), mul(grad, 0.5), grad));
 }
 
-export const maximumOp = /* @__PURE__ */ elementwiseOp("maximum", {
+const maximumOp = /* @__PURE__ */ elementwiseOp("maximum", {
   domain: "any",
   saves: [BOTH, BOTH],
   gradient: ({ grad, inputs: [a, b] }) => [() => shareOfGreater(grad, a, b), () => shareOfGreater(grad, b, a)],
 });
 
-export const minimumOp = /* @__PURE__ */ elementwiseOp("minimum", {
+const minimumOp = /* @__PURE__ */ elementwiseOp("minimum", {
   domain: "any",
   saves: [BOTH, BOTH],
   gradient: ({ grad, inputs: [a, b] }) => [() => shareOfGreater(grad, b, a), () => shareOfGreater(grad, a, b)],

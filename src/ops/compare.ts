@@ -22,8 +22,8 @@ export const ge = (a: Operand, b: Operand): Value => le(b, a);
 export const bitwiseAndOp = /* @__PURE__ */ elementwiseOp("bitwiseAnd", { domain: "bits" });
 export const bitwiseOrOp = /* @__PURE__ */ elementwiseOp("bitwiseOr", { domain: "bits" });
 export const bitwiseXorOp = /* @__PURE__ */ elementwiseOp("bitwiseXor", { domain: "bits" });
-export const bitwiseLeftShiftOp = /* @__PURE__ */ elementwiseOp("bitwiseLeftShift", { domain: "integer" });
-export const bitwiseRightShiftOp = /* @__PURE__ */ elementwiseOp("bitwiseRightShift", { domain: "integer" });
+const bitwiseLeftShiftOp = /* @__PURE__ */ elementwiseOp("bitwiseLeftShift", { domain: "integer" });
+const bitwiseRightShiftOp = /* @__PURE__ */ elementwiseOp("bitwiseRightShift", { domain: "integer" });
 
 export const bitwiseAnd = (a: Operand, b: Operand): Value => applyElementwise(bitwiseAndOp, a, b);
 export const bitwiseOr = (a: Operand, b: Operand): Value => applyElementwise(bitwiseOrOp, a, b);
@@ -78,7 +78,7 @@ export function where(condition: Value, whenTrue: Operand, otherwise: Operand): 
   return apply(whereOp, [condition, ...promote("where", [whenTrue, otherwise], areNumbers, condition)], undefined);
 }
 
-export const gateOp = /* @__PURE__ */ elementwiseOp("gate", {
+const gateOp = /* @__PURE__ */ elementwiseOp("gate", {
   domain: "number",
   saves: [[1], []],
   gradient: ({ grad, inputs: [, control] }) => [() => gate(grad, control)],

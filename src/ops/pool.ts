@@ -100,11 +100,6 @@ export function adaptiveMaxPool(x: Value, outputSize: Sizes): Value {
   return apply(maxPoolOp, [x], adaptiveGeometry("adaptiveMaxPool", checkValue("adaptiveMaxPool", x).shape, outputSize));
 }
 
-export function adaptiveMaxPoolIndices(x: Value, outputSize: Sizes): Value {
-  const geometry = adaptiveGeometry("adaptiveMaxPool", checkValue("adaptiveMaxPool", x).shape, outputSize);
-  return apply(maxPoolIndicesOp, [x], geometry);
-}
-
 export function avgPool(x: Value, kernelSize: Sizes, settings: AvgPoolSettings = {}): Value {
   const countIncludePad = checkChoice("avgPool", "countIncludePad", settings.countIncludePad ?? true, [true, false]);
   const geometry = slidingGeometry("avgPool", checkValue("avgPool", x).shape, kernelSize, settings);

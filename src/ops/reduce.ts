@@ -38,7 +38,7 @@ export function reducedCount(shape: Shape, dims: readonly number[]): number {
 }
 
 /** `shape` with 1 in place of each reduced dimension. */
-export function keptShape(shape: Shape, dims: readonly number[]): Shape {
+function keptShape(shape: Shape, dims: readonly number[]): Shape {
   return shape.map((size, dim) => (dims.includes(dim) ? 1 : size));
 }
 

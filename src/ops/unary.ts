@@ -29,37 +29,37 @@ function stepFunction(name: string): ElementwiseOp {
   return elementwiseOp(name, { domain: "any", gradient: zeroGradient });
 }
 
-export const absOp = /* @__PURE__ */ elementwiseOp("abs", {
+const absOp = /* @__PURE__ */ elementwiseOp("abs", {
   domain: "number",
   saves: [[0]],
   gradient: ({ grad, inputs: [x] }) => [mul(grad, sign(x))],
 });
-export const signOp = /* @__PURE__ */ stepFunction("sign");
-export const floorOp = /* @__PURE__ */ stepFunction("floor");
-export const ceilOp = /* @__PURE__ */ stepFunction("ceil");
-export const roundOp = /* @__PURE__ */ stepFunction("round");
-export const truncOp = /* @__PURE__ */ stepFunction("trunc");
+const signOp = /* @__PURE__ */ stepFunction("sign");
+const floorOp = /* @__PURE__ */ stepFunction("floor");
+const ceilOp = /* @__PURE__ */ stepFunction("ceil");
+const roundOp = /* @__PURE__ */ stepFunction("round");
+const truncOp = /* @__PURE__ */ stepFunction("trunc");
 
 export const sqrtOp = /* @__PURE__ */ byOutput("sqrt", (grad, y) => div(grad, mul(y, 2)));
 export const rsqrtOp = /* @__PURE__ */ byOutput("rsqrt", (grad, y) => mul(mul(grad, -0.5), mul(square(y), y)));
-export const expOp = /* @__PURE__ */ byOutput("exp", (grad, y) => mul(grad, y));
-export const expm1Op = /* @__PURE__ */ byOutput("expm1", (grad, y) => mul(grad, add(y, 1)));
-export const logOp = /* @__PURE__ */ byInput("log", (grad, x) => div(grad, x));
-export const log1pOp = /* @__PURE__ */ byInput("log1p", (grad, x) => div(grad, add(x, 1)));
-export const log2Op = /* @__PURE__ */ byInput("log2", (grad, x) => div(grad, mul(x, Math.LN2)));
-export const log10Op = /* @__PURE__ */ byInput("log10", (grad, x) => div(grad, mul(x, Math.LN10)));
-export const sinOp = /* @__PURE__ */ byInput("sin", (grad, x) => mul(grad, cos(x)));
-export const cosOp = /* @__PURE__ */ byInput("cos", (grad, x) => mul(grad, neg(sin(x))));
-export const tanOp = /* @__PURE__ */ byOutput("tan", (grad, y) => mul(grad, add(square(y), 1)));
-export const asinOp = /* @__PURE__ */ byInput("asin", (grad, x) => mul(grad, rsqrt(sub(1, square(x)))));
-export const acosOp = /* @__PURE__ */ byInput("acos", (grad, x) => mul(neg(grad), rsqrt(sub(1, square(x)))));
-export const atanOp = /* @__PURE__ */ byInput("atan", (grad, x) => div(grad, add(square(x), 1)));
-export const sinhOp = /* @__PURE__ */ byInput("sinh", (grad, x) => mul(grad, cosh(x)));
-export const coshOp = /* @__PURE__ */ byInput("cosh", (grad, x) => mul(grad, sinh(x)));
+const expOp = /* @__PURE__ */ byOutput("exp", (grad, y) => mul(grad, y));
+const expm1Op = /* @__PURE__ */ byOutput("expm1", (grad, y) => mul(grad, add(y, 1)));
+const logOp = /* @__PURE__ */ byInput("log", (grad, x) => div(grad, x));
+const log1pOp = /* @__PURE__ */ byInput("log1p", (grad, x) => div(grad, add(x, 1)));
+const log2Op = /* @__PURE__ */ byInput("log2", (grad, x) => div(grad, mul(x, Math.LN2)));
+const log10Op = /* @__PURE__ */ byInput("log10", (grad, x) => div(grad, mul(x, Math.LN10)));
+const sinOp = /* @__PURE__ */ byInput("sin", (grad, x) => mul(grad, cos(x)));
+const cosOp = /* @__PURE__ */ byInput("cos", (grad, x) => mul(grad, neg(sin(x))));
+const tanOp = /* @__PURE__ */ byOutput("tan", (grad, y) => mul(grad, add(square(y), 1)));
+const asinOp = /* @__PURE__ */ byInput("asin", (grad, x) => mul(grad, rsqrt(sub(1, square(x)))));
+const acosOp = /* @__PURE__ */ byInput("acos", (grad, x) => mul(neg(grad), rsqrt(sub(1, square(x)))));
+const atanOp = /* @__PURE__ */ byInput("atan", (grad, x) => div(grad, add(square(x), 1)));
+const sinhOp = /* @__PURE__ */ byInput("sinh", (grad, x) => mul(grad, cosh(x)));
+const coshOp = /* @__PURE__ */ byInput("cosh", (grad, x) => mul(grad, sinh(x)));
 export const tanhOp = /* @__PURE__ */ byOutput("tanh", (grad, y) => mul(grad, sub(1, square(y))));
-export const asinhOp = /* @__PURE__ */ byInput("asinh", (grad, x) => mul(grad, rsqrt(add(square(x), 1))));
-export const acoshOp = /* @__PURE__ */ byInput("acosh", (grad, x) => mul(grad, rsqrt(sub(square(x), 1))));
-export const atanhOp = /* @__PURE__ */ byInput("atanh", (grad, x) => div(grad, sub(1, square(x))));
+const asinhOp = /* @__PURE__ */ byInput("asinh", (grad, x) => mul(grad, rsqrt(add(square(x), 1))));
+const acoshOp = /* @__PURE__ */ byInput("acosh", (grad, x) => mul(grad, rsqrt(sub(square(x), 1))));
+const atanhOp = /* @__PURE__ */ byInput("atanh", (grad, x) => div(grad, sub(1, square(x))));
 export const erfOp = /* @__PURE__ */ byInput("erf", (grad, x) =>
   mul(mul(grad, 2 / Math.sqrt(Math.PI)), exp(neg(square(x)))),
 );
@@ -93,7 +93,7 @@ export const acosh = (x: Value): Value => applyElementwise(acoshOp, x);
 export const atanh = (x: Value): Value => applyElementwise(atanhOp, x);
 export const erf = (x: Value): Value => applyElementwise(erfOp, x);
 
-export const powOp = /* @__PURE__ */ elementwiseOp("pow", {
+const powOp = /* @__PURE__ */ elementwiseOp("pow", {
   domain: "number",
   saves: [
     [0, 1],
@@ -126,7 +126,7 @@ export function pow(base: Operand, exponent: Operand): Value {
   return applyElementwise(powOp, base, exponent);
 }
 
-export const atan2Op = /* @__PURE__ */ elementwiseOp("atan2", {
+const atan2Op = /* @__PURE__ */ elementwiseOp("atan2", {
   domain: "float",
   saves: [
     [0, 1],

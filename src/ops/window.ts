@@ -1,9 +1,8 @@
 // Reading and writing a strided window of a gapless value. Slices and writes through views get their gradients here.
 
 import { apply } from "../core/apply.js";
-import { contiguousStrides, type Layout, stridesLike } from "../core/layout.js";
+import { type Layout, stridesLike } from "../core/layout.js";
 import type { Op } from "../core/op.js";
-import type { Shape } from "../core/shape.js";
 import { type Spec, type Value, viewOf } from "../core/value.js";
 import { copyInto, copyOp, full, scalar, withStrides } from "./copy.js";
 
@@ -24,14 +23,8 @@ export const windowOp: Op<[Value], Placement> = {
   gradient: ({ grad, attrs }) => [paste(grad, attrs)],
 };
 
-export function readWindow(whole: Value, placement: Placement): Value {
+function readWindow(whole: Value, placement: Placement): Value {
   return apply(windowOp, [withStrides(whole, placement.whole.strides)], placement);
-}
-
-/** A window, with strides and offset counted in the row-major order of `x`. No two of its elements may share a place. */
-export function asStrided(x: Value, shape: Shape, strides: readonly number[], offset = 0): Value {
-  const whole = { dtype: x.dtype, shape: x.shape, strides: contiguousStrides(x.shape) };
-  return readWindow(x, { whole, window: { shape, strides, offset } });
 }
 
 /** The background, or zeros, with the part in place of its window. */

@@ -6,7 +6,7 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import { ROOT } from "../models/reference.js";
 
-export const DEFAULT_THREADS = Math.min(availableParallelism(), 8);
+const DEFAULT_THREADS = Math.min(availableParallelism(), 8);
 
 export function run(folder, command, ...args) {
   return execFileSync(command, args, { cwd: folder, encoding: "utf8", stdio: "pipe", timeout: 600_000 });

@@ -86,7 +86,7 @@ export function checkByteLength(tensor: TensorProto, actual: number): void {
 }
 
 /** The little-endian bytes of a tensor that holds its own elements. They may be unaligned. */
-export function rawBytesOf(tensor: TensorProto): Uint8Array {
+function rawBytesOf(tensor: TensorProto): Uint8Array {
   const bytes = tensor.rawData?.length ? tensor.rawData : bytesOfList(tensor);
   checkByteLength(tensor, bytes.length);
   return bytes;

@@ -31,7 +31,7 @@ export const MAX_OPSET = 27;
 const PRIVATE_DOMAIN = "lanewise";
 
 /** By the title under which the docs list them. */
-export const FAMILIES: Readonly<Record<string, OperatorTable>> = {
+const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   Elementwise: ELEMENTWISE,
   "Creation and random": CREATION,
   Shape: SHAPE,

@@ -3,7 +3,6 @@ import { apply } from "../../../dist/core/apply.js";
 import {
   adaptiveAvgPool,
   adaptiveMaxPool,
-  adaptiveMaxPoolIndices,
   avgPool,
   maxPool,
   maxPoolBackwardOp,
@@ -119,12 +118,13 @@ test("adaptive pooling shrinks, grows and pools globally", () => {
         range(from).filter((at) => (at + 1) * to > output * from && at * to < (output + 1) * from),
       );
     });
-    const run = (value) => [adaptiveMaxPool, adaptiveMaxPoolIndices, adaptiveAvgPool].map((pool) => pool(value, size));
+    const run = (value) => [adaptiveMaxPool, adaptiveAvgPool].map((pool) => pool(value, size));
+    const [maxima, , means] = referencePools(x, windowsIn(x.shape, axes).windows).results;
     return {
       name: `to ${size}`,
       inputs: [x],
       run,
-      expected: referencePools(x, windowsIn(x.shape, axes).windows).results,
+      expected: [maxima, means],
     };
   });
   checkCases(cases);

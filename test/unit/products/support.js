@@ -1,8 +1,8 @@
 // Plain float64 references for matrix products and convolutions, and seeded operands for them.
 import assert from "node:assert/strict";
 import { framed } from "../../../dist/core/frame.js";
+import { viewOf } from "../../../dist/core/value.js";
 import { fromHost, toHost } from "../../../dist/ops/transfer.js";
-import { asStrided } from "../../../dist/ops/window.js";
 import { onEachBuild } from "../../support/devices.js";
 
 export const count = (shape) => shape.reduce((product, size) => product * size, 1);
@@ -49,7 +49,7 @@ export function upload(backend, { shape, data }, { order = [...shape.keys()], ga
     }
     stored[at] = data[index];
   }
-  return asStrided(fromHost(backend, "float32", [stored.length], stored), shape, strides, gap);
+  return viewOf(fromHost(backend, "float32", [stored.length], stored), { shape, strides, offset: gap });
 }
 
 /** Any order of dimensions, sometimes with gaps, and sometimes with no stride of 1. */

@@ -85,7 +85,7 @@ export function paddedImage(steps: Steps, x: Value, outputSizes: Shape, kernel: 
 }
 
 /** Loops over `sizes` that move `spacing` pixels of `image` at a time. */
-export function spatialLoops(image: Value, sizes: Shape, spacing: readonly number[]): Loops {
+function spatialLoops(image: Value, sizes: Shape, spacing: readonly number[]): Loops {
   return { sizes, strides: spacing.map((pixels, dim) => pixels * image.strides[dim + 2]) };
 }
 
