@@ -18,8 +18,6 @@ export const STRIP_DEPTH: i32 = 1024;
 /** One cache line more than a row, so that the rows fall in different sets. */
 export const STRIP_PITCH: usize = STRIP_DEPTH * 4 + 64;
 
-export const STRIP_BYTES: usize = 8 * STRIP_PITCH;
-
 /** c = clamp(bias + strip @ panels + addend), for one strip. */
 @unmanaged
 export class Pass {
