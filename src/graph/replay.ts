@@ -48,7 +48,7 @@ export class Replay {
   readonly #effects: readonly { readonly place: SlotPlace; readonly content: unknown }[];
   readonly #toggles: readonly Toggle[];
   readonly #inputs: readonly Value[];
-  /** The results that the function made, and what they are views of. Each run makes them anew. */
+  /** The results and gradients that the function made, and what they are views of. Each run makes them anew. */
   readonly #made: readonly Value[];
   readonly #history: HistoryPattern;
 
@@ -65,11 +65,11 @@ export class Replay {
     );
     this.#toggles = toggles;
     this.#inputs = inputs;
-    const reached = new Set(results.flatMap((result) => (result.base ? [result, result.base] : result)));
+    const left = [...results, ...this.#effects.map(({ content }) => content)].filter((item) => item instanceof Value);
+    const reached = new Set(left.flatMap((value) => (value.base ? [value, value.base] : value)));
     this.#made = [...reached].filter((value) => value.serial > recorder.start && !inputs.includes(value));
     this.#history = new HistoryPattern(this.#made, inputs, recorder.start);
 
-    const left = [...results, ...this.#effects.map(({ content }) => content)].filter((item) => item instanceof Value);
     const visible = new Set([...left.map(({ storage }) => storage), ...this.#history.saved]);
     const placeholders = this.#placeholders.filter((storage) => storage !== undefined);
     for (const storage of placeholders) visible.delete(storage);
@@ -107,18 +107,18 @@ export class Replay {
       for (const [storage, value] of bindings) if (written.has(storage)) value.storage.version++;
     }
 
-    const actual = (traced: Value): Value => actualOf(traced, bindings);
-    for (const { place, content } of this.#effects) {
-      slotAt(place, args).content = content instanceof Value ? actual(content) : content;
-    }
     for (const { target, requires } of this.#toggles) {
       setRequiresGrad(target instanceof Value ? target : args[target], requires);
     }
-    return this.#resultsOf(given, actual);
+    const counterpart = this.#remake(given, (traced) => actualOf(traced, bindings));
+    for (const { place, content } of this.#effects) {
+      slotAt(place, args).content = content instanceof Value ? counterpart(content) : content;
+    }
+    return this.results.map(counterpart);
   }
 
-  /** With their histories and their bases, so that autograd follows a write to one as it would in eager code. */
-  #resultsOf(given: readonly Value[], actual: (traced: Value) => Value): Value[] {
+  /** Makes this run's values, with the histories and bases that eager ones have. Returns how to find each. */
+  #remake(given: readonly Value[], actual: (traced: Value) => Value): (traced: Value) => Value {
     const made = new Map(this.#made.map((traced) => [traced, actual(traced)]));
     this.#history.apply([...made.values()], given, actual);
     const counterpart = (traced: Value): Value => made.get(traced) ?? given[this.#inputs.indexOf(traced)] ?? traced;
@@ -128,7 +128,7 @@ export class Replay {
       view.base = (whole.base ?? whole).retain();
       view.relink = view.base.relink;
     }
-    return this.results.map(counterpart);
+    return counterpart;
   }
 
   dispose(): void {

@@ -97,10 +97,14 @@ export class OnnxModel {
     const inputs = checkFeeds("run", this.inputs, loaded.backend, feeds);
     // The caller is free to dispose of the feeds, or of the model, while the run waits.
     const held = [loaded, ...inputs].map((each) => each.retain());
+    const versions = inputs.map(({ storage }) => storage.version);
     try {
       const results = await finishInSlices(loaded.planned.call(inputs), () => {
         signal?.throwIfAborted();
         this.#live("run");
+        if (inputs.some(({ storage }, i) => storage.version !== versions[i])) {
+          fail("ARGUMENT", "run: a feed was overwritten during the run; await the run first, or feed it a clone()");
+        }
       });
       return loaded.named(results);
     } finally {

@@ -4,6 +4,7 @@ import { describe, fail } from "../core/errors.js";
 import { leafOf, ownLeaf } from "../core/history.js";
 import { isExpanded, stridesLike } from "../core/layout.js";
 import { untraced } from "../core/mode.js";
+import { Slot } from "../core/slot.js";
 import type { Spec, Value } from "../core/value.js";
 import { checkEntry, overwriteAll, refuseCapture, snakeCase } from "../nn/state.js";
 import { full } from "../ops/copy.js";
@@ -33,7 +34,8 @@ const SQUARES = 2;
 export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
   readonly #algorithm: Algorithm<Options>;
   readonly #defaults: Options;
-  readonly #groups: Group<Options>[] = [];
+  /** In a slot, so that a compiled step gets a new plan when a group is added. */
+  readonly #groupList = new Slot<readonly Group<Options>[]>([]);
   readonly #state = new Map<Tensor, Record<string, Tensor>>();
   #disposed = false;
 
@@ -66,7 +68,7 @@ export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
     for (const { view } of this.#groups) view.lr = lr;
   }
 
-  /** Adds parameters. A function that was compiled before goes on without them. */
+  /** Adds parameters. A compiled step updates them from its next call on. */
   addParamGroup(group: ParamGroupOptions<Options>): void {
     const who = this.#algorithm.name;
     refuseCapture(`${who}, adding parameters`);
@@ -82,7 +84,7 @@ export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
       seen.add(tensor);
     }
     const options = withChanges(who, this.#algorithm, this.#defaults, changes as Partial<Options>);
-    this.#groups.push(new Group(this.#algorithm, tensors, options));
+    this.#groupList.set([...this.#groups, new Group(this.#algorithm, tensors, options)]);
   }
 
   /** Frees every parameter's gradient, and sets it to null. */
@@ -173,6 +175,10 @@ export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
 
   [Symbol.dispose](): void {
     this.dispose();
+  }
+
+  get #groups(): readonly Group<Options>[] {
+    return this.#groupList.get();
   }
 
   #optionNames(): (keyof Options & string)[] {

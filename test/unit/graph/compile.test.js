@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { compile as compileForever, grad, keep, manualSeed, noGrad, rand, scope } from "lanewise";
+import { SGD } from "lanewise/optim";
 import { testBackend } from "../../support/devices.js";
 import { assertClose, device, leakless, of, wave } from "./support.js";
 
@@ -126,6 +127,32 @@ check("backward outside goes through the results of each call", (compile) => {
     .backward();
   assert.deepEqual([w.grad.item(), x.grad.item()], [29 * 2 * 3 * 4, 29 * 9 * 2 * 2]);
   assert.equal(fn.calls, 1);
+});
+
+check("a gradient that was recorded with createGraph can be differentiated after the call", (compile) => {
+  const w = leaf([2]);
+  const run = compile((x) => w.square().mul(x).backward({ createGraph: true }));
+  for (const x of [3, 5]) {
+    run(of([x]));
+    assert.deepEqual([w.grad.item(), grad(w.grad, w)[0].item()], [4 * x, 2 * x]);
+    w.grad = null;
+  }
+});
+
+check("a group that an optimizer gets after the capture is updated too", (compile) => {
+  const [a, b] = [leaf([0]), leaf([0])];
+  const optimizer = new SGD([a], { lr: 1 });
+  const step = compile(() => {
+    optimizer.zeroGrad();
+    a.add(b).backward();
+    optimizer.step();
+  });
+  step();
+  step();
+  optimizer.addParamGroup({ params: [b], lr: 4 });
+  step();
+  optimizer.dispose();
+  assert.deepEqual([a.item(), b.item()], [-3, -4]);
 });
 
 check("autograd's errors hold across a replay", (compile) => {

@@ -71,6 +71,14 @@ test("runs that overlap each get their own result", async () => {
   assert.deepEqual(rows.flat(), [10, 20, 11, 22, 12, 24]);
 });
 
+test("a run whose feed is overwritten rejects, and does not answer for the new elements", async () => {
+  const model = await loadOnnx(modelOf(AFFINE));
+  const x = tensor([[0, 0]]);
+  const [first, second] = [1, 2].map((k) => model.run({ x: x.copy_(Float32Array.of(k, 0)) }));
+  await assert.rejects(first, { code: "ARGUMENT", message: /feed was overwritten/ });
+  assert.deepEqual((await second).y.toArray(), [[12, 24]]);
+});
+
 test("a weight that was folded into another is freed, and dispose frees the rest", async () => {
   const size = 1 << 18;
   const nodes = [node("Neg", ["w"], ["a"]), node("Abs", ["a"], ["b"]), node("Add", ["x", "b"], ["y"])];
