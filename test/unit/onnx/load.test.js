@@ -104,6 +104,7 @@ test("wrong feeds are named, and the next run works", async () => {
   const x = tensor([[1, 1]]);
   const gone = tensor([[1, 1]]);
   gone.dispose();
+  const elsewhere = x.to(device);
   for (const [feeds, code, message] of [
     [x, "ARGUMENT", /object of tensors by input name \("x"\)/],
     [{}, "ARGUMENT", /missing input "x"/],
@@ -111,12 +112,13 @@ test("wrong feeds are named, and the next run works", async () => {
     [{ x: [[1, 1]] }, "ARGUMENT", /"x" must be a Tensor/],
     [{ x: x.to("int32") }, "DTYPE", /"x" must be float32, not int32/],
     [{ x: zeros([1, 3]) }, "SHAPE", /"x" must have the shape \[batch, 2\], not \[1, 3\]/],
-    [{ x: x.to(device) }, "DEVICE", /"x" is not on the model's device/],
+    [{ x: elsewhere }, "DEVICE", /"x" is not on the model's device/],
     [{ x: gone }, "DISPOSED", /input "x"/],
   ]) {
     assert.throws(() => model.runSync(feeds), { code, message });
     await assert.rejects(model.run(feeds), { code, message });
   }
+  elsewhere.dispose();
   await assert.rejects(model.run({ x }, { signal: true }), { code: "ARGUMENT" });
   await assert.rejects(model.run({ x }, { signal: AbortSignal.abort() }), { name: "AbortError" });
   assert.deepEqual(model.runSync({ x }).y.toArray(), [[14, 26]]);
