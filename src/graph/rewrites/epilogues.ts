@@ -64,7 +64,9 @@ function withOperand(graph: Graph, node: ProductNode, op: Op, aligned: Value): P
   if (op === mulOp && residual) return undefined;
   const combined = (before: Value | undefined, vector: Value): Value =>
     before ? graph.emit(op, [before, vector], undefined) : vector;
-  const vector = perChannel(graph, node, aligned);
+  // With one row a residual looks like a second bias, and to add the two would be a node more at every run.
+  const isResidual = op === addOp && bias && !residual && aligned.storage.traced && isContiguous(aligned);
+  const vector = isResidual ? undefined : perChannel(graph, node, aligned);
   if (op === mulOp) return vector && [a, b, combined(scale, vector), bias && combined(bias, vector)];
   if (vector) return [a, b, scale, combined(bias, vector), residual];
   return residual ? undefined : [a, b, scale, bias, aligned];
