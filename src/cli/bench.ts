@@ -1,5 +1,5 @@
 import { isFloat } from "../core/dtype.js";
-import { describe } from "../core/errors.js";
+import { describe, locate } from "../core/errors.js";
 import { init, manualSeed, ones, profile, rand, scope } from "../index.js";
 import { saveFile } from "../io/save.js";
 import { loadOnnx, type ValueInfo } from "../onnx/index.js";
@@ -37,8 +37,16 @@ export const bench: Command = {
     const start = performance.now();
     const model = await loadOnnx(line.operands[0]);
     const load = performance.now() - start;
-    const feeds = withMadeUpFeeds(model.inputs, await readFeeds(model.inputs, line.all("input"), line), line);
-    const runOnce = (): void => scope(() => void model.runSync(feeds));
+    const given = await readFeeds(model.inputs, line.all("input"), line);
+    const feeds = withMadeUpFeeds(model.inputs, given, line);
+    const madeUp = model.inputs.filter(({ name }) => !Object.hasOwn(given, name));
+    const runOnce = (): void => {
+      try {
+        scope(() => void model.runSync(feeds));
+      } catch (error) {
+        throw locate(error, adviceOn(madeUp));
+      }
+    };
 
     const [firstRun] = timeRuns(runOnce, 1, 0);
     timeRuns(runOnce, 1, runs === undefined ? WARM_UP_MILLISECONDS : Math.min(WARM_UP_MILLISECONDS, runs * firstRun));
@@ -78,6 +86,17 @@ export const bench: Command = {
   },
 };
 
+/** A file does not say which sizes depend on one another, as a decoder's mask does on its cache. */
+function adviceOn(madeUp: readonly ValueInfo[]): string | undefined {
+  if (madeUp.length === 0) return undefined;
+  const sizes = [...new Set(namedSizesOf(madeUp))].join(", ");
+  return `a run on made-up inputs; give real ones with --input${sizes && `, or set ${sizes} with --dim`}`;
+}
+
+function namedSizesOf(inputs: readonly ValueInfo[]): string[] {
+  return inputs.flatMap(({ shape = [] }) => shape.filter((size) => typeof size === "string"));
+}
+
 /** Times at least `count` runs, and goes on until `duration` has passed. */
 function timeRuns(runOnce: () => void, count: number, duration: number): number[] {
   const times: number[] = [];
@@ -90,8 +109,7 @@ function timeRuns(runOnce: () => void, count: number, duration: number): number[
 }
 
 function withMadeUpFeeds(inputs: readonly ValueInfo[], given: Feeds, line: CommandLine): Feeds {
-  const namedSizes = inputs.flatMap(({ shape = [] }) => shape.filter((size) => typeof size === "string"));
-  const dims = sizesByName(line, "dim", namedSizes);
+  const dims = sizesByName(line, "dim", namedSizesOf(inputs));
   const shapes = sizesByName(
     line,
     "shape",

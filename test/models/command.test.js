@@ -180,6 +180,7 @@ test("a wrong command line exits with 2, and a failure with 1, each with its cau
     ["run scale.onnx -i x.npy --scale 0,5", 2, /--scale must be a number/],
     ["run colours.onnx -i photo.webp", 1, /is a WebP.*save it as JPEG or PNG/],
     ["run x.npy -i scale.onnx", 1, /x.npy: is not an ONNX model: it is an npy file/],
+    ["bench add.onnx --shape a=2,2 --dim batch=3", 1, /made-up inputs.*set batch with --dim/],
     ["run page.onnx", 1, /is an HTML page/],
     ["run novel.onnx -i x.npy", 1, /Frobnicate/],
     ["run scale.onnx -i wide.npy", 1, /\[1, 3\]/],
