@@ -25,9 +25,10 @@ function isX86(): boolean {
   return new Int32Array(probe.buffer)[0] < 0;
 }
 
-/** Before version 13, V8 moves all the loads of a loop ahead of its arithmetic, which takes more registers. */
+/** Before version 13, in Chrome 130, V8 moves all the loads of a loop ahead of its arithmetic, which takes more registers. */
 function hoistsLoads(): boolean {
-  return Number.parseInt(globalThis.process?.versions?.v8 ?? "", 10) < 13;
+  const chrome = /Chrome\/(\d+)/.exec(globalThis.navigator?.userAgent ?? "")?.[1];
+  return Number(chrome) < 130 || Number.parseInt(globalThis.process?.versions?.v8 ?? "", 10) < 13;
 }
 
 let machineStripRows: readonly [plain: number, relaxed: number] | undefined;
