@@ -112,8 +112,16 @@ function finish(args: BlockwiseArgs, row: i32, column: i32, total: v128, scaledZ
   store<f32>(args.out + ((<usize>row * args.columns + column) << 2), sumLanes(f32x4.sub(total, share)) + bias);
 }
 
-/** One column times `height` rows, which share the unpacking. `bits` and `height` are constants. @inline */
-function multiplyColumn(bits: i32, height: i32, args: BlockwiseArgs, row: i32, column: i32, scaledZeros: usize): void {
+/** One column times `height` rows, which share the unpacking. The first three arguments are constants. @inline */
+function multiplyColumn(
+  bits: i32,
+  isOneRun: bool,
+  height: i32,
+  args: BlockwiseArgs,
+  row: i32,
+  column: i32,
+  scaledZeros: usize,
+): void {
   const blockBytes = (args.blockSize * bits) >> 3;
   const stride = args.roundedStride;
   const mask = i16x8.splat(bits === 4 ? 0xf : 0xff);
@@ -143,7 +151,7 @@ function multiplyColumn(bits: i32, height: i32, args: BlockwiseArgs, row: i32, c
       }
       weights += 4 * bits;
       run += 64;
-    } while (weights < blockEnd);
+    } while (!isOneRun && weights < blockEnd);
     const scale = v128.load32_splat(scales);
     total0 = addBlock(total0, sums0, scale, rowScales);
     if (height > 1) {
@@ -159,7 +167,7 @@ function multiplyColumn(bits: i32, height: i32, args: BlockwiseArgs, row: i32, c
 }
 
 /** One column at a time, so that decoding streams through the weights in order. @inline */
-function multiplyTile(bits: i32, args: BlockwiseArgs, tile: i32, scratch: usize): void {
+function multiplyTile(bits: i32, isOneRun: bool, args: BlockwiseArgs, tile: i32, scratch: usize): void {
   const columnTiles = ceilDiv(args.columns, args.tileColumns);
   const firstRow = (tile / columnTiles) * args.tileRows;
   const endRow = min(firstRow + args.tileRows, args.rows);
@@ -167,17 +175,22 @@ function multiplyTile(bits: i32, args: BlockwiseArgs, tile: i32, scratch: usize)
   for (let column = firstColumn; column < min(firstColumn + args.tileColumns, args.columns); column++) {
     scaleZeros(bits, args, column, scratch);
     let row = firstRow;
-    for (; row + 3 <= endRow; row += 3) multiplyColumn(bits, 3, args, row, column, scratch);
-    for (; row < endRow; row++) multiplyColumn(bits, 1, args, row, column, scratch);
+    for (; row + 3 <= endRow; row += 3) multiplyColumn(bits, isOneRun, 3, args, row, column, scratch);
+    for (; row < endRow; row++) multiplyColumn(bits, isOneRun, 1, args, row, column, scratch);
   }
 }
 
 /** Scratch: a float for each block, in whole vectors. @kernel */
 export function nibbleGemm(args: BlockwiseArgs, tile: i32, scratch: usize): void {
-  multiplyTile(4, args, tile, scratch);
+  multiplyTile(4, false, args, tile, scratch);
+}
+
+/** The same for blocks of 32, the usual size, which need no loop of their own. @kernel */
+export function shortNibbleGemm(args: BlockwiseArgs, tile: i32, scratch: usize): void {
+  multiplyTile(4, true, args, tile, scratch);
 }
 
 /** The same for 8 bits. @kernel */
 export function byteGemm(args: BlockwiseArgs, tile: i32, scratch: usize): void {
-  multiplyTile(8, args, tile, scratch);
+  multiplyTile(8, false, args, tile, scratch);
 }

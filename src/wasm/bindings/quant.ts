@@ -141,7 +141,8 @@ const blockwiseBinding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
     };
     kernels.roundBlocks(steps, { tiles: rows, work: 16 * x.numel }, args);
     const tiles = Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
-    (bits === 4 ? kernels.nibbleGemm : kernels.byteGemm)(steps, { tiles, work, scratch: 4 * blocks + 16 }, args);
+    const nibbleGemm = blockSize === 32 ? kernels.shortNibbleGemm : kernels.nibbleGemm;
+    (bits === 4 ? nibbleGemm : kernels.byteGemm)(steps, { tiles, work, scratch: 4 * blocks + 16 }, args);
   },
 });
 
