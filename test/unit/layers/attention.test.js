@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { grad } from "../../../dist/autograd/derivatives.js";
 import { apply } from "../../../dist/core/apply.js";
 import { framed } from "../../../dist/core/frame.js";
-import { makeLeaf } from "../../../dist/core/history.js";
+import { setRequiresGrad } from "../../../dist/core/history.js";
 import { mul } from "../../../dist/ops/arithmetic.js";
 import { attention, attentionOp, recomputedAttentionOp } from "../../../dist/ops/attention.js";
 import { contiguous } from "../../../dist/ops/copy.js";
@@ -196,7 +196,7 @@ test("merging the heads of the result is a view", () => {
 /** The gradients of the query, the key and the value, given that of the result. */
 function gradientsOf(attend, [query, key, value, mask], gradOutputs) {
   const leaves = [query, key, value].map((operand) => detach(operand));
-  for (const leaf of leaves) makeLeaf(leaf);
+  for (const leaf of leaves) setRequiresGrad(leaf, true);
   return grad(attend(...leaves, mask), leaves, { gradOutputs });
 }
 
