@@ -1,4 +1,4 @@
-// Quantized ops. The 8-bit products are in quant-product.ts.
+// Quantized ops. The 8-bit products are in quant-product.ts and quant-conv.ts.
 
 import { numel, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
@@ -11,7 +11,8 @@ import { type Binding, bind, type Steps } from "../steps.js";
 import { poolLaunch } from "./pool.js";
 import { evenBlock, roundUp } from "./products/loops.js";
 import { tileWork } from "./products/tiling.js";
-import { codeProductBindings, rowMajor } from "./quant-product.js";
+import { codeConvBinding } from "./quant-conv.js";
+import { codeMatmulBinding, rowMajor } from "./quant-product.js";
 
 /** The rows of a tile of a blockwise product stay in the first-level cache while its columns pass. */
 const BLOCKWISE_ROW_BYTES = 24 * 1024;
@@ -147,7 +148,8 @@ const blockwiseBinding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
 });
 
 export const quantBindings: readonly Binding[] = [
-  ...codeProductBindings,
+  codeMatmulBinding,
+  codeConvBinding,
   quantizeBinding,
   dequantizeBinding,
   quantizeDynamicBinding,
