@@ -90,6 +90,8 @@ function counted(bytes: number): [count: number, datatype: number] {
 
 function loadLibrary(who: string, path: string | undefined): Library {
   const koffi = requirePeer<typeof import("koffi")>(who, "koffi", "several ranks");
+  // As it loads, MPICH's UCX patches mmap and brk under V8's running threads, which now and then crashes the process.
+  process.env.UCX_MEM_EVENTS ??= "no";
   const names = path === undefined ? LIBRARY_NAMES : [path];
   const failures: string[] = [];
   for (const name of names) {

@@ -9,7 +9,7 @@ export type DecimalMark = "." | ",";
 export type Place = () => string;
 
 const DECIMAL = /^[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?$/i;
-const GROUPED = /^([+-]?[1-9]\d{0,2}([.,'’ \u00a0\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d*))?$/;
+const GROUPED = /^([+-]?[1-9]\d{0,2}([.,'\u2019 \u00a0\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d*))?$/;
 const EITHER = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 const INFINITY = /^[+-]?inf(?:inity)?$/i;
 const MISSING = /^(?:|nan?|n\/a|#n\/a|null|\?)$/i;
@@ -25,8 +25,9 @@ export function isNumeric(cell: string): boolean {
   return DECIMAL.test(plain) || GROUPED.test(plain) || INFINITY.test(plain);
 }
 
+/** The minus sign is escaped so that a page with no charset reads it rightly. */
 function withHyphens(cell: string): string {
-  return cell.includes("−") ? cell.replaceAll("−", "-") : cell;
+  return cell.includes("\u2212") ? cell.replaceAll("\u2212", "-") : cell;
 }
 
 export class NumberReader {
