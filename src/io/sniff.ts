@@ -31,26 +31,26 @@ const DESCRIPTIONS = {
 
 export type Format = keyof typeof DESCRIPTIONS;
 
-/** Each format's mark, and the offset at which it stands. */
-const MARKS: readonly (readonly [Format, string, number?])[] = [
-  ["npy", "\x93NUMPY"],
-  ["zip", "PK\x03\x04"],
-  ["zip", "PK\x05\x06"],
-  ["gzip", "\x1f\x8b"],
-  ["png", "\x89PNG"],
-  ["jpeg", "\xff\xd8\xff"],
-  ["tflite", "\0TFL3", 3],
-  ["ort", "\0ORTM", 3],
-  ["gguf", "GGUF\x03"],
-  ["hdf5", "\x89HDF"],
-  ["parquet", "PAR1\x15"],
-  ["picture", "WEBPVP8", 8],
-  ["picture", "GIF87a"],
-  ["picture", "GIF89a"],
-  ["picture", "II*\0"],
-  ["picture", "MM\0*"],
-  ["picture", "ftyphei", 4],
-  ["picture", "ftypavi", 4],
+/** Each format's mark, and the offset at which it stands. `startsWith` says why bytes past 127 are numbers. */
+const MARKS: readonly (readonly [format: Format, offset: number, ...mark: (string | number)[]])[] = [
+  ["npy", 0, 0x93, "NUMPY"],
+  ["zip", 0, "PK\x03\x04"],
+  ["zip", 0, "PK\x05\x06"],
+  ["gzip", 0, 0x1f, 0x8b],
+  ["png", 0, 0x89, "PNG"],
+  ["jpeg", 0, 0xff, 0xd8, 0xff],
+  ["tflite", 3, "\0TFL3"],
+  ["ort", 3, "\0ORTM"],
+  ["gguf", 0, "GGUF\x03"],
+  ["hdf5", 0, 0x89, "HDF"],
+  ["parquet", 0, "PAR1\x15"],
+  ["picture", 8, "WEBPVP8"],
+  ["picture", 0, "GIF87a"],
+  ["picture", 0, "GIF89a"],
+  ["picture", 0, "II*\0"],
+  ["picture", 0, "MM\0*"],
+  ["picture", 4, "ftyphei"],
+  ["picture", 4, "ftypavi"],
 ];
 
 export async function formatOf(file: SourceFile): Promise<Format | undefined> {
@@ -58,7 +58,7 @@ export async function formatOf(file: SourceFile): Promise<Format | undefined> {
   if (head.length === 0) return "empty";
   // First, because the length that it starts with can look like any of the shorter marks.
   if (startsWith(head.subarray(4), "\0\0\0\0{") && head[3] < 8) return "safetensors";
-  for (const [format, mark, offset] of MARKS) if (startsWith(head.subarray(offset), mark)) return format;
+  for (const [format, offset, ...mark] of MARKS) if (startsWith(head.subarray(offset), ...mark)) return format;
   if (startsWith(head, "BM") && startsWith(head.subarray(6), "\0\0\0\0")) return "picture";
   if (startsWith(head, "\0\0") && head[2] >= 0x08 && head[2] <= 0x0e) return "idx";
   if (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) return "pickle";

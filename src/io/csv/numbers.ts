@@ -25,9 +25,9 @@ export function isNumeric(cell: string): boolean {
   return DECIMAL.test(plain) || GROUPED.test(plain) || INFINITY.test(plain);
 }
 
-/** The minus sign is escaped so that a page with no charset reads it rightly. */
+/** A minifier keeps an escape in a pattern, but not in a string, which a page with no charset would then misread. */
 function withHyphens(cell: string): string {
-  return cell.includes("\u2212") ? cell.replaceAll("\u2212", "-") : cell;
+  return cell.replace(/\u2212/g, "-");
 }
 
 export class NumberReader {
