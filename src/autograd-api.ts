@@ -1,8 +1,8 @@
 // Autograd as users call it.
 
 import { type GradOptions, grad as gradOfValues } from "./autograd/derivatives.js";
-import { checkOptions } from "./core/arguments.js";
-import { describe, fail } from "./core/errors.js";
+import { checkOptions, checkSynchronous } from "./core/arguments.js";
+import { fail } from "./core/errors.js";
 import { own } from "./core/frame.js";
 import { record } from "./core/history.js";
 import { mode, withMode, withoutGradients } from "./core/mode.js";
@@ -13,9 +13,7 @@ import { scope } from "./tensor/handle.js";
 import { call, type Tensor, unwrap, wrap } from "./tensor.js";
 
 function withGradMode<Result>(who: string, records: boolean, body: () => Result): Result {
-  if (typeof body !== "function" || body.constructor.name === "AsyncFunction") {
-    fail("ARGUMENT", `${who}: expected a function that is not async, not ${describe(body)}`);
-  }
+  checkSynchronous(who, body);
   return withMode("recordsGradients", records, body);
 }
 

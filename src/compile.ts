@@ -1,7 +1,7 @@
 // compile(): a function of tensors, captured once for each kind of call and then replayed.
 
-import { checkChoice, checkInteger, checkOptions } from "./core/arguments.js";
-import { describe, fail } from "./core/errors.js";
+import { checkChoice, checkInteger, checkOptions, checkSynchronous } from "./core/arguments.js";
+import { fail } from "./core/errors.js";
 import { framed, own } from "./core/frame.js";
 import { leafOf } from "./core/history.js";
 import { mode, withMode } from "./core/mode.js";
@@ -146,9 +146,7 @@ export function compile<Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
   options?: CompileOptions,
 ): Compiled<Args, Result> {
-  if (typeof fn !== "function" || fn.constructor.name === "AsyncFunction") {
-    fail("ARGUMENT", `compile: expected a function that is not async, not ${describe(fn)}`);
-  }
+  checkSynchronous("compile", fn);
   const { rewrites = true, maxPlans = 16 } = checkOptions("compile", options, ["rewrites", "maxPlans"]);
   checkChoice("compile", "rewrites", rewrites, [true, false]);
   const plans = new PlanCache<Entry>(checkInteger("compile", "maxPlans", maxPlans, 1));

@@ -1,6 +1,7 @@
 // profile(): where the time goes, by op and by node, in eager code, compiled functions and models alike.
 
-import { describe, fail } from "./core/errors.js";
+import { checkSynchronous } from "./core/arguments.js";
+import { fail } from "./core/errors.js";
 import { mode, withMode } from "./core/mode.js";
 import type { Node } from "./core/op.js";
 import { bytesTouchedBy, flopsOf } from "./graph/cost.js";
@@ -96,9 +97,7 @@ function chromeTrace(calls: readonly Call[]): string {
 
 /** Calls `fn` once, and times each op that it runs. Call it once beforehand, so that nothing is captured or packed. */
 export function profile<Result>(fn: () => Result): Profile<Result> {
-  if (typeof fn !== "function" || fn.constructor.name === "AsyncFunction") {
-    fail("ARGUMENT", `profile: expected a function that is not async, not ${describe(fn)}; for a model, use runSync`);
-  }
+  checkSynchronous("profile", fn, "; for a model, use runSync");
   if (mode.tracer) fail("TRACE", "profile: nothing runs during a capture; profile the compiled function instead");
   const calls: Call[] = [];
   const origin = performance.now();

@@ -1,6 +1,7 @@
 // Moves a block of rows and columns between an operand, with any type and strides, and a gapless register.
 
 import { ElementType } from "../runtime/types";
+import { storeTransposed } from "../simd/lanes";
 import { hasVectorForm, readElement, readVector, sizeShift, writeElement, writeVector } from "./convert";
 
 /** An entry of the operand table. Strides are in bytes. */
@@ -19,14 +20,7 @@ function loadTransposed(from: usize, columnStride: usize, rows: i32, to: usize, 
     const b = v128.load(from + columnStride);
     const c = v128.load(from + 2 * columnStride);
     const d = v128.load(from + 3 * columnStride);
-    const lowAB = v128.shuffle<f32>(a, b, 0, 4, 1, 5);
-    const lowCD = v128.shuffle<f32>(c, d, 0, 4, 1, 5);
-    const highAB = v128.shuffle<f32>(a, b, 2, 6, 3, 7);
-    const highCD = v128.shuffle<f32>(c, d, 2, 6, 3, 7);
-    v128.store(to, v128.shuffle<f64>(lowAB, lowCD, 0, 2));
-    v128.store(to + rowBytes, v128.shuffle<f64>(lowAB, lowCD, 1, 3));
-    v128.store(to + 2 * rowBytes, v128.shuffle<f64>(highAB, highCD, 0, 2));
-    v128.store(to + 3 * rowBytes, v128.shuffle<f64>(highAB, highCD, 1, 3));
+    storeTransposed(a, b, c, d, to, rowBytes);
   }
   return rows & ~3;
 }

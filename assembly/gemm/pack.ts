@@ -2,6 +2,7 @@
 // last column.
 
 import { ceilDiv, Flag } from "../runtime/types";
+import { storeTransposed } from "../simd/lanes";
 import { bytes, listEvenOffsets, listed, listOffsets, offsetAt } from "./loops";
 import { STRIP_AT } from "./product";
 import { PANEL_COLUMNS, PANEL_STEP } from "./strip";
@@ -137,18 +138,6 @@ function packQuad(
     const pair = v128.load32_lane(second + at, v128.load32_zero(first + at), 1);
     v128.store(to, v128.load32_lane(fourth + at, v128.load32_lane(third + at, pair, 2), 3));
   }
-}
-
-/** @inline */
-function storeTransposed(a: v128, b: v128, c: v128, d: v128, to: usize, step: usize): void {
-  const abLow = v128.shuffle<f32>(a, b, 0, 4, 1, 5);
-  const cdLow = v128.shuffle<f32>(c, d, 0, 4, 1, 5);
-  const abHigh = v128.shuffle<f32>(a, b, 2, 6, 3, 7);
-  const cdHigh = v128.shuffle<f32>(c, d, 2, 6, 3, 7);
-  v128.store(to, v128.shuffle<f64>(abLow, cdLow, 0, 2));
-  v128.store(to + step, v128.shuffle<f64>(abLow, cdLow, 1, 3));
-  v128.store(to + 2 * step, v128.shuffle<f64>(abHigh, cdHigh, 0, 2));
-  v128.store(to + 3 * step, v128.shuffle<f64>(abHigh, cdHigh, 1, 3));
 }
 
 @unmanaged

@@ -38,3 +38,15 @@ export function storeLanes(address: usize, x: v128, count: i32): void {
   if (count === 1) v128.store32_lane(address, x, 0);
   if (count === 3) v128.store32_lane(address, x, 2, 8);
 }
+
+/** Stores the columns of the 4x4 floats whose rows are `a` to `d`, `step` bytes apart. @inline */
+export function storeTransposed(a: v128, b: v128, c: v128, d: v128, to: usize, step: usize): void {
+  const abLow = v128.shuffle<f32>(a, b, 0, 4, 1, 5);
+  const cdLow = v128.shuffle<f32>(c, d, 0, 4, 1, 5);
+  const abHigh = v128.shuffle<f32>(a, b, 2, 6, 3, 7);
+  const cdHigh = v128.shuffle<f32>(c, d, 2, 6, 3, 7);
+  v128.store(to, v128.shuffle<f64>(abLow, cdLow, 0, 2));
+  v128.store(to + step, v128.shuffle<f64>(abLow, cdLow, 1, 3));
+  v128.store(to + 2 * step, v128.shuffle<f64>(abHigh, cdHigh, 0, 2));
+  v128.store(to + 3 * step, v128.shuffle<f64>(abHigh, cdHigh, 1, 3));
+}

@@ -2,12 +2,11 @@
 
 import { apply, checkValue } from "../core/apply.js";
 import { checkOptions } from "../core/arguments.js";
-import { ITEM_SIZE } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { framed, own } from "../core/frame.js";
 import { Leaf } from "../core/history.js";
 import { hasStrides, stridesLike } from "../core/layout.js";
-import type { Edge, Value } from "../core/value.js";
+import { coversStorage, type Edge, type Value } from "../core/value.js";
 import { add } from "../ops/arithmetic.js";
 import { assign } from "../ops/assign.js";
 import { copyOp, zerosLike } from "../ops/copy.js";
@@ -29,7 +28,7 @@ function exclusive(gradient: Value, like: Value): Value {
   const { storage, dtype, shape } = gradient;
   const strides = stridesLike(like);
   const isAlone = gradient.refs === 1 && storage.refs === 1 && !storage.constant;
-  if (isAlone && storage.bytes === gradient.numel * ITEM_SIZE[dtype] && hasStrides(gradient, strides)) return gradient;
+  if (isAlone && coversStorage(gradient) && hasStrides(gradient, strides)) return gradient;
   return apply(copyOp, [gradient], { dtype, shape, strides });
 }
 

@@ -46,3 +46,10 @@ export function checkChoice<Choice>(who: string, name: string, value: unknown, c
   if (choices.includes(value as Choice)) return value as Choice;
   return fail("ARGUMENT", `${who}: ${name} must be one of ${choices.map(describe).join(", ")}, not ${describe(value)}`);
 }
+
+/** For a function that runs under some mode, which an `await` in it would outlast. */
+export function checkSynchronous(who: string, fn: unknown, advice = ""): void {
+  if (typeof fn !== "function" || fn.constructor.name === "AsyncFunction") {
+    fail("ARGUMENT", `${who}: expected a function that is not async, not ${describe(fn)}${advice}`);
+  }
+}

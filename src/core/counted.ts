@@ -28,3 +28,7 @@ export abstract class Counted {
 
   protected abstract free(): void;
 }
+
+export function releaseAll(items: readonly (Counted | undefined)[]): void {
+  for (const item of items) item?.release();
+}

@@ -1,5 +1,6 @@
 // Plans for code that writes to nothing in place, such as an ONNX graph. Such code may read values on the host.
 
+import { releaseAll } from "../core/counted.js";
 import { framed } from "../core/frame.js";
 import { isContiguous } from "../core/layout.js";
 import { mode, type Tracer, withMode, withoutGradients } from "../core/mode.js";
@@ -76,10 +77,6 @@ function separate(values: readonly Value[], mayKeep: (storage: Storage) => boole
     return clone(value);
   };
   return framed(() => withoutGradients(() => values.map(separated)).map((value) => value.retain()));
-}
-
-function releaseAll(values: readonly Value[]): void {
-  for (const value of values) value.release();
 }
 
 export class PlannedFunction {

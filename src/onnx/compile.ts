@@ -1,6 +1,7 @@
 // From an ordered graph to a program: names become slots, attributes are parsed, and what depends only on constants is
 // computed, all once.
 
+import { releaseAll } from "../core/counted.js";
 import { type DType, isHalf } from "../core/dtype.js";
 import { describe, fail, LanewiseError, locate } from "../core/errors.js";
 import { framed } from "../core/frame.js";
@@ -14,7 +15,7 @@ import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
 import type { Item, OnnxNode, Operator, Subgraph } from "./operator.js";
 import { canonicalDomain, operatorFor } from "./operators/index.js";
 import { placeOf } from "./order.js";
-import { ABSENT, evaluateStep, type Program, releaseAll, runProgram, type Step } from "./program.js";
+import { ABSENT, evaluateStep, type Program, runProgram, type Step } from "./program.js";
 import { emptySpecOf, inputsOf, valueInfoOf } from "./signature.js";
 import { derivedSizes, evaluatorOf, readerOf, type Sizes, shapeSizes } from "./sizes.js";
 import { densified, knownIfSmall, type Weights } from "./weights.js";

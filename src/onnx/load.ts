@@ -1,5 +1,6 @@
 import { checkChoice, checkOptions } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
+import { releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
 import { backendFor } from "../device.js";
@@ -14,7 +15,6 @@ import type { Item } from "./operator.js";
 import { canonicalDomain, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
 import { orderGraph } from "./order.js";
 import { runPasses } from "./passes.js";
-import { releaseAll } from "./program.js";
 import { inputsOf, valueInfoOf } from "./signature.js";
 import { type OnnxModule, trainableModule } from "./trainable.js";
 import { Weights } from "./weights.js";

@@ -1,6 +1,6 @@
 import { checkOptions } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
-import { Counted } from "../core/counted.js";
+import { Counted, releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
@@ -10,7 +10,7 @@ import { PlannedFunction } from "../graph/planned.js";
 import { type Tensor, wrap } from "../tensor.js";
 import type { Item, Pausing } from "./operator.js";
 import { finishInSlices, finishNow } from "./pacing.js";
-import { type Program, releaseAll, runProgram } from "./program.js";
+import { type Program, runProgram } from "./program.js";
 import { checkFeeds, type ValueInfo } from "./signature.js";
 
 export interface RunOptions {

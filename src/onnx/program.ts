@@ -1,5 +1,6 @@
 // A graph as it runs: steps over numbered slots.
 
+import { releaseAll } from "../core/counted.js";
 import { fail, locate } from "../core/errors.js";
 import { closeFrame, openFrame } from "../core/frame.js";
 import { mode } from "../core/mode.js";
@@ -110,8 +111,4 @@ function releaseComputed(steps: readonly Step[], slots: readonly Item[]): void {
 
 function gather(slots: readonly Item[], indices: readonly number[]): Item[] {
   return indices.map((slot) => slots[slot]);
-}
-
-export function releaseAll(items: readonly Item[]): void {
-  for (const item of items) item?.release();
 }

@@ -1,6 +1,7 @@
 // Operators with graphs inside. They may pause, so they hold counts on their values instead of leaving them to a frame.
 
 import type { Backend } from "../../core/backend.js";
+import { releaseAll } from "../../core/counted.js";
 import { fail } from "../../core/errors.js";
 import { framed } from "../../core/frame.js";
 import { formatShape, normalizeDim, range } from "../../core/shape.js";
@@ -18,7 +19,6 @@ import {
   Sequence,
   type Subgraph,
 } from "../operator.js";
-import { releaseAll } from "../program.js";
 import { checkLength, checkRank, integersOf, numberOf } from "./arguments.js";
 import { asList, asTensor, sequenceOf } from "./sequence.js";
 
