@@ -112,6 +112,7 @@ plans(
 plans("RMS norm is recognized", [X, ROW], (x, w) => w.mul(x.mul(mean(x.pow(2)).add(1e-6).rsqrt())), "rmsNorm");
 plans("another value's mean is no layer norm", [X, X], (x, y) => normalized(x.sub(mean(y))), without("layerNorm"));
 plans("a norm over the first dimension is no RMS norm", [X], (x) => normalized(x, 0), without("rmsNorm"));
+plans("a weight for each row stays outside a norm", [X, [6, 1]], (x, w) => normalized(x).mul(w), "rmsNorm mul");
 
 const gelu = (x, root) => x.mul(x.div(root).erf().add(1)).mul(0.5);
 const tanhGelu = (x, cubic) => x.mul(0.5).mul(x.add(x.pow(3).mul(cubic)).mul(0.7978845608).tanh().add(1));
@@ -120,6 +121,9 @@ plans("GELU by tanh is recognized", [X], (x) => tanhGelu(x, 0.044715), "geluTanh
 plans("other constants are no GELU", [X], (x) => [gelu(x, 1.41), tanhGelu(x, 0.0447)], "chain chain");
 plans("SiLU is recognized", [X], (x) => x.sigmoid().mul(x), "silu");
 plans("a gate on another value is no SiLU", [X, X], (x, y) => y.sigmoid().mul(x), "chain");
+const hardSwish = (x, shift) => x.mul(x.add(shift).clamp(0, 6)).div(6);
+plans("hard swish is recognized", [X], (x) => hardSwish(x, 3), "hardswish");
+plans("another shift is no hard swish", [X], (x) => hardSwish(x, 2), "chain");
 
 const HEADS = [2, 3, 7, 8];
 const scores = (q, k) => q.matmul(k.transpose(-1, -2)).div(3);
