@@ -1,32 +1,49 @@
 import { apply, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger, checkNumber } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
-import { fail } from "../core/errors.js";
+import { fail, LanewiseError } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import { stridesInOrder } from "../core/layout.js";
 import { mode } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, numel, type Shape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { add, mul } from "./arithmetic.js";
+import { add, div, mul, sub } from "./arithmetic.js";
 import { assign } from "./assign.js";
-import { eq, isnan, le, where } from "./compare.js";
+import { eq, isnan, le, lt, where } from "./compare.js";
 import { cast, full } from "./copy.js";
-import { columnsAndDiagonal } from "./create.js";
+import { arange, columnsAndDiagonal, positions } from "./create.js";
+import { asIndices, indexSelect } from "./indexing.js";
+import { cat } from "./join.js";
 import { matmul } from "./matmul.js";
 import { allWidened, needsWidening } from "./precision.js";
 import { amax, checkFloat, sum, widened } from "./reduce.js";
 import { softmax, softmaxBackwardOp } from "./softmax.js";
+import { tanh } from "./unary.js";
 import { detach, expand, narrow, reshape, transpose, unsqueeze } from "./view.js";
 
-export type AttentionInputs = readonly [query: Value, key: Value, value: Value, mask?: Value];
+export type AttentionInputs = readonly [
+  query: Value,
+  key: Value,
+  value: Value,
+  mask?: Value,
+  lengths?: Value,
+  sinks?: Value,
+];
 
 export interface AttentionAttrs {
   readonly scale: number;
-  /** Query `i` sees only the keys up to `i + causalOffset`. The keys and values that it does not see may go unread. */
+  /** A query sees no key after its own position. The keys and values that it does not see may go unread. */
   readonly causal: boolean;
-  /** By default 0. With a cache, it is the number of keys that came before the first query. */
+  /**
+   * The position of the first query among the keys, by default 0. With `lengths` it counts from where the last query
+   * would be at the last key.
+   */
   readonly causalOffset?: number;
+  /** A query sees no key that lies this far before its own position, or further. By default there is no limit. */
+  readonly window?: number;
+  /** Squashes the scores into ±softcap before they are masked, unless it is 0. */
+  readonly softcap?: number;
   /** Whether a query that sees no key gives zeros, as in PyTorch. By default it gives NaN, as softmax does. */
   readonly zeroMaskedRows?: boolean;
   /** Replaces every NaN that the softmax gives by 0, whatever its cause, as PyTorch's ONNX export does. */
@@ -39,12 +56,20 @@ export interface AttentionSettings {
   readonly scale?: number;
   readonly causal?: boolean;
   readonly causalOffset?: number;
+  readonly lengths?: Value;
+  readonly window?: number;
+  readonly softcap?: number;
+  readonly sinks?: Value;
 }
 
 /**
  * `softmax(query @ keyᵀ * scale + mask) @ value`, for [B, H, S, D], [B, G, T, D] and [B, G, T, E] with any strides.
  * G divides H, and each run of H / G query heads shares one head of keys and values. The mask broadcasts to
  * [B, H, S, T]; a bool mask is true where a query sees a key.
+ *
+ * `lengths`, int32 with one element or B, says how many of the T keys are filled, as in a cache of fixed capacity. The
+ * rest are never read, and the queries are the last S of those that are. `sinks` [H] gives each head the score of one
+ * more key, whose value is zero.
  *
  * A row whose scores are all −∞ gives NaN, exactly as the separate ops do, unless an attribute asks for zeros.
  * The result is [B, H, S, E] and lies in memory as [B, S, H, E], so that merging the heads is a view.
@@ -59,11 +84,16 @@ export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
     return { dtype: query.dtype, shape, strides: stridesInOrder(shape, [0, 2, 1, 3]) };
   },
   expand(inputs, attrs) {
-    const [query, key, value, mask] = inputs;
+    const [query, key, value, mask, lengths, sinks] = inputs;
     if (needsWidening(inputs)) return cast(apply(attentionOp, allWidened(inputs), attrs), query.dtype);
     const heads = query.shape[1];
-    return matmul(attentionWeights(query, repeatHeads(key, heads), mask, attrs), repeatHeads(value, heads));
+    const weights = attentionStages([query, repeatHeads(key, heads), value, mask, lengths, sinks], attrs)[3];
+    // A weight of zero would still pass on a NaN from the part that is not filled.
+    const filled = lengths ? where(lt(positions(key.backend, key.shape[2], 2), perItem(lengths)), value, 0) : value;
+    return matmul(weights, repeatHeads(filled, heads));
   },
+  fault: (length, capacity) =>
+    new LanewiseError("INDEX", `attention: a length of ${length} does not fit ${capacity} keys`),
   flops([query, key, value], _, { causal }) {
     const pairs = numel(query.shape.slice(0, 3)) * key.shape[2];
     return (causal ? 1 : 2) * pairs * (key.shape[3] + value.shape[3]);
@@ -135,34 +165,60 @@ export function attention(query: Value, key: Value, value: Value, settings: Atte
     scale: checkNumber("attention", "scale", settings.scale ?? 1 / Math.sqrt(query.shape[query.rank - 1] || 1)),
     causal: checkChoice("attention", "causal", settings.causal ?? false, [true, false]),
     causalOffset: checkInteger("attention", "causalOffset", settings.causalOffset ?? 0),
+    window: settings.window === undefined ? undefined : checkInteger("attention", "window", settings.window, 1),
+    softcap: settings.softcap,
     zeroMaskedRows: true,
   };
   const batch = operands
     .map(({ shape }): Shape => shape.slice(0, -3))
     .reduce((a, b) => broadcastShapes("attention, in the batch dimensions", a, b));
   const [q, k, v] = operands.map((operand) => withOneBatchDim(operand, batch));
-  const { mask } = settings;
+  const { mask, lengths, sinks } = settings;
   if (mask !== undefined) checkMask(checkValue("attention", mask), [...batch, q.shape[1], q.shape[2], k.shape[2]]);
   const isTrained = mode.recordsGradients && [q, k, v].some((operand) => operand.history);
-  const recomputes = isTrained && !mask?.history && q.shape[2] * k.shape[2] > MOST_KEPT_SCORES;
+  const isPlain = !mask?.history && !lengths && !sinks && !attrs.softcap;
+  const recomputes = isTrained && isPlain && q.shape[2] * k.shape[2] > MOST_KEPT_SCORES;
   const op = recomputes ? recomputedAttentionOp : attentionOp;
-  const result = apply(op, [q, k, v, mask && mask.rank > 3 ? withOneBatchDim(mask, batch) : mask], attrs);
+  const itemMask = mask && mask.rank > 3 ? withOneBatchDim(mask, batch) : mask;
+  const result = apply(
+    op,
+    [q, k, v, itemMask, lengths && cast(asIndices("attention", lengths), "int32"), sinks],
+    attrs,
+  );
   const rank = Math.max(query.rank, key.rank, value.rank);
   return rank === 4 ? result : reshape(result, [...batch, ...result.shape.slice(1)].slice(-rank));
 }
 
-/** The share of each key in each query's result, as [..., S, T]. */
-export function attentionWeights(query: Value, key: Value, mask: Value | undefined, attrs: AttentionAttrs): Value {
-  let scores = matmul(mul(query, attrs.scale), transpose(key, -2, -1));
-  if (mask) scores = mask.dtype === "bool" ? where(mask, scores, -Infinity) : add(scores, cast(mask, scores.dtype));
-  const { causalOffset = 0 } = attrs;
-  if (attrs.causal) scores = where(causalMask(scores, causalOffset), scores, -Infinity);
-  if (attrs.zeroNanRows) {
-    const weights = softmax(scores, -1);
-    return where(isnan(weights), 0, weights);
+/** The scores [..., S, T] at each stage. The last is the share of each key in each query's result. */
+export function attentionStages(
+  [query, key, , mask, lengths, sinks]: AttentionInputs,
+  attrs: AttentionAttrs,
+): [product: Value, capped: Value, masked: Value, weights: Value] {
+  const { softcap } = attrs;
+  const product = matmul(mul(query, attrs.scale), transpose(key, -2, -1));
+  const capped = softcap ? mul(tanh(div(product, softcap)), softcap) : product;
+  const masked = [mask, ...positionMasks(product, attrs, lengths)].reduce(applyMask, capped);
+  if (sinks) {
+    const sinkScores = expand(reshape(sinks, [-1, 1, 1]), [...masked.shape.slice(0, -1), 1]);
+    return [product, capped, masked, narrow(softmaxOfVisible(cat([masked, sinkScores], -1)), -1, 0, key.shape[2])];
   }
-  const mayHideRow = mask !== undefined || (attrs.causal && causalOffset < 0);
-  return attrs.zeroMaskedRows && mayHideRow ? softmaxOfVisible(scores) : softmax(scores, -1);
+  const mayHideRow = mask || lengths || attrs.window || (attrs.causal && (attrs.causalOffset ?? 0) < 0);
+  const weights = attrs.zeroMaskedRows && mayHideRow ? softmaxOfVisible(masked) : softmax(masked, -1);
+  return [product, capped, masked, attrs.zeroNanRows ? where(isnan(weights), 0, weights) : weights];
+}
+
+export function attentionWeights(query: Value, key: Value, mask: Value | undefined, attrs: AttentionAttrs): Value {
+  return attentionStages([query, key, key, mask], attrs)[3];
+}
+
+export function applyMask(scores: Value, mask: Value | undefined): Value {
+  if (!mask) return scores;
+  return mask.dtype === "bool" ? where(mask, scores, -Infinity) : add(scores, cast(mask, scores.dtype));
+}
+
+/** One number for each item of the batch, to broadcast against scores. */
+export function perItem(vector: Value): Value {
+  return reshape(vector, [vector.numel, 1, 1, 1]);
 }
 
 /** Softmax along the last dimension, but zeros for a row that is all −∞. */
@@ -173,9 +229,20 @@ export function softmaxOfVisible(scores: Value): Value {
   return where(isHidden, 0, softmax(where(isHidden, 0, scores), -1));
 }
 
-function causalMask({ backend, shape }: Value, offset: number): Value {
+/** Where a query sees a key, by each rule that their positions decide. */
+function positionMasks({ backend, shape }: Value, attrs: AttentionAttrs, lengths?: Value): (Value | undefined)[] {
+  const { causal, causalOffset = 0, window } = attrs;
+  if (!causal && !window && !lengths) return [];
   const [queries, keys] = shape.slice(-2);
-  return le(...columnsAndDiagonal(backend, queries, keys, offset));
+  const [columns, diagonal] = columnsAndDiagonal(backend, queries, keys, causalOffset - (lengths ? queries : 0));
+  // The lookup refuses a length that does not fit.
+  const ends = lengths && indexSelect(arange(backend, columns.dtype, 0, keys + 1), 0, perItem(lengths));
+  const own = ends ? add(diagonal, ends) : diagonal;
+  return [
+    ends && lt(columns, ends),
+    causal ? le(columns, own) : undefined,
+    window ? lt(sub(own, window), columns) : undefined,
+  ];
 }
 
 export function repeatHeads(x: Value, heads: number): Value {
@@ -192,7 +259,7 @@ function withOneBatchDim(x: Value, batch: Shape): Value {
   return batch.length === 1 && sameShape(x.shape, shape) ? x : reshape(expand(x, [...batch, ...item]), shape);
 }
 
-function checkOperands([query, key, value]: AttentionInputs): void {
+function checkOperands([query, key, value, , lengths, sinks]: AttentionInputs): void {
   const refuse = (code: "SHAPE" | "DTYPE", rule: string): never =>
     fail(code, `attention: ${rule}: query ${query}, key ${key}, value ${value}`);
   checkFloat("attention", query);
@@ -204,6 +271,11 @@ function checkOperands([query, key, value]: AttentionInputs): void {
   if (query.shape[1] !== key.shape[1] && query.shape[1] % key.shape[1] !== 0) {
     refuse("SHAPE", "the query heads must be a multiple of the key heads");
   }
+  if (lengths && lengths.numel !== 1 && lengths.numel !== query.shape[0]) {
+    refuse("SHAPE", `the lengths ${lengths} must be one number, or one for each item`);
+  }
+  if (sinks && !sameShape(sinks.shape, [query.shape[1]]))
+    refuse("SHAPE", `the sinks ${sinks} must be one for each head`);
 }
 
 function checkMask(mask: Value, scores: Shape): void {

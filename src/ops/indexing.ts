@@ -9,6 +9,7 @@ import type { Op } from "../core/op.js";
 import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { div, mul } from "./arithmetic.js";
+import { update } from "./assign.js";
 import { eq } from "./compare.js";
 import { cast, scalar } from "./copy.js";
 import { resultType } from "./elementwise.js";
@@ -224,4 +225,9 @@ export function indexScatter(
 
 export function indexAdd(x: Value, dim: number, index: Value, source: Value): Value {
   return indexScatter("indexAdd", x, dim, index, source, { reduce: "sum" });
+}
+
+/** Writes the slices of `source` over those of `target` that `index` names along `dim`, as into a cache. */
+export function indexCopyInto(target: Value, dim: number, index: Value, source: Value): Value {
+  return update("indexCopy_", target, (current) => indexScatter("indexCopy", current, dim, index, source), source);
 }

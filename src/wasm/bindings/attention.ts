@@ -96,7 +96,8 @@ function prepareAttention(steps: Steps, node: AttentionNode): void {
 
 export const attentionBindings: readonly Binding[] = [
   bind(attentionOp, {
-    supports([query, key, value, mask]) {
+    supports([query, key, value, mask, lengths, sinks], { window, softcap }) {
+      if (lengths || sinks || window || softcap) return false;
       if (!allFloat32([query, key, value]) || key.numel === 0) return false;
       if (!mask) return true;
       return (mask.dtype === "bool" || mask.dtype === "float32") && (mask.shape.at(-1) ?? 1) === key.shape[2];
