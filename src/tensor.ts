@@ -10,13 +10,21 @@ import { closeFrame, openFrame } from "./core/frame.js";
 import { ownLeaf, setRequiresGrad } from "./core/history.js";
 import type { TypedArray } from "./core/host-array.js";
 import { mode } from "./core/mode.js";
-import { formatShape, type Shape } from "./core/shape.js";
+import type { Shape } from "./core/shape.js";
 import { Value } from "./core/value.js";
 import { backendFor } from "./device.js";
 import { assign, update } from "./ops/assign.js";
 import { cast, clone, contiguous } from "./ops/copy.js";
-import { detach, existingDim, reshape, reshapeOp } from "./ops/view.js";
-import { isTypedArray, type Nested, readElements, readNested } from "./tensor/elements.js";
+import { fromBytes, toBytesAsync, toHost, toHostAsync } from "./ops/transfer.js";
+import { detach, existingDim, reshapeOp } from "./ops/view.js";
+import {
+  checkOneElement,
+  isTypedArray,
+  type Nested,
+  readElements,
+  readElementsAsync,
+  toNested,
+} from "./tensor/elements.js";
 import { Handle } from "./tensor/handle.js";
 import type { PublicArgs } from "./tensor/methods.js";
 import { formatTensor } from "./tensor/print.js";
@@ -82,6 +90,13 @@ export function call<Args extends unknown[], Result>(
   }
 }
 
+function destination(who: string, tensor: Tensor, target: Parameters<Tensor["to"]>[0]) {
+  const wanted =
+    target instanceof Device ? { device: target } : typeof target === "string" ? { dtype: target } : target;
+  const { dtype, device = tensor.device } = checkOptions(who, wanted ?? null, ["dtype", "device"]);
+  return { dtype: dtype ?? tensor.dtype, backend: backendFor(who, device) };
+}
+
 const INSPECT = /* @__PURE__ */ Symbol.for("nodejs.util.inspect.custom");
 
 const lentGradients = /* @__PURE__ */ new WeakMap<Value, Tensor>();
@@ -137,19 +152,29 @@ export class Tensor extends RandomMethods {
   data(): Promise<TypedArray>;
   data<Elements extends TypedArray>(into: Elements): Promise<Elements>;
   async data(into?: TypedArray): Promise<TypedArray> {
-    return readElements("data", unwrap(this, "data"), into);
+    return readElementsAsync("data", unwrap(this, "data"), into);
   }
 
   /** The elements as nested numbers or booleans. An integer past 2^53 is an error. */
   toArray(): Nested<number | boolean> {
-    return readNested("toArray", unwrap(this, "toArray"));
+    return toNested("toArray", toHost("toArray", unwrap(this, "toArray")));
+  }
+
+  /** As `toArray`, on any device. */
+  async toArrayAsync(): Promise<Nested<number | boolean>> {
+    return toNested("toArrayAsync", await toHostAsync("toArrayAsync", unwrap(this, "toArrayAsync")));
   }
 
   /** The only element. That of a bool tensor is a boolean. */
   item<Element extends number | boolean = number>(): Element {
-    const { shape, numel } = unwrap(this, "item");
-    if (numel !== 1) fail("SHAPE", `item: ${formatShape(shape)} has ${numel} elements, not one`);
-    return call((x: Value) => readNested("item", reshape(x, [])) as number | boolean, this) as Element;
+    const host = toHost("item", checkOneElement("item", unwrap(this, "item")));
+    return toNested("item", { ...host, shape: [] }) as Element;
+  }
+
+  /** As `item`, on any device. */
+  async itemAsync<Element extends number | boolean = number>(): Promise<Element> {
+    const host = await toHostAsync("itemAsync", checkOneElement("itemAsync", unwrap(this, "itemAsync")));
+    return toNested("itemAsync", { ...host, shape: [] }) as Element;
   }
 
   /** Overwrites the elements with a tensor's, broadcast and cast, or with a row-major array's. */
@@ -172,10 +197,18 @@ export class Tensor extends RandomMethods {
 
   /** The tensor in another dtype or on another device. If it already is so, the result shares its memory. */
   to(target: DType | Device | { dtype?: DType; device?: Device }): Tensor {
-    const wanted =
-      target instanceof Device ? { device: target } : typeof target === "string" ? { dtype: target } : target;
-    const { dtype, device = this.device } = checkOptions("to", wanted ?? null, ["dtype", "device"]);
-    return this.derive((x) => cast(moveTo(x, backendFor("to", device)), dtype ?? x.dtype));
+    const { dtype, backend } = destination("to", this, target);
+    return this.derive((x) => cast(moveTo(x, backend), dtype));
+  }
+
+  /** As `to`, from any device. A copy from one that is read asynchronously has no history, and belongs to no scope. */
+  async toAsync(target: DType | Device | { dtype?: DType; device?: Device }): Promise<Tensor> {
+    const { dtype, backend } = destination("toAsync", this, target);
+    const value = unwrap(this, "toAsync");
+    if (value.backend === backend || value.backend.canRead(value)) return this.to(target);
+    const spec = { dtype: value.dtype, shape: value.shape };
+    const bytes = await toBytesAsync("toAsync", value);
+    return call(() => cast(fromBytes(backend, spec, bytes), dtype));
   }
 
   /** {@link to} the dtype of `other`. */

@@ -36,7 +36,7 @@ export function applyInto<In extends Inputs, Attrs>(
 ): void {
   const backend = commonBackend(op.name, [...inputs, ...outputs]);
   op.infer(inputs, attrs);
-  if (!op.host && !backend.supports(op, inputs, attrs)) unsupported(op, inputs);
+  if (!backend.supports(op, inputs, attrs)) backend.refuse(op, inputs);
   if (outputs.some((output) => output.storage.constant)) fail("ARGUMENT", `${op.name}: cannot write to a constant`);
   const node = { op, inputs, attrs, outputs, place: mode.place };
   const perform = (): readonly Value[] => dispatch(backend, node);
@@ -83,11 +83,11 @@ function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): read
 }
 
 function compute(backend: Backend, op: Op, inputs: Inputs, attrs: unknown, specs: readonly Spec[]): readonly Value[] {
-  if (backend.supports(op, inputs, attrs) || op.host) {
+  if (backend.supports(op, inputs, attrs)) {
     const outputs = specs.map((spec) => allocate(backend, spec));
     return dispatch(backend, { op, inputs, attrs, outputs, place: mode.place });
   }
-  if (!op.expand) unsupported(op, inputs);
+  if (!op.expand) backend.refuse(op, inputs);
   // Fresh windows, since an expansion may return one of its inputs and each result gets a history of its own.
   return withoutGradients(() => expansionOf(op, inputs, attrs)).map((result) => viewOf(result));
 }
@@ -112,11 +112,6 @@ function makeViews(op: Op, input: Value, attrs: unknown, specs: readonly Spec[])
 
 function expansionOf(op: Op, inputs: Inputs, attrs: unknown): readonly Value[] {
   return framed(() => listOf(op.expand?.(inputs, attrs) ?? []));
-}
-
-function unsupported(op: Op, inputs: Inputs): never {
-  const dtypes = inputs.flatMap((input) => input?.dtype ?? []);
-  return fail("DTYPE", `${op.name}: not supported for ${dtypes.join(", ")}`);
 }
 
 function requiresGradient(value: Value | undefined): boolean {

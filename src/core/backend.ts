@@ -27,7 +27,12 @@ export interface Run {
   close(): void;
 }
 
-/** What a device implements. Storage is opaque to everything else. */
+/**
+ * What a device implements. Storage is opaque to everything else.
+ *
+ * A device may queue its work and do it later, in order. A fault that a kernel finds, such as an index out of range, is
+ * then not thrown by `run` or `advance`: it rejects `settle` and `readAsync` for the values that depend on it.
+ */
 export interface Backend {
   /** The user's handle on it. */
   readonly device: Device;
@@ -39,9 +44,21 @@ export interface Backend {
   free(storage: Storage): void;
   /** Copies bytes in, from byte `offset` of the storage on. */
   write(storage: Storage, offset: number, bytes: Uint8Array): void;
+  /** Whether `read` works on `value`, and on a copy of it made now. If not, only `readAsync` does. */
+  canRead(value: Value): boolean;
   /** Copies out the elements of a row-major value. */
   read(value: Value, into: Uint8Array): void;
+  /** As `read`, for the elements that `value` has at the call. It may be freed or written before the promise settles. */
+  readAsync(value: Value, into: Uint8Array): Promise<void>;
+  /** Waits for the queued work behind `values` that could fault, and rejects with its fault. Undefined if there is none. */
+  settle(values: readonly Value[]): Promise<void> | undefined;
+
+  /** Whether `run` and `compile` take this op, by a kernel or by its `host`. Rewrites ask it of each fused node too. */
   supports(op: Op, inputs: Inputs, attrs: unknown): boolean;
+  /** Throws the reason why an op is not supported, for one that has no expansion either. */
+  refuse(op: Op, inputs: Inputs): never;
+  /** Whether `node` is sent to the CPU and back. Plans and profiles say so, since it is slow. */
+  leavesDevice(node: Node): boolean;
   run(node: Node): void;
   compile(program: Program): Executable;
 

@@ -34,7 +34,7 @@ type OnHost<In extends Inputs> = {
 
 /**
  * The one definition of an op, which serves eager calls, autograd, plans and ONNX alike.
- * It runs by the first of these that applies: `view`, the device's kernel, `host`, `expand`.
+ * It runs by the first of these that applies: `view`, the device (by a kernel or by `host`, as it decides), `expand`.
  */
 export interface Op<In extends Inputs = Inputs, Attrs = unknown> {
   readonly name: string;

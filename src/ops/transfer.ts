@@ -55,19 +55,41 @@ export function constant(backend: Backend, dtype: DType, shape: Shape, elements:
   return value;
 }
 
+/** The async forms of the synchronous reads that have one. */
+const ASYNC_FORMS: Readonly<Record<string, string>> = {
+  dataSync: "data()",
+  item: "itemAsync()",
+  toArray: "toArrayAsync()",
+  to: "toAsync()",
+};
+
+function refuseToRead(who: string): never {
+  const remedy = ASYNC_FORMS[who] ? `use await ${ASYNC_FORMS[who]}` : "move the tensor with await toAsync() first";
+  return fail("DEVICE", `${who}: this device can only be read asynchronously; ${remedy}`);
+}
+
+/** Makes the elements of `value` real, and says whether there are any. */
+function reveal(who: string, value: Value): boolean {
+  if (value.backend.disposed) fail("DISPOSED", `${who}: the tensor's device was disposed`);
+  if (value.numel > 0 && !value.storage.constant) mode.tracer?.reveal(who, value);
+  return value.numel > 0;
+}
+
+function inRowMajorOrder<Result>(value: Value, read: (rowMajor: Value) => Result): Result {
+  if (isContiguous(value)) return read(value);
+  return framed(() => read(untraced(() => withoutGradients(() => contiguous(value)))));
+}
+
 /** Fills `into` with the stored bytes of `value`, in row-major order. */
 export function readInto(who: string, value: Value, into: Uint8Array): void {
-  if (value.backend.disposed) fail("DISPOSED", `${who}: the tensor's device was disposed`);
-  if (into.length === 0) return;
-  if (!value.storage.constant) mode.tracer?.reveal(who, value);
-  if (isContiguous(value)) value.backend.read(value, into);
-  else
-    framed(() =>
-      value.backend.read(
-        untraced(() => withoutGradients(() => contiguous(value))),
-        into,
-      ),
-    );
+  if (!reveal(who, value)) return;
+  if (!value.backend.canRead(value)) refuseToRead(who);
+  inRowMajorOrder(value, (rowMajor) => value.backend.read(rowMajor, into));
+}
+
+/** As `readInto`, on any device. Like each async read, it takes the elements that `value` has at the call. */
+export async function readIntoAsync(who: string, value: Value, into: Uint8Array): Promise<void> {
+  if (reveal(who, value)) await inRowMajorOrder(value, (rowMajor) => value.backend.readAsync(rowMajor, into));
 }
 
 export function toBytes(who: string, value: Value): Uint8Array<ArrayBuffer> {
@@ -76,11 +98,24 @@ export function toBytes(who: string, value: Value): Uint8Array<ArrayBuffer> {
   return bytes;
 }
 
+export async function toBytesAsync(who: string, value: Value): Promise<Uint8Array<ArrayBuffer>> {
+  const bytes = new Uint8Array(value.numel * ITEM_SIZE[value.dtype]);
+  await readIntoAsync(who, value, bytes);
+  return bytes;
+}
+
 /** A row-major copy. */
 export function toHost(who: string, value: Value): HostTensor {
   const { dtype, shape } = value;
   const stored = new (storedArrayType(dtype))(value.numel);
   readInto(who, value, bytesOf(stored));
+  return { dtype, shape, data: fromStored(dtype, stored) };
+}
+
+export async function toHostAsync(who: string, value: Value): Promise<HostTensor> {
+  const { dtype, shape } = value;
+  const stored = new (storedArrayType(dtype))(value.numel);
+  await readIntoAsync(who, value, bytesOf(stored));
   return { dtype, shape, data: fromStored(dtype, stored) };
 }
 

@@ -3,10 +3,10 @@
 import type { Backend } from "../core/backend.js";
 import { checkDType, DTYPES, type DType, integerRange, isHalf, isInteger, type Scalar } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
-import { bytesOf, hostArrayType, type TypedArray } from "../core/host-array.js";
+import { bytesOf, type HostTensor, hostArrayType, type TypedArray } from "../core/host-array.js";
 import { checkLimits, checkShape, formatShape, MAX_RANK, numel, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { fromHost, readInto, toHost } from "../ops/transfer.js";
+import { fromHost, readInto, readIntoAsync, toHost, toHostAsync } from "../ops/transfer.js";
 
 /** Elements nested as deep as a tensor has dimensions. */
 export type Nested<Element> = Element | Nested<Element>[];
@@ -80,25 +80,41 @@ export function valueFromData(backend: Backend, data: TensorData, dtype?: DType,
   return fromHost(backend, type, shape === undefined ? flat.shape : checkShape("tensor", shape), flat.elements);
 }
 
-/** A row-major copy, in `into` if that is given. */
-export function readElements(who: string, value: Value, into?: TypedArray): TypedArray {
-  if (into === undefined) return toHost(who, value).data;
+function checkTarget(who: string, value: Value, into: TypedArray): void {
   const type = hostArrayType(value.dtype);
   if (!(into instanceof type))
     fail("DTYPE", `${who}: ${value.dtype} is read into a ${type.name}, not ${describe(into)}`);
   if (into.length !== value.numel) {
     fail("SHAPE", `${who}: ${formatShape(value.shape)} has ${value.numel} elements, but the array has ${into.length}`);
   }
+}
+
+/** A row-major copy, in `into` if that is given. */
+export function readElements(who: string, value: Value, into?: TypedArray): TypedArray {
+  if (into === undefined) return toHost(who, value).data;
+  checkTarget(who, value, into);
   if (isHalf(value.dtype)) (into as Float32Array).set(toHost(who, value).data as Float32Array);
   else readInto(who, value, bytesOf(into));
   return into;
 }
 
-export function readNested(who: string, value: Value): Nested<number | boolean> {
-  const { dtype, shape, data } = toHost(who, value);
+export async function readElementsAsync(who: string, value: Value, into?: TypedArray): Promise<TypedArray> {
+  if (into === undefined) return (await toHostAsync(who, value)).data;
+  checkTarget(who, value, into);
+  if (isHalf(value.dtype)) (into as Float32Array).set((await toHostAsync(who, value)).data as Float32Array);
+  else await readIntoAsync(who, value, bytesOf(into));
+  return into;
+}
+
+export function checkOneElement(who: string, value: Value): Value {
+  const { shape, numel } = value;
+  return numel === 1 ? value : fail("SHAPE", `${who}: ${formatShape(shape)} has ${numel} elements, not one`);
+}
+
+export function toNested(who: string, { dtype, shape, data }: HostTensor): Nested<number | boolean> {
   const plain = (element: number | bigint): number | boolean => {
     if (typeof element === "bigint" && (element > 2 ** 53 || element < -(2 ** 53))) {
-      fail("LIMIT", `${who}: ${element} is past 2^53, where numbers lose digits; use dataSync()`);
+      fail("LIMIT", `${who}: ${element} is past 2^53, where numbers lose digits; use data() or dataSync()`);
     }
     return dtype === "bool" ? element !== 0 : Number(element);
   };

@@ -48,6 +48,7 @@ function nest(cells: readonly string[], shape: readonly number[], isCut: readonl
 
 function formatBody(x: Value): string {
   if (x.numel === 0) return "[]";
+  if (!x.backend.canRead(x)) return "<await toArrayAsync() for the elements>";
   const isCut = x.shape.map((size) => x.numel > MOST_IN_FULL && size > 2 * EDGE_ITEMS);
   const ends = (y: Value, dim: number): Value[] =>
     [0, y.shape[dim] - EDGE_ITEMS].map((at) => narrow(y, dim, at, EDGE_ITEMS));

@@ -105,10 +105,22 @@ export class WasmBackend implements StepTarget {
     machine.heap.bytes.set(bytes, address + offset);
   }
 
+  canRead(): boolean {
+    return true;
+  }
+
   read(value: Value, into: Uint8Array): void {
     const { machine } = this.#live;
     const start = machine.blockOf(value.storage).address + value.offset * ITEM_SIZE[value.dtype];
     into.set(machine.heap.bytes.subarray(start, start + into.length));
+  }
+
+  async readAsync(value: Value, into: Uint8Array): Promise<void> {
+    this.read(value, into);
+  }
+
+  settle(): undefined {
+    // Nothing is queued: a fault is thrown by the call that ran its kernel.
   }
 
   #bindingOf(op: Op): Binding | undefined {
@@ -116,14 +128,27 @@ export class WasmBackend implements StepTarget {
     return this.#bindings.get(op);
   }
 
-  supports(op: Op, inputs: Inputs, attrs: unknown): boolean {
+  #hasKernel(op: Op, inputs: Inputs, attrs: unknown): boolean {
     const binding = this.#bindingOf(op);
     return binding !== undefined && (binding.supports?.(inputs, attrs) ?? true);
   }
 
+  supports(op: Op, inputs: Inputs, attrs: unknown): boolean {
+    return op.host !== undefined || this.#hasKernel(op, inputs, attrs);
+  }
+
+  refuse(op: Op, inputs: Inputs): never {
+    const dtypes = inputs.flatMap((input) => input?.dtype ?? []);
+    return fail("DTYPE", `${op.name}: not supported for ${dtypes.join(", ")}`);
+  }
+
+  leavesDevice(): boolean {
+    return false;
+  }
+
   prepare(steps: Steps, node: Node): void {
     if (node.outputs.every(isEmpty)) return;
-    if (node.op.host && !this.supports(node.op, node.inputs, node.attrs)) prepareOnHost(steps, node);
+    if (node.op.host && !this.#hasKernel(node.op, node.inputs, node.attrs)) prepareOnHost(steps, node);
     else (this.#bindingOf(node.op) as Binding).prepare(steps, node);
   }
 

@@ -91,6 +91,7 @@ export const fuseChain: Rewrite = (node, graph) => {
     const chain = joinedWith(graph, outer, input, output);
     if (!chain) continue;
     const attrs = { links: chain.links, dtype: output.dtype };
+    if (!graph.backend.supports(chainOp, chain.inputs, attrs)) continue;
     return { op: chainOp, inputs: chain.inputs, attrs, outputs: node.outputs, place: node.place };
   }
   return undefined;

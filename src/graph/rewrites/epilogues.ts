@@ -30,12 +30,7 @@ function activationOf({ op, inputs }: Node): Activation | undefined {
 function openProduct(graph: Graph, value: Value, result: Value): ProductNode | undefined {
   const node = graph.writerOf(value) as ProductNode | undefined;
   if (!node || (node.op !== matmulOp && node.op !== convOp && node.op !== convTransposeOp)) return undefined;
-  if (
-    node.attrs.activation ||
-    !graph.hasNoOtherReader(value) ||
-    !graph.backend.supports(node.op, node.inputs, node.attrs)
-  )
-    return undefined;
+  if (node.attrs.activation || !graph.hasNoOtherReader(value)) return undefined;
   const [product] = node.outputs;
   const isSame = sameLayout(product, value) || (isContiguous(product) && isContiguous(value) && coversStorage(value));
   return isSame && sameShape(value.shape, result.shape) && hasStrides(result, value.strides) ? node : undefined;
@@ -51,25 +46,31 @@ function alignedTo(product: Value, result: Value, operand: Value): Value | undef
 }
 
 /** An aligned operand as a vector, if it varies along the channels alone. */
-function perChannel(graph: Graph, node: ProductNode, aligned: Value): Value | undefined {
+function perChannel(node: ProductNode, aligned: Value): Value | undefined {
   const channelDim = node.op === matmulOp ? aligned.rank - 1 : 1;
   if (aligned.shape.some((size, dim) => dim !== channelDim && size > 1 && aligned.strides[dim] !== 0)) return undefined;
-  const shape = [aligned.shape[channelDim]];
-  const vector = laidOut(aligned, { shape, strides: [aligned.strides[channelDim]] });
-  return isContiguous(vector) ? vector : graph.emit(copyOp, [vector], { dtype: "float32", shape });
+  return laidOut(aligned, { shape: [aligned.shape[channelDim]], strides: [aligned.strides[channelDim]] });
 }
 
 function withOperand(graph: Graph, node: ProductNode, op: Op, aligned: Value): ProductInputs | undefined {
   const [a, b, scale, bias, residual] = node.inputs;
   if (op === mulOp && residual) return undefined;
+  // The device is asked first, since the nodes that are emitted below must be used.
+  const supports = (inputs: ProductInputs): boolean => graph.backend.supports(node.op, inputs, node.attrs);
   const combined = (before: Value | undefined, vector: Value): Value =>
     before ? graph.emit(op, [before, vector], undefined) : vector;
   // With one row a residual looks like a second bias, and to add the two would be a node more at every run.
   const isResidual = op === addOp && bias && !residual && aligned.storage.traced && isContiguous(aligned);
-  const vector = isResidual ? undefined : perChannel(graph, node, aligned);
-  if (op === mulOp) return vector && [a, b, combined(scale, vector), bias && combined(bias, vector)];
-  if (vector) return [a, b, scale, combined(bias, vector), residual];
-  return residual ? undefined : [a, b, scale, bias, aligned];
+  const strided = isResidual ? undefined : perChannel(node, aligned);
+  if (!strided) {
+    const inputs = [a, b, scale, bias, aligned] as const;
+    return op === addOp && !residual && supports(inputs) ? inputs : undefined;
+  }
+  if (!supports(op === mulOp ? [a, b, strided, bias] : [a, b, scale, strided, residual])) return undefined;
+  const { dtype, shape } = strided;
+  const vector = isContiguous(strided) ? strided : graph.emit(copyOp, [strided], { dtype, shape });
+  if (op === mulOp) return [a, b, combined(scale, vector), bias && combined(bias, vector)];
+  return [a, b, scale, combined(bias, vector), residual];
 }
 
 export const fuseEpilogue: Rewrite = (node, graph) => {
@@ -83,7 +84,9 @@ export const fuseEpilogue: Rewrite = (node, graph) => {
   const activation = activationOf(node);
   if (activation) {
     const product = openProduct(graph, node.inputs[0] as Value, result);
-    return product && finish(product, product.inputs, { ...product.attrs, activation });
+    const attrs = { ...product?.attrs, activation };
+    const isSupported = product && graph.backend.supports(product.op, product.inputs, attrs);
+    return isSupported ? finish(product, product.inputs, attrs) : undefined;
   }
   for (const [value, operand] of eitherWay(node.op === addOp || node.op === mulOp ? node.inputs : undefined)) {
     const product = Number.isFinite(numberIn(operand) ?? 0) ? openProduct(graph, value, result) : undefined;
