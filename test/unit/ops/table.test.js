@@ -42,6 +42,7 @@ const NOT_OPS = [
   "compile profile defineOp grad backward noGrad enableGrad isGradEnabled requiresGrad requiresGrad_",
   "init createDevice defaultDevice scope keep tensor empty emptyLike",
   "constructor shape dtype device ndim dim size numel data dataSync toArray item toString dispose isDisposed derive update",
+  "itemAsync toArrayAsync toAsync",
   "manualSeed getRngState setRngState rand randn randLike randnLike randint randperm bernoulli multinomial",
   "uniform_ normal_ random_ bernoulli_",
   "parameter buffer init",
