@@ -4,7 +4,7 @@ import type { Heap } from "./heap.js";
 
 /** Bytes that are needed from the node at index `first` to that at `last`. */
 export interface Lifetime {
-  readonly bytes: number;
+  bytes: number;
   first: number;
   last: number;
   offset: number;

@@ -30,6 +30,7 @@ export interface WasmOptions {
   readonly workerUrl?: string | URL;
   /** Compiled from the .wasm file of `kernels`. */
   readonly module?: WebAssembly.Module;
+  readonly guardArena?: boolean;
 }
 
 /** What a disposed device lets go of, so that its memory can be collected while its tensors are still about. */
@@ -76,7 +77,8 @@ export class WasmBackend implements StepTarget {
     const machine = new Machine(this, new Heap(memory, kernels, pageLimit), kernels, spawnWorkers);
     this.#parts = { machine, arena: new SharedArena(machine.heap), prepared: new PreparedCache(machine) };
     this.info = { kernels: build, int8Dot: false, threads, notes };
-    this.settings = { threads, relaxed: build === "relaxed-simd", winograd: options.winograd, int8Dot: 0 };
+    const { winograd, guardArena } = options;
+    this.settings = { threads, relaxed: build === "relaxed-simd", winograd, int8Dot: 0, guardArena };
     this.settings = { ...this.settings, int8Dot: probeInt8Dot(machine, this.settings.relaxed, notes) };
     this.info = Object.freeze({ ...this.info, int8Dot: isFullByteDot(this.settings.int8Dot) });
   }

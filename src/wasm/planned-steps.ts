@@ -3,9 +3,11 @@ import type { Counted } from "../core/counted.js";
 import { ITEM_SIZE } from "../core/dtype.js";
 import { locate } from "../core/errors.js";
 import { sameLayout } from "../core/layout.js";
+import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
 import type { Lifetime } from "./arena.js";
+import { ArenaGuards } from "./arena-guards.js";
 import type { Machine } from "./machine.js";
 import type { Prepared, PreparedCache } from "./prepared.js";
 import type { Pointer, Region } from "./step-code.js";
@@ -35,6 +37,7 @@ export class PlannedSteps extends Steps {
   readonly #written = new Set<Storage>();
   readonly #lastUses = new Map<Storage, number>();
   readonly #parameters: ReadonlySet<Storage>;
+  readonly #guards = this.settings.guardArena ? new ArenaGuards() : undefined;
   #node = 0;
 
   constructor(
@@ -62,7 +65,9 @@ export class PlannedSteps extends Steps {
   prepareAll(): void {
     for (const node of this.program.nodes) {
       try {
+        this.#guards?.beforeNode(this);
         this.target.prepare(this, node);
+        this.#guards?.afterNode(this, node, this.#node);
       } catch (error) {
         throw locate(error, node.place);
       }
@@ -90,14 +95,15 @@ export class PlannedSteps extends Steps {
     return prepared.pointer;
   }
 
-  /** Call it before `at(output)`. */
-  override mayOverwrite(output: Value, input: Value): void {
+  override mayOverwrite(node: Node, input: Value): void {
+    // An emitted node, such as the copy that a scatter starts with, is followed by steps that may read the input again.
+    if (node !== this.program.nodes[this.#node]) return;
+    const [output] = node.outputs;
     const { storage } = input;
     const diesHere = storage.traced && !this.#parameters.has(storage) && this.#lastUses.get(storage) === this.#node;
     if (!diesHere || !output.storage.traced || this.#regions.has(output.storage)) return;
     if (storage.bytes !== output.storage.bytes || ITEM_SIZE[input.dtype] !== ITEM_SIZE[output.dtype]) return;
-    const { inputs } = this.program.nodes[this.#node];
-    if (![input, ...inputs].every((other) => other?.storage !== storage || sameLayout(other, output))) return;
+    if (![input, ...node.inputs].every((other) => other?.storage !== storage || sameLayout(other, output))) return;
 
     const region = this.regionOf(storage) as ArenaRegion;
     if (region.last > this.#node) return;
@@ -122,6 +128,7 @@ export class PlannedSteps extends Steps {
 
   #newRegion(bytes: number, last: number): ArenaRegion {
     const region = { address: 0, bytes: arenaBytesFor(bytes), first: this.#node, last, offset: 0 };
+    this.#guards?.add(region, bytes);
     this.arenaRegions.push(region);
     return region;
   }

@@ -18,6 +18,8 @@ export interface Settings {
   readonly winograd: boolean;
   /** What `probeInt8Dot` found, in its own terms; 0 means that the relaxed dot is not used. */
   readonly int8Dot: number;
+  /** For tests: plans check that each kernel writes only inside its regions of the arena. */
+  readonly guardArena?: boolean;
 }
 
 /** How an op runs on this device. */
@@ -130,8 +132,11 @@ export abstract class Steps extends StepCode {
     return target;
   }
 
-  /** Promises that each element of `input` is read before the same element of `output` is written, and not after. */
-  mayOverwrite(_output: Value, _input: Value): void {}
+  /**
+   * Promises that `node` reads each element of `input` before it writes the same element of its first output, and not
+   * after. Call it before `at` of that output. A node that another's binding emits cannot promise this, and is ignored.
+   */
+  mayOverwrite(_node: Node, _input: Value): void {}
 
   override clear(): void {
     super.clear();

@@ -1,4 +1,5 @@
 // Devices that catch a kernel's mistakes: every allocation starts as NaNs, and has guard bytes on both sides.
+// The regions of a plan's arena are guarded in the same way.
 import assert from "node:assert/strict";
 import { framed } from "../../dist/core/frame.js";
 import { WasmBackend } from "../../dist/wasm/backend.js";
@@ -41,7 +42,7 @@ export const KERNEL_BUILDS = hasRelaxedSimd() ? ["simd", "relaxed-simd"] : ["sim
 
 /** A backend for tests of ops; its `device` serves the public API. Importing this file guards every device. */
 export function testBackend(options = {}) {
-  return new WasmBackend({ threads: 1, maxMemory: 2 ** 32, winograd: true, ...options });
+  return new WasmBackend({ threads: 1, maxMemory: 2 ** 32, winograd: true, guardArena: true, ...options });
 }
 
 /** Runs `check(backend)` in a frame on each build, and fails if it leaves memory behind. */

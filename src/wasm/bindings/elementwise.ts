@@ -1,6 +1,6 @@
 import { type DType, ITEM_SIZE, isFloat } from "../../core/dtype.js";
 import { toStored } from "../../core/host-array.js";
-import type { Op } from "../../core/op.js";
+import type { Node, Op } from "../../core/op.js";
 import type { Value } from "../../core/value.js";
 import { chainOp, type Link } from "../../ops/chain.js";
 import { copyOp } from "../../ops/copy.js";
@@ -55,9 +55,11 @@ function embed(steps: Steps, domain: Domain, literal: number | bigint): Pointer 
   return steps.table(literalWord);
 }
 
-function launch(steps: Steps, inputs: readonly Value[], output: Value, program: Program): void {
+function launch(steps: Steps, node: Node<readonly Value[]>, program: Program): void {
+  const { inputs } = node;
+  const [output] = node.outputs;
   const { domain, words, registers, movedAs } = program;
-  for (const input of inputs) steps.mayOverwrite(output, input);
+  for (const input of inputs) steps.mayOverwrite(node, input);
   const operands = [...inputs, output];
   const { sizes, strides, blockRows, blockColumns } = planLoops(operands, (8 * BLOCK_ELEMENTS) / ITEM_SIZE[domain]);
 
@@ -144,20 +146,19 @@ export function primitiveBinding(op: Op): Binding {
   const arity = opcode >= Opcode.where ? 3 : opcode >= Opcode.add ? 2 : 1;
   const words = [opcode, arity, 0, Math.min(1, arity - 1), arity - 1];
   return bind(op as Op<readonly Value[]>, {
-    prepare(steps, { inputs, outputs: [output] }) {
-      const { dtype } = inputs[arity - 1];
+    prepare(steps, node) {
+      const { dtype } = node.inputs[arity - 1];
       const isNarrow = ITEM_SIZE[dtype] <= 2 && isExactInFloat(opcode);
-      launch(steps, inputs, output, { domain: isNarrow ? "float32" : domainOf(dtype), words, registers: arity + 1 });
+      launch(steps, node, { domain: isNarrow ? "float32" : domainOf(dtype), words, registers: arity + 1 });
     },
   });
 }
 
 export const elementwiseBindings: readonly Binding[] = [
   /* @__PURE__ */ bind(copyOp, {
-    prepare: (steps, { inputs, outputs: [target] }) => launch(steps, inputs, target, copyProgram(inputs[0], target)),
+    prepare: (steps, node) => launch(steps, node, copyProgram(node.inputs[0], node.outputs[0])),
   }),
   /* @__PURE__ */ bind(chainOp, {
-    prepare: (steps, { inputs, attrs, outputs: [output] }) =>
-      launch(steps, inputs, output, chainProgram(inputs.length, attrs.links)),
+    prepare: (steps, node) => launch(steps, node, chainProgram(node.inputs.length, node.attrs.links)),
   }),
 ];
