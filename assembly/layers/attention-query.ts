@@ -1,7 +1,9 @@
 // What both attention kernels share: their arguments, and the running softmax of one query.
 
+import { reportFault } from "../runtime/fault";
 import { Flag, wordAt } from "../runtime/types";
 import { choose } from "../simd/lanes";
+import { exp, tanh } from "../simd/math";
 import { blendLines } from "./resample";
 import { exponentiateRow, floats, rescaleRow, rowMaximum, softmaxSlope, softmaxWeight } from "./rows";
 
@@ -12,8 +14,12 @@ export class AttentionArgs {
   key: usize;
   value: usize;
   mask: usize;
+  /** If not 0, how many keys each item has filled. The first query's position then counts from the end of them. */
+  lengths: usize;
+  /** If not 0, a score for each head that takes a share of the softmax and has no value. */
+  sinks: usize;
   output: usize;
-  /** For the query, key, value and mask in turn: the bytes from one item to the next, and from one head to the next. */
+  /** For the query, key, value, mask and lengths in turn: the bytes from one item to the next, and from one head to the next. */
   headPitches: usize;
   queryPitch: u32;
   keyPitch: u32;
@@ -26,8 +32,13 @@ export class AttentionArgs {
   keyWidth: i32;
   valueWidth: i32;
   scale: f32;
-  /** Query `i` sees the keys up to `i + causalOffset`. Without a causal mask it is the number of keys. */
-  causalOffset: i32;
+  /** If not 0, the scaled scores are squashed into ±softcap. */
+  softcap: f32;
+  /** The position of the first query among the keys. */
+  offset: i32;
+  causal: Flag;
+  /** If not 0, how many keys a query sees up to its own position. */
+  window: i32;
   maskIsBool: Flag;
   zeroMaskedRows: Flag;
   zeroNanRows: Flag;
@@ -41,6 +52,10 @@ export class Head {
   value: usize;
   mask: usize;
   output: usize;
+  sink: usize;
+  /** How many keys are filled, and the position of the first query among them. */
+  keys: i32;
+  offset: i32;
 }
 
 /** Finds head `index`, counted through all the items, and keeps the result at `place`. */
@@ -54,6 +69,15 @@ export function locateHead(args: AttentionArgs, index: i32, place: usize): Head 
   head.value = args.value + headOffset(args, 2, item, keyHead);
   head.mask = args.mask + headOffset(args, 3, item, queryHead);
   head.output = args.output + floats((item * args.queries * args.heads + queryHead) * args.valueWidth);
+  head.sink = args.sinks + floats(queryHead);
+  head.keys = args.keys;
+  head.offset = args.offset;
+  if (args.lengths) {
+    const length = load<i32>(args.lengths + headOffset(args, 4, item, 0));
+    if (<u32>length > <u32>args.keys) reportFault(length, args.keys);
+    else head.keys = length;
+    head.offset += head.keys - args.queries;
+  }
   return head;
 }
 
@@ -67,9 +91,14 @@ export function outputOf(args: AttentionArgs, head: Head, query: i32): usize {
   return head.output + floats(args.valueWidth * args.heads) * query;
 }
 
-/** How many keys, from the first on, `query` sees. @inline */
-export function visibleKeys(args: AttentionArgs, query: i32): i32 {
-  return max(min(query + args.causalOffset + 1, args.keys), 0);
+/** Where the keys that `query` sees end. @inline */
+export function endOfSeen(args: AttentionArgs, head: Head, query: i32): i32 {
+  return args.causal ? max(min(query + head.offset + 1, head.keys), 0) : head.keys;
+}
+
+/** The first key that `query` sees, which is never past `endOfSeen`. @inline */
+export function firstSeen(args: AttentionArgs, head: Head, query: i32): i32 {
+  return args.window ? max(min(query + head.offset + 1 - args.window, head.keys), 0) : 0;
 }
 
 /** Over the keys so far, a query's largest score, and the sum of its weights relative to that. */
@@ -79,10 +108,38 @@ export class Running {
   total: f32;
 }
 
-/** Scales and masks scores in place. It may go on to the end of a vector. */
+/** The state before the first key, kept at `place`. @inline */
+export function beginRunning(place: usize): Running {
+  const running = changetype<Running>(place);
+  running.maximum = -Infinity;
+  running.total = 0;
+  return running;
+}
+
+/** The weight of a score of `x` beside one of `maximum`, which is no less. */
+export function relativeWeight(x: f32, maximum: f32, scale: f32): f32 {
+  return f32x4.extract_lane(softmaxWeight(f32x4.splat(x), f32x4.splat(maximum), softmaxSlope(scale)), 0);
+}
+
+/** Where nothing is added to the scores and their order stays, the exponential applies the scale at no cost. @inline */
+function scalesLater(args: AttentionArgs): bool {
+  return !args.mask && args.softcap === 0 && args.scale > 0;
+}
+
+/** The factor that a running maximum still lacks. @inline */
+export function pendingScale(args: AttentionArgs): f32 {
+  return scalesLater(args) ? args.scale : 1;
+}
+
+/** Scales, caps and masks scores in place. It may go on to the end of a vector. */
 function maskScores(args: AttentionArgs, scores: usize, bytes: usize, mask: usize): void {
-  const scale = f32x4.splat(args.scale);
+  let scale = f32x4.splat(args.scale);
   const end = scores + bytes;
+  if (args.softcap !== 0) {
+    const slope = f32x4.splat(args.scale / args.softcap);
+    for (let at = scores; at < end; at += 16) v128.store(at, tanh(f32x4.mul(v128.load(at), slope)));
+    scale = f32x4.splat(args.softcap);
+  }
   if (args.maskIsBool) {
     const hidden = f32x4.splat(-Infinity);
     for (; scores < end; scores += 16, mask += 4) {
@@ -109,31 +166,23 @@ export function weighKeys(
   scores: usize,
   running: Running,
 ): f32 {
-  const seen = max(min(visibleKeys(args, query) - firstKey, count), 0);
+  const seen = max(min(endOfSeen(args, head, query) - firstKey, count), 0);
   const mask = head.mask + args.maskQueryPitch * query + (args.maskIsBool ? <usize>firstKey : floats(firstKey));
-  // Where nothing is added to the scores and their order stays, the exponential applies the scale at no cost.
-  const scalesLater = !args.mask && args.scale > 0;
-  if (!scalesLater) maskScores(args, scores, floats(seen), args.mask ? mask : 0);
-  const scale: f32 = scalesLater ? args.scale : 1;
+  if (!scalesLater(args)) maskScores(args, scores, floats(seen), args.mask ? mask : 0);
+  const scale = pendingScale(args);
   const bytes = floats((count + 15) & ~15);
+  const tooEarly = floats(max(min(firstSeen(args, head, query) - firstKey, seen), 0));
+  for (let at: usize = 0; at < tooEarly; at += 4) store<f32>(scores + at, -Infinity);
   for (let at = floats(seen); at < bytes; at += 4) store<f32>(scores + at, -Infinity);
 
-  const before: f32 = firstKey > 0 ? running.maximum : -Infinity;
+  const before = running.maximum;
   const maximum = max(before, rowMaximum(scores, bytes));
   // While every key so far is hidden, the weights must be 0 and not NaN.
   const total = exponentiateRow(scores, scores, bytes, maximum > -Infinity ? maximum : 0, scale);
-  const hasGrown = firstKey > 0 && maximum > before;
-  const keep: f32 = hasGrown
-    ? f32x4.extract_lane(softmaxWeight(f32x4.splat(before), f32x4.splat(maximum), softmaxSlope(scale)), 0)
-    : 1;
+  const keep: f32 = before > -Infinity && maximum > before ? relativeWeight(before, maximum, scale) : 1;
   running.maximum = maximum;
-  running.total = firstKey > 0 ? running.total * keep + total : total;
+  running.total = running.total * keep + total;
   return keep;
-}
-
-/** Writes the weighted sum of the first `count` values. */
-export function sumValues(args: AttentionArgs, head: Head, count: i32, weights: usize, step: usize, to: usize): void {
-  blendLines(to, floats(args.valueWidth), head.value, args.valuePitch, count, weights, step);
 }
 
 const ZERO_WEIGHT = memory.data<f32>([0]);
@@ -141,8 +190,13 @@ const ZERO_WEIGHT = memory.data<f32>([0]);
 /** Divides a query's sums by its total. Where that is zero so are they, and the result is NaN. */
 export function finishQuery(args: AttentionArgs, head: Head, query: i32, running: Running): void {
   const output = outputOf(args, head, query);
-  const total = running.total;
-  // Weights of zero still pass on a NaN among the values.
-  if (args.zeroNanRows && !(total > 0)) sumValues(args, head, visibleKeys(args, query), ZERO_WEIGHT, 0, output);
-  else rescaleRow(output, output, floats(args.valueWidth), 0, total === 0 && args.zeroMaskedRows ? 0 : 1 / total, 0);
+  const bytes = floats(args.valueWidth);
+  let total = running.total;
+  if (args.sinks && total > 0) {
+    total += f32x4.extract_lane(exp(f32x4.splat(load<f32>(head.sink) - running.maximum * pendingScale(args))), 0);
+  }
+  if (args.zeroNanRows && !(total > 0)) {
+    // Weights of zero still pass on a NaN among the values.
+    blendLines(output, bytes, head.value, args.valuePitch, endOfSeen(args, head, query), ZERO_WEIGHT, 0);
+  } else rescaleRow(output, output, bytes, 0, total === 0 && args.zeroMaskedRows ? 0 : 1 / total, 0);
 }

@@ -271,7 +271,8 @@ function checkOperands([query, key, value, , lengths, sinks]: AttentionInputs): 
   if (query.shape[1] !== key.shape[1] && query.shape[1] % key.shape[1] !== 0) {
     refuse("SHAPE", "the query heads must be a multiple of the key heads");
   }
-  if (lengths && lengths.numel !== 1 && lengths.numel !== query.shape[0]) {
+  if (lengths && lengths.dtype !== "int32") refuse("DTYPE", `the lengths ${lengths} must be int32`);
+  if (lengths && lengths.numel !== 1 && !sameShape(lengths.shape, [query.shape[0]])) {
     refuse("SHAPE", `the lengths ${lengths} must be one number, or one for each item`);
   }
   if (sinks && !sameShape(sinks.shape, [query.shape[1]]))

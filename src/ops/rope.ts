@@ -1,7 +1,7 @@
 // Rotary position embeddings: each pair of a head's features is turned by an angle that its position gives.
 
 import { apply } from "../core/apply.js";
-import { fail } from "../core/errors.js";
+import { fail, LanewiseError } from "../core/errors.js";
 import { stridesInOrder } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { sameShape } from "../core/shape.js";
@@ -44,6 +44,7 @@ export const ropeOp: Op<RopeInputs, RopeAttrs> = {
     return cast(cat([...turned, rest], 3), heads.dtype);
   },
   flops: ([x]) => 3 * x.numel,
+  fault: (position, rows) => new LanewiseError("INDEX", `rope: position ${position} is outside tables of ${rows} rows`),
 };
 
 export function rope(x: Value, cos: Value, sin: Value, positions?: Value, interleaved = false): Value {

@@ -1,29 +1,39 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
 import { broadcastStrides, contiguousStrides } from "../../core/layout.js";
 import type { Node } from "../../core/op.js";
+import { numel } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
 import { type AttentionAttrs, type AttentionInputs, attentionOp } from "../../ops/attention.js";
+import { type RopeAttrs, type RopeInputs, ropeOp } from "../../ops/rope.js";
 import * as kernels from "../generated/kernels.js";
+import type { Pointer } from "../step-code.js";
 import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
+import { inVectors, perTile } from "./lines.js";
 import { evenBlock } from "./products/loops.js";
 import { stripRows } from "./products/tiling.js";
 
 type AttentionNode = Node<AttentionInputs, AttentionAttrs>;
 
+/** The arguments that both ways to attend take. */
+type SharedArgs = Omit<kernels.AttentionSpanArgs, "partials" | "partialPitch" | "spans">;
+
 /** Up to this many queries, packing the keys and values costs more than it saves. */
 const MOST_QUERIES_BY_ROW = 4;
 
-/** Each tile packs the keys and values again. Over this many queries that is about 2% of its work. */
-const MOST_QUERIES_PER_TILE = 768;
+/** Each tile packs the keys and values again. Over this many queries, of all its heads, that is about 2% of its work. */
+const MOST_ROWS_PER_TILE = 768;
 
 /** With fewer, the threads would not end together. */
 const TILES_PER_THREAD = 6;
-const LEAST_QUERIES_PER_TILE = 64;
+const LEAST_ROWS_PER_TILE = 64;
 
 /** The packed keys and values of a block stay in the second-level cache, and a strip's scores in the first. */
 const BLOCK_FLOATS = 65536;
 const MOST_KEYS_PER_BLOCK = 512;
 const LEAST_KEYS_PER_BLOCK = 64;
+
+/** Past every key that memory can hold, and small enough that positions do not overflow. */
+const FARTHEST = 2 ** 29;
 
 const clamped = (value: number, least: number, most: number): number => Math.min(Math.max(value, least), most);
 
@@ -41,10 +51,15 @@ function pitchesOf(value: Value | undefined): number[] {
   return broadcastStrides(value, [0, 0, 0, 0]).map((stride) => stride * ITEM_SIZE[value.dtype]);
 }
 
-function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: AttentionNode): kernels.AttentionArgs {
+function lengthPitch(lengths: Value | undefined): number {
+  return lengths && lengths.numel > 1 ? 4 * lengths.strides[0] : 0;
+}
+
+function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: AttentionNode): SharedArgs {
   const [, heads, queries, valueWidth] = output.shape;
   const [, keyHeads, keys, keyWidth] = inputs[1].shape;
   const operands = [0, 1, 2, 3].map((index) => inputs[index] && withAdjacentRows(steps, inputs[index]));
+  const [lengths, sinks] = [inputs[4], inputs[5]];
   const [query, key, value, mask] = operands.map((operand) => steps.at(operand));
   const pitches = operands.map(pitchesOf);
   return {
@@ -52,8 +67,10 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
     key,
     value,
     mask,
+    lengths: steps.at(lengths),
+    sinks: steps.at(sinks && steps.arranged(sinks, [1])),
     output: steps.at(output),
-    headPitches: steps.table(pitches.flatMap((operand) => operand.slice(0, 2))),
+    headPitches: steps.table([...pitches.flatMap((operand) => operand.slice(0, 2)), lengthPitch(lengths), 0]),
     queryPitch: pitches[0][2],
     keyPitch: pitches[1][2],
     valuePitch: pitches[2][2],
@@ -65,43 +82,93 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
     keyWidth,
     valueWidth,
     scale: attrs.scale,
-    causalOffset: attrs.causal ? clamped(attrs.causalOffset ?? 0, -queries, keys) : keys,
+    softcap: attrs.softcap ?? 0,
+    offset: clamped(attrs.causalOffset ?? 0, -FARTHEST, FARTHEST),
+    causal: attrs.causal,
+    window: Math.min(attrs.window ?? 0, FARTHEST),
     maskIsBool: inputs[3]?.dtype === "bool",
-    zeroMaskedRows: attrs.zeroMaskedRows ?? false,
+    zeroMaskedRows: sinks !== undefined || (attrs.zeroMaskedRows ?? false),
     zeroNanRows: attrs.zeroNanRows ?? false,
   };
 }
 
-function prepareAttention(steps: Steps, node: AttentionNode): void {
-  const args = kernelArgs(steps, node);
-  const { queries, keys, keyWidth, valueWidth } = args;
-  const allHeads = node.outputs[0].shape[0] * args.heads;
-  const work = 2 * allHeads * queries * keys * (keyWidth + valueWidth);
-  if (queries <= MOST_QUERIES_BY_ROW) {
-    kernels.attendByRow(steps, { tiles: allHeads * queries, work, scratch: 128 + 4 * keys }, args);
-    return;
-  }
+function prepareByRow(steps: Steps, args: SharedArgs, items: number, work: number): void {
+  const { keys, valueWidth, headsPerKeyHead } = args;
+  const rows = items * args.heads * args.queries;
+  const spans = Math.min(Math.ceil(keys / kernels.LEAST_SPAN), kernels.MOST_SPANS);
+  const partialPitch = 16 + 4 * inVectors(valueWidth);
+  const spanArgs = { ...args, partials: steps.workspace(rows * spans * partialPitch), partialPitch, spans };
+  const scratch = 64 + 4 * headsPerKeyHead * (Math.max(Math.ceil(keys / spans), kernels.LEAST_SPAN) + 16);
+  kernels.attendToSpan(steps, { tiles: (rows / headsPerKeyHead) * spans, work, scratch }, spanArgs);
+  kernels.mergeSpans(steps, { tiles: rows, work: rows * spans * valueWidth, scratch: 128 }, spanArgs);
+}
+
+function prepareInBlocks(steps: Steps, args: SharedArgs, items: number, work: number): void {
+  const { queries, keys, headsPerKeyHead } = args;
+  const groups = (items * args.heads) / headsPerKeyHead;
   const { threads } = steps.settings;
   const rows = stripRows(steps.settings);
-  const share = threads > 1 ? (allHeads * queries) / (TILES_PER_THREAD * threads) : queries;
-  const queriesPerTile = evenBlock(queries, clamped(share, LEAST_QUERIES_PER_TILE, MOST_QUERIES_PER_TILE), rows);
-  const floatsPerKey = keyWidth + valueWidth;
+  const share = threads > 1 ? (items * args.heads * queries) / (TILES_PER_THREAD * threads) : Infinity;
+  const rowsPerTile = clamped(share, LEAST_ROWS_PER_TILE, MOST_ROWS_PER_TILE);
+  const queriesPerTile = evenBlock(queries, Math.max(rowsPerTile / headsPerKeyHead, rows), rows);
+  const floatsPerKey = args.keyWidth + args.valueWidth;
   const mostKeys = clamped(BLOCK_FLOATS / floatsPerKey, LEAST_KEYS_PER_BLOCK, MOST_KEYS_PER_BLOCK);
   const keysPerBlock = evenBlock(keys, mostKeys, 16);
-  const floats = keysPerBlock * (floatsPerKey + kernels.PANEL_COLUMNS) + 2 * queriesPerTile;
+  const floats = keysPerBlock * (floatsPerKey + kernels.PANEL_COLUMNS) + 2 * queriesPerTile * headsPerKeyHead;
   const scratch = 2 * kernels.PRODUCT_SCRATCH + 64 + 4 * floats;
-  const launch = { tiles: allHeads * Math.ceil(queries / queriesPerTile), work, scratch };
+  const launch = { tiles: groups * Math.ceil(queries / queriesPerTile), work, scratch };
   kernels.attendInBlocks(steps, launch, { ...args, queriesPerTile, keysPerBlock, stripRows: rows });
+}
+
+function prepareAttention(steps: Steps, node: AttentionNode): void {
+  const args = kernelArgs(steps, node);
+  const [items] = node.outputs[0].shape;
+  const work = 2 * items * args.heads * args.queries * args.keys * (args.keyWidth + args.valueWidth);
+  (args.queries <= MOST_QUERIES_BY_ROW ? prepareByRow : prepareInBlocks)(steps, args, items, work);
+}
+
+function prepareRope(steps: Steps, { inputs, outputs: [output], attrs }: Node<RopeInputs, RopeAttrs>): void {
+  const [items, heads, length, width] = output.shape;
+  const input = withAdjacentRows(steps, inputs[0]);
+  const [itemPitch, headPitch, tokenPitch] = pitchesOf(input);
+  const [, cos, sin, positions] = inputs;
+  const inOrder = (value: Value): Pointer => steps.at(steps.arranged(value, contiguousStrides(value.shape)));
+  const rows = numel(cos.shape.slice(0, -1));
+  const [tokens, tokensPerTile] = [items * length, perTile(heads * width)];
+  kernels.rope(
+    steps,
+    { tiles: Math.ceil(tokens / tokensPerTile), work: 3 * output.numel },
+    {
+      input: steps.at(input),
+      itemPitch,
+      headPitch,
+      tokenPitch,
+      output: steps.at(output),
+      cos: inOrder(cos),
+      sin: inOrder(sin),
+      rows,
+      pairs: cos.shape[cos.rank - 1],
+      positions: positions && inOrder(positions),
+      widePositions: positions?.dtype === "int64",
+      isPerItem: (positions?.numel ?? rows) > length,
+      interleaved: attrs.interleaved,
+      length,
+      heads,
+      width,
+      tokens,
+      tokensPerTile,
+    },
+  );
 }
 
 export const attentionBindings: readonly Binding[] = [
   bind(attentionOp, {
-    supports([query, key, value, mask, lengths, sinks], { window, softcap }) {
-      if (lengths || sinks || window || softcap) return false;
-      if (!allFloat32([query, key, value]) || key.numel === 0) return false;
+    supports([query, key, value, mask, , sinks]) {
+      if (!allFloat32([query, key, value, sinks]) || key.numel === 0) return false;
       if (!mask) return true;
       return (mask.dtype === "bool" || mask.dtype === "float32") && (mask.shape.at(-1) ?? 1) === key.shape[2];
     },
     prepare: prepareAttention,
   }),
+  bind(ropeOp, { supports: ([x, cos, sin]) => allFloat32([x, cos, sin]), prepare: prepareRope }),
 ];

@@ -33,25 +33,31 @@ function elementAt({ shape, data }, at) {
   ];
 }
 
-function reference([query, key, value, mask], { scale, causal, causalOffset = 0, zeroMaskedRows, zeroNanRows }) {
+function reference([query, key, value, mask, lengths, sinks], attrs) {
+  const { scale, causal, causalOffset = 0, window = Infinity, softcap, zeroMaskedRows, zeroNanRows } = attrs;
   const rows = query.shape.slice(0, 3);
   const [, keyHeads, keys, width] = key.shape;
   const valueWidth = value.shape[3];
   return range(numel(rows)).flatMap((row) => {
     const [item, head, place] = coordinatesOf(row, rows);
     const firstKey = (item * keyHeads + Math.floor((head * keyHeads) / rows[1])) * keys;
-    const scores = range(keys).map((j) => {
+    const filled = lengths ? elementAt(lengths, [item]) : keys;
+    const position = place + causalOffset + (lengths ? filled - rows[2] : 0);
+    const scores = range(filled).map((j) => {
       const masking = mask ? elementAt(mask, [item, head, place, j]) : 0;
-      if ((causal && j > place + causalOffset) || (mask?.dtype === "bool" && !masking)) return -Infinity;
+      if ((causal && j > position) || j <= position - window || (mask?.dtype === "bool" && !masking)) return -Infinity;
       const dot = total(range(width).map((d) => query.data[row * width + d] * key.data[(firstKey + j) * width + d]));
-      return dot * scale + (mask?.dtype === "bool" ? 0 : masking);
+      return (
+        (softcap ? softcap * Math.tanh((dot * scale) / softcap) : dot * scale) + (mask?.dtype === "bool" ? 0 : masking)
+      );
     });
-    const largest = Math.max(...scores);
+    const sink = sinks ? sinks.data[head] : -Infinity;
+    const largest = Math.max(sink, ...scores);
     if (largest === -Infinity && zeroMaskedRows) return Array(valueWidth).fill(0);
     const powers = scores.map((score) => Math.exp(score - largest));
     const weighted = (e) => total(powers.map((power, j) => power * value.data[(firstKey + j) * valueWidth + e]));
     if (zeroNanRows && Number.isNaN(total(powers))) powers.fill(0);
-    return range(valueWidth).map((e) => weighted(e) / (total(powers) || 1));
+    return range(valueWidth).map((e) => weighted(e) / (total(powers) + (sinks ? Math.exp(sink - largest) : 0) || 1));
   });
 }
 
@@ -177,6 +183,88 @@ test("4 query heads on 2 key heads use heads 0, 0, 1, 1", () => {
   checkCases([...cases, { name: "one key", inputs, run: attention, expected: [[0, 0, 1, 1]] }], PRECISION);
 });
 
+test("heads that share keys match at every size of group, width and span", () => {
+  const cases = [2, 3, 5].flatMap((group) =>
+    [
+      { queries: 1, keys: 257, width: 32 },
+      { queries: 2, keys: 35, width: 6, valueWidth: 37 },
+      { queries: 13, keys: 520, width: 4 },
+    ].map((sizes) => attentionCase({ heads: 2 * group, keyHeads: 2, ...sizes }, { causal: true, causalOffset: 500 })),
+  );
+  checkCases([...cases, attentionCase({ heads: 2, keyHeads: 1, queries: 1, keys: 2100, width: 4 })], PRECISION);
+});
+
+/** A cache whose items are filled up to `filled`, and hold NaN from there on. */
+function cacheCase(sizes, filled, settings = {}, mask = undefined) {
+  const inputs = [...operands(sizes), mask, { dtype: "int32", shape: [filled.length], data: filled }];
+  for (const { shape, data } of inputs.slice(1, 3)) {
+    for (const index of range(data.length)) {
+      const [item, , key] = coordinatesOf(index, shape);
+      if (key >= filled[item % filled.length]) data[index] = Number.NaN;
+    }
+  }
+  return attentionCase({ ...sizes, filled }, { causal: true, zeroMaskedRows: true, ...settings }, mask, inputs);
+}
+
+test("run-time lengths put the queries at the end of what is filled, and the rest is never used", () => {
+  const cases = QUERY_COUNTS.flatMap((queries) => {
+    const sizes = { items: 2, heads: 2, keyHeads: 1, queries, keys: 600, width: 4 };
+    return [
+      ...[[600, 0], [2, 257], [17]].map((filled) => cacheCase(sizes, filled)),
+      cacheCase(sizes, [530, 20], { causal: false }),
+      cacheCase(sizes, [530, 20], { window: 19 }, masksOf([600])[0]),
+    ];
+  });
+  checkCases(cases, PRECISION);
+});
+
+test("a window hides the keys that lie too far back, across spans and blocks", () => {
+  const cases = [
+    [1, 600, 599, 300],
+    [3, 40, 30, 1],
+    [2, 9, 20, 5],
+    [70, 70, 0, 17],
+    [50, 700, 650, 320],
+    [90, 1100, 700, 33],
+    [9, 9, 40, 3],
+  ].flatMap(([queries, keys, causalOffset, window]) =>
+    [false, true].map((causal) =>
+      attentionCase({ queries, keys, width: 3 }, { causal, causalOffset, window, zeroMaskedRows: true }),
+    ),
+  );
+  checkCases(cases, PRECISION);
+});
+
+test("a softcap squashes the scores before the mask, and sinks take a share of the softmax", () => {
+  const sinks = { shape: [4], data: [-1, 0.5, 6, 200] };
+  const cases = QUERY_COUNTS.flatMap((queries) =>
+    [undefined, ...masksOf([300])].flatMap((mask) => {
+      const sizes = { heads: 4, keyHeads: 2, queries, keys: 300 };
+      return [
+        attentionCase(sizes, { softcap: 1.5 }, mask),
+        attentionCase(sizes, { causal: true, causalOffset: -1 }, mask, [...operands(sizes), mask, undefined, sinks]),
+      ];
+    }),
+  );
+  checkCases(cases, PRECISION);
+});
+
+test("a length outside the capacity is refused, by the kernels and by the expansion", () => {
+  onEachBuild((backend) => {
+    for (const [queries, dtype] of [
+      [1, "float32"],
+      [9, "float32"],
+      [1, "float64"],
+    ]) {
+      const values = operands({ queries, keys: 12 }).map((input) => upload(backend, input, dtype));
+      for (const length of [-1, 13]) {
+        const lengths = upload(backend, { dtype: "int32", shape: [1], data: [length] });
+        assert.throws(() => attention(...values, { lengths }), { code: "INDEX", message: RegExp(`${length}`) });
+      }
+    }
+  });
+});
+
 test("operands may be expanded views", () => {
   const inputs = [...operands({ queries: 6, keys: 5 }), masksOf([6, 5])[1]];
   const twice = (value) => expand(value, [2, 1, ...value.shape.slice(-2)]);
@@ -252,6 +340,9 @@ test("attention gives the same bits on 1, 2 and 3 threads", () => {
   for (const queries of [1, 150]) {
     checkSameOnAnyThreads(operands({ heads: 5, queries, keys: 600, width: 32 }), (...values) =>
       attention(...values.map(contiguous), { causal: true, causalOffset: 500 }),
+    );
+    checkSameOnAnyThreads(operands({ heads: 4, keyHeads: 2, queries, keys: 700, width: 16 }), (...values) =>
+      attention(...values.map(contiguous), { causal: true, causalOffset: 550, window: 290 }),
     );
   }
 });
