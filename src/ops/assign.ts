@@ -1,4 +1,5 @@
-// Writing in place, in a way that autograd can follow. Every in-place op is a result that is then assigned.
+// Writing in place, in a way that autograd can follow. An in-place op is a result that is then assigned, unless it
+// writes a few elements where they lie, as a scatter can.
 
 import { checkValue } from "../core/apply.js";
 import { isFloat, kindOf } from "../core/dtype.js";
@@ -31,7 +32,8 @@ function relink(view: Value): void {
   });
 }
 
-function isTracked(target: Value, source?: Value): boolean {
+/** Whether autograd must follow a write of `source` to `target`. */
+export function isTracked(target: Value, source?: Value): boolean {
   return mode.recordsGradients && isFloat(target.dtype) && (target.history ?? source?.history) !== undefined;
 }
 
@@ -72,12 +74,16 @@ export function assign(target: Value, source: Operand, who = "copy_"): Value {
   return target;
 }
 
-/** The in-place form of `compute`. The result may not be of a higher kind, such as a float in an integer tensor. */
+/**
+ * The in-place form of `compute`, which may also write to its argument and return that. The result may not be of a
+ * higher kind, such as a float in an integer tensor.
+ */
 export function update(who: string, target: Value, compute: (current: Value) => Value, other?: Operand): Value {
   const tracked = isTracked(checkValue(who, target), other instanceof Value ? other : undefined);
   checkWritable(who, target, tracked);
   // The gradient may need the elements that are about to be overwritten.
   const result = compute(tracked ? clone(target) : target);
+  if (result === target) return target;
   if (kindOf(result.dtype) > kindOf(target.dtype)) {
     fail("DTYPE", `${who}: the result is ${result.dtype}, which does not fit into ${target.dtype}`);
   }

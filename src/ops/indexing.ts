@@ -1,17 +1,18 @@
 // Reading and writing the elements that a tensor of indices picks. The kernel checks every index.
 
-import { apply, checkValue } from "../core/apply.js";
+import { apply, applyInto, checkValue } from "../core/apply.js";
 import { checkChoice } from "../core/arguments.js";
-import { isInteger, type Scalar } from "../core/dtype.js";
+import { isHalf, isInteger, type Scalar } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { stridesLike } from "../core/layout.js";
+import { mode } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { div, mul } from "./arithmetic.js";
-import { update } from "./assign.js";
+import { isTracked, update } from "./assign.js";
 import { eq } from "./compare.js";
-import { cast, scalar } from "./copy.js";
+import { cast, clone, scalar } from "./copy.js";
 import { resultType } from "./elementwise.js";
 import { factorsOf, productWithout } from "./factors.js";
 import { widened } from "./reduce.js";
@@ -36,6 +37,8 @@ export interface Scattering extends Indexing {
 
 export interface ScatterOptions extends IndexOptions {
   readonly reduce?: ScatterReduce;
+  /** For `update`: allows writing to the input and returning it, at a cost that follows the source's size alone. */
+  readonly inPlace?: boolean;
 }
 
 const SCATTER_REDUCES: readonly ScatterReduce[] = ["replace", "sum", "prod", "amax", "amin"];
@@ -130,7 +133,10 @@ export function gather(x: Value, dim: number, index: Value, { wraps = false }: I
   return index.rank === 0 ? reshape(picked, []) : picked;
 }
 
-/** The source has the shape of the indices. Repeated indices are applied in order, so the last replacement stays. */
+/**
+ * The source has the shape of the indices. Repeated indices are applied in order, so the last replacement stays. The
+ * output may be the first input itself, and is then left as it was if any index is out of range.
+ */
 export const scatterOp: Op<readonly [Value, Value, Value], Scattering> = {
   name: "scatter",
   infer: ([x]) => ({ dtype: x.dtype, shape: x.shape }),
@@ -178,8 +184,16 @@ function scatterAs(who: string, x: Value, dim: number, index: Value, source: Val
   checkFits(who, indices, "input", into, dim);
   checkFits(who, indices, "source", from);
   const op = reduce === "replace" || reduce === "sum" ? scatterOp : scatterReduceOp;
-  const inputs = [widened(into), indices, widened(corner(from, indices.shape))] as const;
-  const result = cast(apply(op, inputs, { dim, wraps, reduce }), x.dtype);
+  const [attrs, part] = [{ dim, wraps, reduce }, corner(from, indices.shape)];
+  const widens = reduce !== "replace" && isHalf(x.dtype);
+  // An observer, such as the export to ONNX, follows only copies in place.
+  if (options.inPlace && !widens && !isTracked(x, source) && !mode.observer) {
+    const apart = (operand: Value): Value => (operand.storage === x.storage ? clone(operand) : operand);
+    applyInto(op, [into, apart(indices), apart(part)], attrs, [into]);
+    return x;
+  }
+  const inputs = widens ? ([widened(into), indices, widened(part)] as const) : ([into, indices, part] as const);
+  const result = cast(apply(op, inputs, attrs), x.dtype);
   return x.rank === 0 ? reshape(result, []) : result;
 }
 
@@ -197,8 +211,8 @@ export function scatter(
   return scatterAs("scatter", x, axis, indices, from, options);
 }
 
-export function scatterAdd(x: Value, dim: number, index: Value, source: Value): Value {
-  return scatter(x, dim, index, source, { reduce: "sum" });
+export function scatterAdd(x: Value, dim: number, index: Value, source: Value, inPlace = false): Value {
+  return scatter(x, dim, index, source, { reduce: "sum", inPlace });
 }
 
 /** The inverse of `indexSelect`: a copy of `x` with the slices of `source` put at `index` along `dim`. */
@@ -223,11 +237,15 @@ export function indexScatter(
   return scatterAs(who, x, axis, expand(reshape(indices, alongDim), slices), reshape(from, slices), options);
 }
 
-export function indexAdd(x: Value, dim: number, index: Value, source: Value): Value {
-  return indexScatter("indexAdd", x, dim, index, source, { reduce: "sum" });
+export function indexAdd(x: Value, dim: number, index: Value, source: Value, inPlace = false): Value {
+  return indexScatter("indexAdd", x, dim, index, source, { reduce: "sum", inPlace });
+}
+
+export function indexCopy(x: Value, dim: number, index: Value, source: Value, inPlace = false): Value {
+  return indexScatter("indexCopy", x, dim, index, source, { inPlace });
 }
 
 /** Writes the slices of `source` over those of `target` that `index` names along `dim`, as into a cache. */
 export function indexCopyInto(target: Value, dim: number, index: Value, source: Value): Value {
-  return update("indexCopy_", target, (current) => indexScatter("indexCopy", current, dim, index, source), source);
+  return update("indexCopy_", target, (current) => indexCopy(current, dim, index, source, true), source);
 }

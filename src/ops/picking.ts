@@ -43,11 +43,12 @@ export function scatterReduce(
   source: Value,
   reduce: ScatterReduction,
   includeSelf = true,
+  inPlace = false,
 ): Value {
   checkChoice("scatterReduce", "reduce", reduce, ["sum", "prod", "mean", "amax", "amin"]);
   checkChoice("scatterReduce", "includeSelf", includeSelf, [true, false]);
   const start = includeSelf ? x : scatter(x, dim, index, identityOf(x, reduce));
-  if (reduce !== "mean") return scatter(start, dim, index, source, { reduce });
+  if (reduce !== "mean") return scatter(start, dim, index, source, { reduce, inPlace });
   const counts = scatter(fullLike(x, includeSelf, "int32"), dim, index, 1, { reduce: "sum" });
   const divide = isFloat(x.dtype) ? div : floorDivide;
   return cast(divide(scatter(start, dim, index, source, { reduce: "sum" }), maximum(counts, 1)), x.dtype);

@@ -3,7 +3,7 @@ import { checkOptions } from "../core/arguments.js";
 import type { Scalar } from "../core/dtype.js";
 import type { Value } from "../core/value.js";
 import { mul } from "../ops/arithmetic.js";
-import { gather, indexAdd, indexScatter, indexSelect, scatter, scatterAdd } from "../ops/indexing.js";
+import { gather, indexAdd, indexCopy, indexScatter, indexSelect, scatter, scatterAdd } from "../ops/indexing.js";
 import { maskedFill, maskedSelect, nonzero } from "../ops/masks.js";
 import { type ScatterReduction, scatterReduce, take, takeAlongDim } from "../ops/picking.js";
 import { reshape } from "../ops/view.js";
@@ -17,17 +17,20 @@ function selectSlices(x: Value, dim: number, index: Value): Value {
   return x.rank === 0 ? reshape(selected, []) : selected;
 }
 
-function addScaled(x: Value, dim: number, index: Value, source: Value, options?: { alpha?: number }): Value {
+function addScaled(
+  x: Value,
+  dim: number,
+  index: Value,
+  source: Value,
+  options?: { alpha?: number },
+  inPlace = false,
+): Value {
   const { alpha } = checkOptions("indexAdd", options, ["alpha"]);
-  return indexAdd(x, dim, index, alpha === undefined ? source : mul(source, alpha));
+  return indexAdd(x, dim, index, alpha === undefined ? source : mul(source, alpha), inPlace);
 }
 
-function indexCopy(x: Value, dim: number, index: Value, source: Value): Value {
-  return indexScatter("indexCopy", x, dim, index, source);
-}
-
-function indexFill(x: Value, dim: number, index: Value, value: Scalar): Value {
-  return indexScatter("indexFill", x, dim, index, value, { wraps: true });
+function indexFill(x: Value, dim: number, index: Value, value: Scalar, inPlace = false): Value {
+  return indexScatter("indexFill", x, dim, index, value, { wraps: true, inPlace });
 }
 
 function includesSelf(options: { includeSelf?: boolean } | undefined): boolean | undefined {
@@ -63,7 +66,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** {@link scatter}, in place. */
   scatter_(dim: number, index: Tensor, source: Operand): this {
-    return this.update("scatter_", scatter, dim, index, source);
+    return this.update("scatter_", scatter, dim, index, source, { inPlace: true });
   }
 
   /** Like {@link scatter}, but it adds to the elements, always in the same order. */
@@ -73,7 +76,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** {@link scatterAdd}, in place. */
   scatterAdd_(dim: number, index: Tensor, source: Tensor): this {
-    return this.update("scatterAdd_", scatterAdd, dim, index, source);
+    return this.update("scatterAdd_", scatterAdd, dim, index, source, true);
   }
 
   /** Like {@link scatter}, but it reduces what lands on each element: with that element, unless `includeSelf` is false. */
@@ -95,7 +98,7 @@ export abstract class IndexingMethods extends ShapeMethods {
     reduce: ScatterReduction,
     options?: { includeSelf?: boolean },
   ): this {
-    return this.update("scatterReduce_", scatterReduce, dim, index, source, reduce, includesSelf(options));
+    return this.update("scatterReduce_", scatterReduce, dim, index, source, reduce, includesSelf(options), true);
   }
 
   /** A copy with `alpha` times each slice of `source` added to the slice along `dim` that `index` names. */
@@ -105,7 +108,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** {@link indexAdd}, in place. */
   indexAdd_(dim: number, index: Tensor, source: Tensor, options?: { alpha?: number }): this {
-    return this.update("indexAdd_", addScaled, dim, index, source, options);
+    return this.update("indexAdd_", addScaled, dim, index, source, options, true);
   }
 
   /** A copy with the slices of `source` in place of those along `dim` that `index` names. */
@@ -115,7 +118,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** {@link indexCopy}, in place. */
   indexCopy_(dim: number, index: Tensor, source: Tensor): this {
-    return this.update("indexCopy_", indexCopy, dim, index, source);
+    return this.update("indexCopy_", indexCopy, dim, index, source, true);
   }
 
   /** A copy with `value` in the slices along `dim` that `index` names. A negative index counts from the end. */
@@ -125,7 +128,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** {@link indexFill}, in place. */
   indexFill_(dim: number, index: Tensor, value: Scalar): this {
-    return this.update("indexFill_", indexFill, dim, index, value);
+    return this.update("indexFill_", indexFill, dim, index, value, true);
   }
 
   /** A copy with `value` where the bool `mask`, which broadcasts to this shape, is true. */

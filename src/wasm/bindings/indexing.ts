@@ -1,7 +1,7 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
 import { mergeDims, physicalOrder } from "../../core/layout.js";
 import { numel, range, replaceAt, type Shape } from "../../core/shape.js";
-import type { Value } from "../../core/value.js";
+import { Value } from "../../core/value.js";
 import {
   gatherOp,
   type Indexing,
@@ -106,12 +106,25 @@ const gatherElements = /* @__PURE__ */ bind(gatherOp, {
   },
 });
 
+/**
+ * A step that faults on any index out of range, before anything is written: a gather whose result is dropped. A single
+ * index needs none, since the scatter checks it before its first write.
+ */
+function checkIndices(steps: Steps, table: Value, index: Value, indexing: Indexing): void {
+  const shape = index.shape.map((size, dim) => (index.strides[dim] === 0 ? 1 : size));
+  if (numel(shape) === 1) return;
+  const distinct = new Value(index.storage, index.dtype, { shape, strides: index.strides, offset: index.offset });
+  steps.emit(gatherOp, [table, distinct], indexing, [steps.temporary({ dtype: table.dtype, shape })]);
+}
+
 /** Only elements along `dim` can collide, so each tile walks the whole of it, in order, at any thread count. */
 function bindScatter(op: typeof scatterOp): Binding {
   return bind(op, {
     prepare(steps, { inputs: [x, index, list], attrs: { dim, wraps, reduce }, outputs: [table] }) {
-      steps.copy(x, table);
+      const isInPlace = x.storage === table.storage;
+      if (!isInPlace) steps.copy(x, table);
       if (list.numel === 0) return;
+      if (isInPlace) checkIndices(steps, table, index, { dim, wraps });
       const { shape } = list;
       const count = shape[dim];
       const operands = [replaceAt(table.strides, dim, 0), list.strides, index.strides];
