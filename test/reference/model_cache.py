@@ -60,11 +60,16 @@ def export(folder: Path, module, inputs: Arrays, output_names: list[str], **opti
     program.save(folder / "model.onnx", external_data=options.get("external_data", True))
 
 
-def save_cases(folder: Path, cases: dict[str, Arrays]) -> None:
-    """Runs model.onnx in onnxruntime on each case's inputs, and stores both the inputs and the outputs."""
+def open_model(folder: Path) -> Callable[[Arrays], Arrays]:
+    """A function that runs the folder's model.onnx in onnxruntime."""
     session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    save_manifest(folder, cases, lambda inputs: dict(zip(names, session.run(names, inputs), strict=True)))
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def save_cases(folder: Path, cases: dict[str, Arrays]) -> None:
+    """Runs model.onnx in onnxruntime on each case's inputs, and stores both the inputs and the outputs."""
+    save_manifest(folder, cases, open_model(folder))
 
 
 def save_manifest(folder: Path, cases: dict[str, Arrays], run: Callable[[Arrays], Arrays]) -> None:

@@ -102,14 +102,17 @@ def piper(folder: Path) -> None:
     save_cases(folder, {name: encode(phonemes) for name, phonemes in PHONEMES.items()})
 
 
-def speech_features() -> np.ndarray:
-    """Whisper's view of the sentence that the Piper voice speaks."""
+def speech() -> np.ndarray:
+    """The sentence that the Piper voice speaks, at 16 kHz."""
     voice = build("piper", piper)
     entry = json.loads((voice / "manifest.json").read_text())["cases"]["long"]["outputs"]["output"]
     audio = np.fromfile(voice / entry["file"], np.float32)
-    resampled = np.interp(np.arange(0, len(audio), 22050 / 16000), np.arange(len(audio)), audio)
+    return np.interp(np.arange(0, len(audio), 22050 / 16000), np.arange(len(audio)), audio)
+
+
+def speech_features() -> np.ndarray:
     extractor = transformers.WhisperFeatureExtractor()
-    return np.ascontiguousarray(extractor(resampled, sampling_rate=16000, return_tensors="np").input_features)
+    return np.ascontiguousarray(extractor(speech(), sampling_rate=16000, return_tensors="np").input_features)
 
 
 def whisper_encoder(folder: Path) -> None:
