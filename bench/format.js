@@ -5,7 +5,8 @@ export function threeDigits(value) {
 }
 
 export function quantity(value, unit = "ms") {
-  if (unit === "ms" && value > 0 && value < 0.01) return `${threeDigits(value * 1000)} µs`;
+  if (unit === "×") return times(value);
+  if (unit === "ms" && value > 0 && value < 0.1) return `${threeDigits(value * 1000)} µs`;
   return `${threeDigits(value)} ${unit}`;
 }
 
@@ -13,14 +14,14 @@ export const times = (ratio) => `${ratio.toFixed(2)}×`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 /** One result on one line. Beside each peer stands its figure divided by ours, so over 1 is in our favour. */
-export function describeRow({ id, unit, flops, isDifference }, { values, errors }) {
+export function describeRow({ id, unit, flops, isRelative }, { values, errors }) {
   const ours = values.lanewise;
   const figures = Object.entries(values).map(([engine, value]) => {
     if (engine === "fma-limit") {
       const limit = `the FMA limit of ${threeDigits(flops / value / 1e6)} GFLOP/s`;
       return ours ? `${percent(value / ours)} of ${limit}` : limit;
     }
-    const hasRatio = ours && engine !== "lanewise" && !isDifference;
+    const hasRatio = ours && engine !== "lanewise" && !isRelative;
     return `${engine} ${quantity(value, unit)}${hasRatio ? ` (${times(value / ours)})` : ""}`;
   });
   const failures = Object.entries(errors).map(([engine, message]) => `${engine} FAILED: ${message}`);

@@ -2,7 +2,7 @@ import { parseArgs } from "node:util";
 import { describeRow } from "./format.js";
 import { openRuntime } from "./hosts/runtimes.js";
 import { Session } from "./measure.js";
-import { prepare } from "./prepare.js";
+import { installPeers, prepare } from "./prepare.js";
 import { WORKLOADS } from "./workloads.js";
 
 const USUAL_ENGINES = ["lanewise", "lanewise-eager", "onnxruntime-web", "tfjs-wasm", "fma-limit"];
@@ -125,6 +125,7 @@ if (options.help) {
   const passes = (options.publish ? publishedPasses : requestedPasses)(positionals, options);
   const isWhole = options.publish && positionals.length === 0;
   const spend = createBudget(passes, Number(options.seconds ?? (isWhole ? SECONDS_TO_PUBLISH : 0)));
+  installPeers();
   const results = [];
   for (const pass of passes) results.push(await runPass(pass, spend));
   if (options.publish) (await import("./report/publish.js")).publish(results, isWhole);

@@ -63,9 +63,9 @@ export class Session {
   }
 
   async #firstTimes(workload, inTurn) {
-    for (let round = 0; round < (workload.freshProcesses ?? 1); round++) {
+    for (let round = 0; round < (workload.rounds ?? 1); round++) {
       await inTurn(async (engine, taken) => {
-        if (workload.freshProcesses) await this.close();
+        if (workload.inFreshProcess) await this.close();
         taken.push(await this.#call(engine, workload.method, workload));
       });
     }

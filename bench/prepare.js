@@ -24,9 +24,12 @@ function buildTflite({ name }) {
   run(".cache/venv-tflite/bin/python", "test/reference/tflite_models.py", name);
 }
 
-export function prepare(workloads) {
+export function installPeers() {
   if (isMissing("bench/node_modules"))
     execSync("npm ci --ignore-scripts", { cwd: join(ROOT, "bench"), stdio: "inherit" });
+}
+
+export function prepare(workloads) {
   for (const target of ["simd", "relaxed-simd"]) buildFmaLoop(target);
   for (const workload of workloads) {
     if (workload.script) modelFolder(workload.script, workload.name);

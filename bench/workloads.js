@@ -1,13 +1,14 @@
 // Every row of the benchmark, as plain data that can be sent to another process or to a page.
 
 const ONNX_ENGINES = ["lanewise", "onnxruntime-web", "onnxruntime-native"];
+const WEB_ENGINES = ["lanewise", "onnxruntime-web"];
 const TENSOR_ENGINES = ["lanewise", "tfjs-wasm", "jax-js"];
 const SWEEP_SIZES = [64, 67, 97, 128, 211, 256, 509, 512, 1021, 1024, 1531, 2048];
 
 /** A model from test/reference/SCRIPT.py, timed from host arrays to host arrays. */
 function model(group, title, script, name, caseName, ...moreEngines) {
   const engines = [...ONNX_ENGINES, ...moreEngines];
-  return { id: name, group, title, kind: "model", engines, script, name, caseName, quantized: /-int\d$/.test(name) };
+  return { id: name, group, title, kind: "model", engines, script, name, caseName, quantized: /-int\d\b/.test(name) };
 }
 
 /** One operation of runner/operations.js, on tensors that are already on the device. */
@@ -42,12 +43,22 @@ function training(network, title, ...peers) {
 
 /** A cost that shows only once for each process or shape, so `method` of the runner measures it in its own way. */
 function firstTime(id, title, method, base, options) {
-  return { ...base, id, group: "startup", title, method, engines: ["lanewise", "onnxruntime-web"], ...options };
+  return { ...base, id, group: "startup", title, method, engines: WEB_ENGINES, ...options };
 }
 
-function decoding(title, script, name) {
+function decoding(title, script, name, options) {
   const base = model("decoding", title, script, name, "next");
-  return firstTime(`decode-${name}`, title, "decode", base, { group: "decoding" });
+  return firstTime(`decode-${name}`, title, "decode", base, { group: "decoding", ...options });
+}
+
+/** A model of dynamic_models.py. Unless `options` names a case, the row runs all of them in order. */
+function dynamic(id, title, name, options) {
+  return { ...model("dynamic", title, "dynamic_models", name), id, engines: WEB_ENGINES, ...options };
+}
+
+/** vad-web calls onnxruntime-web's API, and so does this. */
+function silero(name, title, carried) {
+  return dynamic(name, title, name, { kind: "stream", carried, throughOrt: true });
 }
 
 const SQUARE = [1024, 1024];
@@ -74,6 +85,29 @@ export const WORKLOADS = [
 
   decoding("distilgpt2", "task_models", "distilgpt2"),
   decoding("distilgpt2, int4", "int4_model", "distilgpt2-int4"),
+  decoding("SmolLM2-135M, int4", "dynamic_models", "smollm2-int4", { throughOrt: true }),
+
+  silero("silero-v6", "Silero VAD v6, a frame of 32 ms", { state: "stateN" }),
+  silero("silero-legacy", "Silero VAD, legacy, a frame of 96 ms", { h: "hn", c: "cn" }),
+  dynamic("branches", "Eight 32-wide layers behind an `If`", "branches", { kind: "stream", carried: {} }),
+  dynamic("loop", "A `Loop` of 10,000 small turns", "loop", { caseName: "turns10000" }),
+  dynamic("new-step", "SmolLM2-135M, int4: a step at a new length, over the same step repeated", "smollm2-int4", {
+    method: "newStepRatio",
+    caseName: "next",
+    throughOrt: true,
+    isRelative: true,
+    unit: "×",
+  }),
+  dynamic("first-queries", "MiniLM-L6, int8, just loaded: 5 to 20 tokens, each length new", "minilm-int8-queries", {
+    method: "eachCaseOnce",
+    inFreshProcess: true,
+    rounds: 5,
+  }),
+  dynamic("fixed-width", "MobileNetV2 at 128 × 224", "any-width", { caseName: "width224" }),
+  dynamic("new-width", "MobileNetV2 at 128 × 192 to 256, each width new", "any-width", {
+    method: "eachCaseOnce",
+    rounds: 3,
+  }),
 
   operation("matmul", "matmul", "matmul", [SQUARE, SQUARE], { layout: "NN" }),
   operation("sum", "sum", "sum", [SQUARE]),
@@ -89,13 +123,14 @@ export const WORKLOADS = [
   training("mlp", "784-256-10, SGD", "tfjs-wasm"),
 
   firstTime("new-length", "Extra time for a new sequence length, MiniLM-L6", "newLengthCost", minilm, {
-    isDifference: true,
+    isRelative: true,
   }),
   firstTime("cold-start", "From import to the first result, MobileNetV2", "coldStart", mobilenet, {
-    freshProcesses: 5,
+    inFreshProcess: true,
+    rounds: 5,
   }),
   firstTime("peak-memory", "Peak resident memory, ResNet-50", "peakMemory", resnet50, {
-    freshProcesses: 1,
+    inFreshProcess: true,
     unit: "MB",
   }),
 ];

@@ -1,6 +1,7 @@
 import * as lanewise from "../../dist/node/index.js";
 import { mapValues } from "../../test/models/arrays.js";
 import { locate } from "../runner/files.js";
+import { loadThroughOrt } from "./ort-api.js";
 
 const { scope, tensor } = lanewise;
 
@@ -18,9 +19,10 @@ function disposeAll(owned) {
   for (const each of owned) each.dispose();
 }
 
-async function loadModel({ folder }) {
+async function loadModel(files, { throughOrt }) {
+  if (throughOrt) return loadThroughOrt(await import("../../dist/node/ort.js"), files);
   const { loadOnnx } = await import("../../dist/node/onnx.js");
-  const model = await loadOnnx(locate(`${folder}/model.onnx`));
+  const model = await loadOnnx(locate(`${files.folder}/model.onnx`));
   const run = (inputs) =>
     scope(() => {
       const feeds = mapValues(inputs, ({ dtype, shape, data }) => tensor(data, { dtype, shape }));

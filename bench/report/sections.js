@@ -29,7 +29,7 @@ function table(header, rows) {
 function cell(engine, pass, workload) {
   const { values, errors } = pass.rows[workload.id] ?? { values: {}, errors: {} };
   if (!(engine in values)) return engine in errors ? "failed" : "–";
-  const ratio = engine !== "lanewise" && !workload.isDifference && ratioOver(engine, pass, workload);
+  const ratio = engine !== "lanewise" && !workload.isRelative && ratioOver(engine, pass, workload);
   return `${quantity(values[engine], workload.unit)}${ratio ? ` (${times(ratio)})` : ""}`;
 }
 
@@ -92,6 +92,7 @@ export const SECTIONS = {
   models: compare("float", "int8"),
   untuned: compare("untuned"),
   decoding: compare("decoding"),
+  dynamic: compare("dynamic"),
   ops: compare("ops"),
   sweep,
   training: compare("training"),

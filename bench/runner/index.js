@@ -3,7 +3,7 @@ import { Bench } from "tinybench";
 import { mapValues } from "../../test/models/arrays.js";
 import { nextFeeds } from "./decoding.js";
 import { median } from "./statistics.js";
-import { checkOutputs, createTask, readModelCase } from "./tasks.js";
+import { checkOutputs, createTask, readModel } from "./tasks.js";
 
 const ENGINES = {
   lanewise: () => import("../engines/lanewise.js"),
@@ -47,7 +47,7 @@ export async function prepare(workload) {
 /** Times the prepared task for `time` milliseconds and at least `iterations` runs, and returns each run's time. */
 export async function sample({ time, iterations }) {
   const bench = new Bench({ time, iterations, warmup: false, retainSamples: true, throws: true });
-  const [{ result }] = await bench.add("task", task.run, { async: engine.isAsync ?? false }).run();
+  const [{ result }] = await bench.add("task", task.run, { async: task.isAsync ?? engine.isAsync ?? false }).run();
   return result.latency.samples.map((milliseconds) => milliseconds * (task.scale ?? 1));
 }
 
@@ -57,9 +57,10 @@ export async function release() {
 
 /** Loads a model, runs its case once and checks the outputs. `time` runs from importing the engine to that result. */
 async function firstRun(workload) {
-  const { inputs, outputs: expected, ...files } = await readModelCase(workload);
+  const { files, cases } = await readModel(workload);
+  const [{ inputs, outputs: expected }] = cases;
   const start = performance.now();
-  const model = await (await startedEngine()).loadModel(files);
+  const model = await (await startedEngine()).loadModel(files, workload);
   const outputs = await model.run(inputs);
   const time = performance.now() - start;
   checkOutputs(workload, outputs, expected);
@@ -89,17 +90,42 @@ export async function newLengthCost(workload) {
   return median(costs);
 }
 
-/** Milliseconds for each token. The cache grows at every step, so the model has met none of the shapes before. */
-export async function decode(workload) {
-  let { model, inputs, outputs } = await firstRun(workload);
+/** Milliseconds for each call to a model that has just been loaded, and that meets each of its cases once. */
+export async function eachCaseOnce(workload) {
+  const { files, cases } = await readModel(workload);
+  const model = await (await startedEngine()).loadModel(files, workload);
   const times = [];
-  const end = performance.now() + DECODING_MILLISECONDS;
-  while (times.length < DECODED_TOKENS && performance.now() < end) {
-    inputs = nextFeeds(inputs, outputs);
+  for (const { inputs, outputs: expected } of cases) {
     const start = performance.now();
-    outputs = await model.run(inputs);
+    const outputs = await model.run(inputs);
     times.push(performance.now() - start);
+    checkOutputs(workload, outputs, expected);
   }
   await model.dispose();
   return median(times);
+}
+
+/** The median over greedy decoding of `figure(time, again)`: a step's time, and a function that runs it once more. */
+async function overTokens(workload, figure) {
+  let { model, inputs, outputs } = await firstRun(workload);
+  const figures = [];
+  const end = performance.now() + DECODING_MILLISECONDS;
+  while (figures.length < DECODED_TOKENS && performance.now() < end) {
+    inputs = nextFeeds(inputs, outputs);
+    const start = performance.now();
+    outputs = await model.run(inputs);
+    figures.push(await figure(performance.now() - start, () => model.run(inputs)));
+  }
+  await model.dispose();
+  return median(figures);
+}
+
+/** Milliseconds for each token. The cache grows at every step, so the model has met none of the shapes before. */
+export function decode(workload) {
+  return overTokens(workload, (time) => time);
+}
+
+/** How many times as long a step of decoding takes at a new length as when it is repeated. */
+export function newStepRatio(workload) {
+  return overTokens(workload, async (time, again) => time / (await elapsed(again)));
 }

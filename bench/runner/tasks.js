@@ -1,6 +1,6 @@
-// Turns a workload into a task, `{ run, check, dispose, scale? }`, on one engine. `check` throws on a wrong answer,
+// Turns a workload into a task, `{ run, check, dispose, scale?, isAsync? }`, on one engine. `check` throws on a wrong answer,
 // and `scale` converts the time of `run` into the time that is reported.
-import { decodeArray } from "../../test/models/arrays.js";
+import { decodeArray, mapValues } from "../../test/models/arrays.js";
 import { cosineSimilarity, relativeError } from "../../test/models/distance.js";
 import { readBytes } from "./files.js";
 import { operandsFor, operationError } from "./operations.js";
@@ -16,8 +16,8 @@ function demand(condition, problem) {
   if (!condition) throw new Error(`wrong answer: ${problem}`);
 }
 
-/** The files and one case of a cached model. */
-export async function readModelCase({ name, caseName }) {
+/** The files of a cached model, and a list of its cases: the one that the workload names, or else all. */
+export async function readModel({ name, caseName }) {
   const folder = `.cache/models/${name}`;
   const { externalData, cases } = JSON.parse(new TextDecoder().decode(await readBytes(`${folder}/manifest.json`)));
   const readAll = async (entries) => {
@@ -26,8 +26,9 @@ export async function readModelCase({ name, caseName }) {
       arrays[key] = decodeArray(entry, await readBytes(`${folder}/${entry.file}`));
     return arrays;
   };
-  const { inputs, outputs } = cases[caseName];
-  return { folder, externalData, inputs: await readAll(inputs), outputs: await readAll(outputs) };
+  const readCase = async ({ inputs, outputs }) => ({ inputs: await readAll(inputs), outputs: await readAll(outputs) });
+  const wanted = caseName ? [cases[caseName]] : Object.values(cases);
+  return { files: { folder, externalData }, cases: await Promise.all(wanted.map(readCase)) };
 }
 
 export function checkOutputs({ quantized }, actual, expected) {
@@ -43,10 +44,27 @@ export function checkOutputs({ quantized }, actual, expected) {
 }
 
 async function modelTask(engine, workload) {
-  const { inputs, outputs, ...files } = await readModelCase(workload);
-  const model = await engine.loadModel(files);
+  const { files, cases } = await readModel(workload);
+  const [{ inputs, outputs }] = cases;
+  const model = await engine.loadModel(files, workload);
   const run = () => model.run(inputs);
   return { run, check: async () => checkOutputs(workload, await run(), outputs), dispose: () => model.dispose() };
+}
+
+/** Runs every case in order. `carried` gives, for each input that is state, the last call's output that feeds it. */
+async function streamTask(engine, workload) {
+  const { files, cases } = await readModel(workload);
+  const model = await engine.loadModel(files, workload);
+  const stream = async (inspect) => {
+    let state = {};
+    for (const { inputs, outputs: expected } of cases) {
+      const outputs = await model.run({ ...inputs, ...state });
+      inspect?.(outputs, expected);
+      state = mapValues(workload.carried, (output, input) => ({ ...inputs[input], data: outputs[output] }));
+    }
+  };
+  const check = () => stream((outputs, expected) => checkOutputs(workload, outputs, expected));
+  return { run: () => stream(), isAsync: true, scale: 1 / cases.length, check, dispose: () => model.dispose() };
 }
 
 function operationTask(engine, workload) {
@@ -91,7 +109,7 @@ async function trainingTask(engine, { network }) {
   return { run, check, dispose };
 }
 
-const TASKS = { model: modelTask, operation: operationTask, training: trainingTask };
+const TASKS = { model: modelTask, stream: streamTask, operation: operationTask, training: trainingTask };
 
 export function createTask(engine, workload) {
   return engine.ownTask?.(workload) ?? TASKS[workload.kind](engine, workload);

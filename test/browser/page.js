@@ -1,14 +1,15 @@
 // The page's half of models.test.js.
 import { defaultDevice, init, tensor } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
-import { readModelCase } from "../../bench/runner/tasks.js";
+import { readModel } from "../../bench/runner/tasks.js";
 import { mapValues } from "../models/arrays.js";
 import { relativeError } from "../models/distance.js";
 
 /** Loads a model of one output. `run` returns that output's elements, and `errorOf` compares them with the reference. */
 async function openCase(name, caseName) {
-  const { folder, inputs, outputs } = await readModelCase({ name, caseName });
-  const model = await loadOnnx(`/${folder}/model.onnx`);
+  const { files, cases } = await readModel({ name, caseName });
+  const [{ inputs, outputs }] = cases;
+  const model = await loadOnnx(`/${files.folder}/model.onnx`);
   const feeds = mapValues(inputs, ({ dtype, shape, data }) => tensor(data, { dtype, shape }));
   const run = async (options) => {
     const [output] = Object.values(await model.run(feeds, options));
