@@ -6,6 +6,7 @@ import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import type { Tensor } from "../tensor.js";
 import { type Command, type CommandLine, parseCount, THREADS_OPTION, UsageError } from "./command.js";
 import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
+import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatTime, formatType, note, table } from "./terminal.js";
 
 const WARM_UP_MILLISECONDS = 500;
@@ -24,6 +25,7 @@ export const bench: Command = {
     profile: { short: "p", help: "also show where one run's time goes, by op and by node" },
     trace: { value: "FILE", help: "write one run as a trace for chrome://tracing or Perfetto" },
     ...FEED_OPTIONS,
+    ...SOURCE_OPTIONS,
   },
   examples: [
     "resnet50.onnx --threads 1",
@@ -35,7 +37,7 @@ export const bench: Command = {
     const [runs, tracePath] = [line.count("runs"), line.text("trace")];
     const device = await init({ threads: line.count("threads") });
     const start = performance.now();
-    const model = await loadOnnx(line.operands[0]);
+    const model = await loadOnnx(line.operands[0], readOptionsOf(line));
     const load = performance.now() - start;
     const given = await readFeeds(model.inputs, line.all("input"), line);
     const feeds = withMadeUpFeeds(model.inputs, given, line);

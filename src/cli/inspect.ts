@@ -3,13 +3,15 @@ import { checkpointHeaderOf } from "../io/checkpoint.js";
 import { shortestFloat32 } from "../io/csv/save.js";
 import { readTable } from "../io/csv/table.js";
 import { imageCodec } from "../io/image-codecs.js";
-import { readSafetensorsHeader } from "../io/safetensors.js";
+import { readSafetensorsHeader, USUAL_SAFETENSORS_NAMES } from "../io/safetensors.js";
 import { formatOf } from "../io/sniff.js";
 import { type SourceFile, withSource } from "../io/source.js";
 import { byteCount } from "../io/stored.js";
+import { USUAL_MODEL_NAMES } from "../onnx/format/file.js";
 import { type ComputedValue, summarizeOnnx, type ValueSummary } from "../onnx/summary.js";
 import type { Command, CommandLine, Report } from "./command.js";
 import { type ArrayFormat, CSV_OPTIONS, columnOf, csvOptionsOf, kindOf, listArrays } from "./files.js";
+import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatType, table } from "./terminal.js";
 
 export const inspect: Command = {
@@ -19,11 +21,13 @@ export const inspect: Command = {
     values: { help: "ONNX: also list the values that its nodes compute, at which it can be cut" },
     label: { value: "COLUMN", help: "CSV: the column to predict, which may hold class names" },
     ...CSV_OPTIONS,
+    ...SOURCE_OPTIONS,
   },
   examples: ["model.onnx --values", "model.safetensors --json", "iris.csv --label species"],
 
   run(line) {
-    return withSource("inspect", line.operands[0], {}, async (file) => {
+    const options = { ...readOptionsOf(line), inFolder: [...USUAL_MODEL_NAMES, ...USUAL_SAFETENSORS_NAMES] };
+    return withSource("inspect", line.operands[0], options, async (file) => {
       const kind = await kindOf(file);
       if (kind === "onnx") return inspectModel(file, line.has("values"));
       if (kind === "image") return inspectImage(file);

@@ -7,9 +7,10 @@ import { inspect } from "./inspect.js";
 import { ops } from "./ops.js";
 import { quantize } from "./quantize.js";
 import { run } from "./run.js";
+import { cache } from "./sources.js";
 import { printJson, printLines, table } from "./terminal.js";
 
-const COMMANDS: Readonly<Record<string, Command>> = { run, inspect, bench, quantize, ops };
+const COMMANDS: Readonly<Record<string, Command>> = { run, inspect, bench, quantize, ops, cache };
 const EXIT = { success: 0, failure: 1, usage: 2 };
 
 function overview(): string[] {

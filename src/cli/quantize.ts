@@ -7,6 +7,7 @@ import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import { type QuantizationReport, quantizeOnnx } from "../quant/index.js";
 import { type Command, type CommandLine, THREADS_OPTION, UsageError } from "./command.js";
 import { FEED_OPTIONS, type Feeds, listed, readFeeds } from "./feeds.js";
+import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatPercent, table } from "./terminal.js";
 
 const USUAL_SAMPLES = 256;
@@ -30,6 +31,7 @@ export const quantize: Command = {
     exclude: { value: "NODE", help: "leave a node in float (repeatable)" },
     threads: THREADS_OPTION,
     ...FEED_OPTIONS,
+    ...SOURCE_OPTIONS,
   },
   examples: [
     "bert.onnx bert-int8.onnx",
@@ -47,8 +49,9 @@ export const quantize: Command = {
     await init({ threads: line.count("threads") });
     const reports: QuantizationReport[] = [];
     const bytes = await quantizeOnnx(source, {
+      ...readOptionsOf(line),
       mode,
-      calibration: line.has("calibration") ? batchesOf(await inputsOf(source), line) : undefined,
+      calibration: line.has("calibration") ? batchesOf(await inputsOf(source, line), line) : undefined,
       perChannel: !line.has("per-tensor"),
       blockSize: line.count("block-size"),
       exclude: line.all("exclude"),
@@ -59,8 +62,8 @@ export const quantize: Command = {
   },
 };
 
-async function inputsOf(source: string): Promise<readonly ValueInfo[]> {
-  const model = await loadOnnx(source);
+async function inputsOf(source: string, line: CommandLine): Promise<readonly ValueInfo[]> {
+  const model = await loadOnnx(source, readOptionsOf(line));
   model.dispose();
   return model.inputs;
 }

@@ -11,6 +11,7 @@ import type { Tensor } from "../tensor.js";
 import { type RankedClass, rankClasses, readLabels } from "./classes.js";
 import { type Command, THREADS_OPTION, UsageError } from "./command.js";
 import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
+import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatCount, formatPercent, formatTime, formatType, table } from "./terminal.js";
 
 /** How much of a result is shown to a person, and the most values that JSON holds. Files hold everything. */
@@ -26,6 +27,7 @@ export const run: Command = {
     top: { value: "N", help: "how many classes to print (default: 5)" },
     threads: THREADS_OPTION,
     ...FEED_OPTIONS,
+    ...SOURCE_OPTIONS,
   },
   examples: [
     "resnet18.onnx --input cat.jpg --labels imagenet.txt",
@@ -37,7 +39,7 @@ export const run: Command = {
     const [folder, labelsPath, top = 5] = [line.text("output"), line.text("labels"), line.count("top")];
     await init({ threads: line.count("threads") });
     const labels = labelsPath === undefined ? undefined : await readLabels(labelsPath);
-    const model = await loadOnnx(line.operands[0]);
+    const model = await loadOnnx(line.operands[0], readOptionsOf(line));
     const feeds = await readFeeds(model.inputs, line.all("input"), line);
     const missing = model.inputs.filter(({ name }) => !Object.hasOwn(feeds, name));
     if (missing.length > 0) throw new UsageError(`no --input gives ${listed(missing)}`);

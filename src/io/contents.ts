@@ -1,5 +1,6 @@
 // Where a file's bytes are: on disk, in a Blob, in memory or still on their way.
 
+import type { FileHandle } from "node:fs/promises";
 import { fail } from "../core/errors.js";
 import { failSystem, nodeModules } from "./node.js";
 
@@ -8,6 +9,10 @@ export interface Contents {
   readonly size: number;
   /** Fills `target` from byte `offset` on, and returns how much it filled, which is less where the bytes end. */
   fill(target: Uint8Array, offset: number): Promise<number> | number;
+  /** A download does, as its bytes arrive. Otherwise reading counts as progress. */
+  readonly reportsProgress?: boolean;
+  /** Called once the reader has succeeded, so that the cache gets what the reader did not need. */
+  finish?(): Promise<unknown>;
   close?(): Promise<unknown>;
 }
 
@@ -37,15 +42,17 @@ export function streamContents(stream: AsyncGenerator<Uint8Array>, size: number)
     size,
     async fill(target, offset) {
       if (offset < heldFrom) throw new Error("a stream was read backwards");
-      while (held.length > 0 && heldFrom + held[0].length <= offset) heldFrom += held.shift()?.length ?? 0;
       let done = 0;
-      for (let index = 0, start = heldFrom; done < target.length; start += held[index++].length) {
+      for (let index = 0, start = heldFrom; done < target.length; ) {
         if (index === held.length) {
           const next = await stream.next();
           if (next.done) break;
           held.push(next.value);
         }
         done += copyPart(target, done, held[index], offset + done - start);
+        start += held[index].length;
+        if (start > offset) index++;
+        else heldFrom += held.shift()?.length ?? 0;
       }
       return done;
     },
@@ -86,8 +93,13 @@ export async function diskContents(label: string, path: string): Promise<Content
       await handle.close();
     }
   }
+  return handleContents(label, handle, stats.size);
+}
+
+export function handleContents(label: string, handle: FileHandle, size: number): Contents {
+  const refuse = (error: unknown): never => failSystem(`${label}: cannot be read`, error);
   return {
-    size: stats.size,
+    size,
     async fill(target, offset) {
       let done = 0;
       while (done < target.length) {

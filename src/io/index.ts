@@ -23,6 +23,7 @@ export {
 export type { InflateOptions } from "./inflate.js";
 export { encodeNpy, loadNpy, saveNpy } from "./npy.js";
 export { encodeNpz, loadNpz, saveNpz } from "./npz.js";
+export { type CachedFile, clearCache, listCache } from "./remote/cache.js";
 export {
   encodeSafetensors,
   loadSafetensors,

@@ -43,6 +43,8 @@ const TYPE_NAMES: Readonly<Record<DType, string>> = {
   bool: "BOOL",
 };
 
+/** What transformers names the weights in a folder. */
+export const USUAL_SAFETENSORS_NAMES = ["model.safetensors", "model.safetensors.index.json"];
 const METADATA = "__metadata__";
 /** The reference implementation's limit. */
 const MAX_HEADER_BYTES = 100_000_000;
@@ -53,13 +55,14 @@ export async function loadSafetensors(
   options?: SafetensorsLoadOptions,
 ): Promise<Record<string, Tensor>> {
   const { externalData, ...rest } = checkOptions("loadSafetensors", options, [...LOAD_OPTIONS, "externalData"]);
-  return loadArrays("loadSafetensors", source, { ...rest, siblings: externalData, sequential: true }, listSafetensors);
+  const reading = { ...rest, siblings: externalData, sequential: true, inFolder: USUAL_SAFETENSORS_NAMES };
+  return loadArrays("loadSafetensors", source, reading, listSafetensors);
 }
 
 /** The strings in the header of a `.safetensors` file. It reads no tensor. */
 export async function loadSafetensorsMetadata(source: Source, options?: ReadOptions): Promise<Record<string, string>> {
   const who = "loadSafetensorsMetadata";
-  const checked = { ...checkOptions(who, options, READ_OPTIONS), sequential: true };
+  const checked = { ...checkOptions(who, options, READ_OPTIONS), sequential: true, headerOnly: true };
   return (await withSource(who, source, checked, readSafetensorsHeader)).metadata;
 }
 

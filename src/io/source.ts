@@ -1,13 +1,27 @@
 // The one way in for every loader: any source becomes a file that is read by ranges.
 
+import { hubSettings } from "#host";
 import { isPlainObject } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
 import { bytesOf } from "../core/host-array.js";
 import { blobContents, type Contents, diskContents, memoryContents, streamContents } from "./contents.js";
-import { download } from "./download.js";
-import { isNode, nodeModules, toPath } from "./node.js";
+import {
+  type FileLocation,
+  isFolder,
+  nameOf,
+  parseLocation,
+  parseUrl,
+  partsInsideFolder,
+  placesNear,
+} from "./location.js";
+import { downloadUrl, readResponse } from "./remote/download.js";
+import { HubFile } from "./remote/hub.js";
+import { ABSENT } from "./remote/response.js";
 
-/** A path (in Node), a URL, a `Response`, a `Blob` or bytes. In a page, a string is a URL relative to the page. */
+/**
+ * A path (in Node), a URL, `hf:OWNER/NAME[@REVISION][/PATH]`, a `Response`, a `Blob` or bytes. In a page, any other
+ * string is a URL relative to the page.
+ */
 export type Source = string | URL | Response | Blob | ArrayBufferLike | ArrayBufferView;
 
 /** How far the loading of one file has come. */
@@ -23,6 +37,10 @@ export interface ReadOptions {
   onProgress?: (progress: Progress) => void;
   /** Stops the loading, which then rejects with the signal's reason. */
   signal?: AbortSignal;
+  /** HTTP headers, such as a token. They go only to the origin of the first URL that is fetched. */
+  headers?: Readonly<Record<string, string>> | Headers;
+  /** Keeps a download, in Cache Storage or the user's cache folder. By default, only for `hf:`. */
+  cache?: boolean;
 }
 
 export interface OpenOptions extends ReadOptions {
@@ -30,9 +48,13 @@ export interface OpenOptions extends ReadOptions {
   siblings?: Readonly<Record<string, Source>>;
   /** A promise that no read starts before the one before it, which lets a download be read as it arrives. */
   sequential?: boolean;
+  /** The files to look for, in turn, if the source is a folder. */
+  inFolder?: readonly string[];
+  /** Little of the file is needed, so the rest is not downloaded for the cache's sake. */
+  headerOnly?: boolean;
 }
 
-export const READ_OPTIONS = ["onProgress", "signal"] as const;
+export const READ_OPTIONS = ["onProgress", "signal", "headers", "cache"] as const;
 
 const CHUNK_BYTES = 4 << 20;
 const MAX_READ_BYTES = 2 ** 31 - 1;
@@ -44,20 +66,25 @@ export async function withSource<Result>(
   options: OpenOptions,
   use: (file: SourceFile) => Promise<Result>,
 ): Promise<Result> {
-  const { onProgress, signal, siblings } = options;
+  const { onProgress, signal, siblings, cache } = options;
   const expect = (name: string, option: unknown, holds: boolean, kind: string): void => {
     if (option !== undefined && !holds) fail("ARGUMENT", `${who}: ${name} must be ${kind}, not ${describe(option)}`);
   };
   expect("onProgress", onProgress, typeof onProgress === "function", "a function");
   expect("signal", signal, signal instanceof AbortSignal, "an AbortSignal");
+  expect("cache", cache, typeof cache === "boolean", "true or false");
   expect("externalData", siblings, isPlainObject(siblings), "an object of sources by name");
 
   // A caller that has looked into a file hands it to a loader, so that a URL or a pipe is read only once.
   if (source instanceof SourceFile) return use(source);
   const reading: Reading = { who, options, files: [], siblings: new Map() };
   try {
-    return await use(await open(reading, source));
+    const result = await use(await openSource(reading, source));
+    if (!options.headerOnly) for (const contents of reading.files) await contents.finish?.();
+    return result;
   } finally {
+    // After a failure, others may still be opening.
+    await Promise.allSettled(reading.siblings.values());
     await Promise.all(reading.files.map((contents) => contents.close?.()));
   }
 }
@@ -68,26 +95,31 @@ interface Reading {
   readonly options: OpenOptions;
   readonly files: Contents[];
   readonly siblings: Map<string, Promise<SourceFile>>;
+  /** The one origin that gets `options.headers`. */
+  origin?: string;
+  /** The source was a `Response` that had been redirected, so where it was asked for is not known. */
+  wasRedirected?: boolean;
 }
+
+type Report = (loaded: number, total: number | undefined) => void;
 
 export class SourceFile {
   /** How messages about this file begin: `loadNpy: x.npy`. */
   readonly label: string;
   readonly size: number;
-  #loaded: number;
+  #loaded = 0;
 
   constructor(
     private readonly reading: Reading,
     /** The path or URL, or a description where there is none. */
     readonly name: string,
-    private readonly location: string | URL | undefined,
+    private readonly location: FileLocation | undefined,
     private readonly contents: Contents,
-    /** False where something else reports progress. */
-    reports: boolean,
+    /** Left out where something else reports progress. */
+    private readonly report?: Report,
   ) {
     this.label = `${reading.who}: ${name}`;
     this.size = contents.size;
-    this.#loaded = reports ? 0 : this.size;
   }
 
   /** Refuses a range that the file does not hold. Call it before taking memory for what a header claims. */
@@ -143,41 +175,53 @@ export class SourceFile {
   inner(name: string, stream: AsyncGenerator<Uint8Array>, size: number): SourceFile {
     const contents = streamContents(stream, size);
     this.reading.files.push(contents);
-    return new SourceFile(this.reading, name, undefined, contents, false);
+    return new SourceFile(this.reading, name, undefined, contents);
   }
 
   /** A file in this one's folder or below it, opened once however often it is asked for. */
-  async sibling(relative: string): Promise<SourceFile> {
+  sibling(relative: string): Promise<SourceFile> {
+    return this.#sibling(relative, false);
+  }
+
+  /** Like `sibling`, but undefined if there is no such file. */
+  optionalSibling(relative: string): Promise<SourceFile | undefined> {
+    return this.#sibling(relative, true).catch((error) => (isAbsence(error) ? undefined : Promise.reject(error)));
+  }
+
+  async #sibling(relative: string, isOptional: boolean): Promise<SourceFile> {
     const parts = partsInsideFolder(this.label, relative);
     const key = parts.join("/");
-    const file = this.reading.siblings.get(key) ?? open(this.reading, this.#findSibling(relative, parts), key);
+    const file = this.reading.siblings.get(key) ?? this.#openSibling(relative, parts, isOptional);
     this.reading.siblings.set(key, file);
     return file;
   }
 
-  #findSibling(relative: string, parts: readonly string[]): Source {
-    const given = this.reading.options.siblings ?? {};
-    for (const name of [relative, parts.join("/")]) if (Object.hasOwn(given, name)) return given[name];
-    const { location } = this;
-    if (typeof location === "string") {
-      const { path } = nodeModules(this.label);
-      return path.join(path.dirname(location), ...parts);
+  async #openSibling(relative: string, parts: readonly string[], isOptional: boolean): Promise<SourceFile> {
+    const { reading, label } = this;
+    const key = parts.join("/");
+    const given = reading.options.siblings ?? {};
+    for (const name of [relative, key]) {
+      if (Object.hasOwn(given, name)) return open(reading, resolve(reading.who, given[name]), false, key);
     }
-    if (location?.pathname.startsWith("/")) return new URL(parts.map(encodeURIComponent).join("/"), location);
-    return fail(
-      "IO",
-      `${this.label}: needs the file ${describe(relative)}; load it by path or URL, or pass that file in externalData`,
-    );
+    const places = placesNear(label, this.location, parts, "beside");
+    const needs = `${label}: needs the file ${describe(relative)}`;
+    const advice = "load it by path or URL, or pass that file in externalData";
+    if (places.length === 0) fail("IO", `${needs}; ${advice}`, ABSENT);
+    // The headers were not meant for where a redirect led.
+    if (reading.wasRedirected) reading.origin ??= "";
+    return openFirst(reading, places, isOptional).catch((error) => {
+      if (!reading.wasRedirected || error?.code !== "IO") throw error;
+      return fail("IO", `${needs}, which is not where the Response was redirected to; ${advice}`, error.cause);
+    });
   }
 
   async #fill(target: Uint8Array, offset: number, what: string, end: number): Promise<void> {
-    const { signal, onProgress } = this.reading.options;
-    signal?.throwIfAborted();
+    this.reading.options.signal?.throwIfAborted();
     const filled = await this.contents.fill(target, offset);
     if (filled < target.length) this.#truncated(what, end, offset + filled);
     if (this.#loaded === this.size) return;
     this.#loaded = Math.min(this.size, this.#loaded + target.length);
-    onProgress?.({ file: this.name, loaded: this.#loaded, total: this.size });
+    this.report?.(this.#loaded, this.size);
   }
 
   #truncated(what: string, end: number, size: number): never {
@@ -186,51 +230,94 @@ export class SourceFile {
   }
 }
 
-async function open(reading: Reading, source: Source, unnamed = "the data"): Promise<SourceFile> {
-  const { who, options } = reading;
-  options.signal?.throwIfAborted();
-  const location = locationOf(who, source);
-  const name = nameOf(source, location) ?? unnamed;
-  const label = `${who}: ${name}`;
+/** A source whose address, if it is one, has been parsed. */
+type Resolved = FileLocation | Exclude<Source, string | URL>;
 
-  const remote = isResponse(source) ? source : location instanceof URL ? location : undefined;
+function resolve(who: string, source: Source): Resolved {
+  return typeof source === "string" || source instanceof URL ? parseLocation(who, source) : source;
+}
+
+function isLocation(source: Resolved): source is FileLocation {
+  return typeof source === "string" || source instanceof URL || source instanceof HubFile;
+}
+
+function openSource(reading: Reading, source: Source): Promise<SourceFile> {
+  const { who, options } = reading;
+  const place = resolve(who, source);
+  reading.wasRedirected = isResponse(place) && place.redirected;
+  if (!options.inFolder || !isLocation(place) || !isFolder(who, place)) return open(reading, place);
+  const inside = options.inFolder.flatMap((name) => placesNear(who, place, name.split("/"), "inside"));
+  // A URL that ends like a folder's may still give a file.
+  return openFirst(reading, place instanceof URL ? [place, ...inside] : inside, true).catch((error) => {
+    if (!isAbsence(error)) throw error;
+    return fail("IO", `${who}: ${nameOf(place)}: is a folder with no ${options.inFolder?.join(" or ")}; name the file`);
+  });
+}
+
+/** The first of the places that gives a file. If none does, the failure is the first that is more than an absence. */
+function openFirst(reading: Reading, [first, ...rest]: FileLocation[], isOptional: boolean): Promise<SourceFile> {
+  return open(reading, first, isOptional).catch((error) => {
+    if (rest.length === 0 || error?.code !== "IO") throw error;
+    return openFirst(reading, rest, isOptional).catch((later) => {
+      throw later?.code === "IO" && !isAbsence(error) ? error : later;
+    });
+  });
+}
+
+function isAbsence(error: unknown): boolean {
+  const cause = (error as Error | undefined)?.cause;
+  return cause === ABSENT || (cause as NodeJS.ErrnoException | undefined)?.code === "ENOENT";
+}
+
+async function open(reading: Reading, source: Resolved, isOptional = false, unnamed = "the data"): Promise<SourceFile> {
+  const { who, options } = reading;
+  const { signal, sequential } = options;
+  signal?.throwIfAborted();
+  const location = isLocation(source) ? source : isResponse(source) && source.url ? new URL(source.url) : undefined;
+  const name = nameOf(location) ?? (source instanceof File ? source.name : unnamed);
+  const label = `${who}: ${name}`;
+  const report: Report = (loaded, total) => options.onProgress?.({ file: name, loaded, total });
+  const isHub = source instanceof HubFile;
+  const download = { name, label, report, signal, sequential, isOptional, isHub, cache: false };
+
   let contents: Contents;
-  if (remote !== undefined) {
-    const report = (loaded: number, total?: number): void => options.onProgress?.({ file: name, loaded, total });
-    contents = await download(remote, { label, report, signal: options.signal, sequential: options.sequential });
-  } else if (typeof location === "string") contents = await diskContents(label, location);
+  if (source instanceof URL || source instanceof HubFile) {
+    const url = source instanceof URL ? source : parseUrl(who, source.url);
+    reading.origin ??= url.origin;
+    const headers = headersOf(
+      who,
+      isHub ? hubSettings().headers : {},
+      url.origin === reading.origin ? options.headers : {},
+    );
+    const cache = (options.cache ?? isHub) && /^https?:/.test(url.protocol);
+    contents = await downloadUrl(url, { ...download, headers, cache });
+  } else if (isResponse(source)) contents = await readResponse(source, download);
+  else if (typeof source === "string") contents = await diskContents(label, source);
   else if (source instanceof Blob) contents = blobContents(label, source);
   else contents = memoryContents([toBytes(who, source)]);
   reading.files.push(contents);
 
-  const file = new SourceFile(reading, name, location, contents, remote === undefined);
+  const file = new SourceFile(reading, name, location, contents, contents.reportsProgress ? undefined : report);
   refuseStandIn(label, await file.peek(256));
+  signal?.throwIfAborted();
   return file;
 }
 
-/** The tag is checked first, since the first mention of `Response` has Node load its whole HTTP client, in 100 ms. */
-function isResponse(source: Source): source is Response {
-  return Object.prototype.toString.call(source) === "[object Response]" && source instanceof Response;
-}
-
-/** A path on disk, or a URL to fetch. */
-function locationOf(who: string, source: Source): string | URL | undefined {
-  if (isResponse(source)) return source.url ? new URL(source.url) : undefined;
-  if (typeof source !== "string" && !(source instanceof URL)) return undefined;
-  if (typeof source === "string" && isNode() && !/^(https?|file|blob|data):/i.test(source)) return source;
+/** Later sets override earlier ones. */
+function headersOf(who: string, ...sets: ReadOptions["headers"][]): Headers {
   try {
-    const url = new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
-    return url.protocol === "file:" && isNode() ? toPath(who, url) : url;
-  } catch (error) {
-    return fail("ARGUMENT", `${who}: ${describe(String(source))} is not a valid URL`, error);
+    const headers = new Headers();
+    for (const set of sets) for (const [name, value] of new Headers(set)) headers.set(name, value);
+    return headers;
+  } catch {
+    // The engine's own message would quote the value, which may be secret.
+    return fail("ARGUMENT", `${who}: headers, and HF_TOKEN, must be valid in HTTP`);
   }
 }
 
-/** A URL's name leaves out its query and its password, which may be secret. */
-function nameOf(source: Source, location: string | URL | undefined): string | undefined {
-  if (typeof location === "string") return location;
-  if (location?.host) return location.origin + location.pathname;
-  return source instanceof File ? source.name : undefined;
+/** The tag is checked first, since the first mention of `Response` has Node load its whole HTTP client, in 100 ms. */
+function isResponse(source: unknown): source is Response {
+  return Object.prototype.toString.call(source) === "[object Response]" && source instanceof Response;
 }
 
 function toBytes(who: string, source: unknown): Uint8Array {
@@ -248,12 +335,4 @@ function refuseStandIn(label: string, head: Uint8Array): void {
   if (text.startsWith("version https://git-lfs.github.com/spec/")) {
     fail("FORMAT", `${label}: is a Git LFS pointer, not the file itself; run "git lfs pull"`);
   }
-}
-
-function partsInsideFolder(label: string, relative: string): string[] {
-  const parts = relative.split(/[/\\]/).filter((part) => part !== "" && part !== ".");
-  if (/^([/\\]|[a-z]+:)/i.test(relative) || parts.length === 0 || parts.includes("..")) {
-    fail("FORMAT", `${label}: refers to ${describe(relative)}, which is not a file inside its own folder`);
-  }
-  return parts;
 }

@@ -2,22 +2,21 @@
 
 import { describe, fail, locate } from "../../core/errors.js";
 import { expectFormat } from "../../io/sniff.js";
-import { type Progress, type Source, type SourceFile, withSource } from "../../io/source.js";
+import { READ_OPTIONS, type ReadOptions, type Source, type SourceFile, withSource } from "../../io/source.js";
 import { skimModel } from "./decode.js";
 import type { GraphProto, ModelProto, Span, TensorProto } from "./proto.js";
 import { byteLengthOf, checkByteLength, describeTensor, isExternal } from "./tensor-data.js";
 import { allTensors } from "./walk.js";
 
-export interface ModelFileOptions {
+export interface ModelFileOptions extends ReadOptions {
   /** The files of external data, by the names that the model gives them. By default they are found beside it. */
   externalData?: Readonly<Record<string, Source>>;
-  /** Called as bytes arrive, for each file in turn. */
-  onProgress?: (progress: Progress) => void;
-  /** Stops the loading, which then rejects with the signal's reason. */
-  signal?: AbortSignal;
 }
 
-export const MODEL_FILE_OPTIONS = ["externalData", "onProgress", "signal"] as const;
+export const MODEL_FILE_OPTIONS = ["externalData", ...READ_OPTIONS] as const;
+
+/** Where exporters put a model in its folder. */
+export const USUAL_MODEL_NAMES = ["model.onnx", "onnx/model.onnx"];
 
 export type Model = ModelProto & { graph: GraphProto };
 
@@ -25,10 +24,11 @@ export type Model = ModelProto & { graph: GraphProto };
 export function withModelFile<Result>(
   who: string,
   source: Source,
-  { externalData, onProgress, signal }: ModelFileOptions,
+  { externalData, onProgress, signal, headers, cache }: ModelFileOptions,
   use: (model: Model, file: SourceFile) => Promise<Result>,
 ): Promise<Result> {
-  return withSource(who, source, { siblings: externalData, onProgress, signal }, async (file) => {
+  const options = { siblings: externalData, onProgress, signal, headers, cache, inFolder: USUAL_MODEL_NAMES };
+  return withSource(who, source, options, async (file) => {
     // Protobuf has no mark of its own, so a file of no known format may be a model.
     await expectFormat(file, "an ONNX model", "onnx", undefined);
     const model = await skimModel(file, file.label);
