@@ -1,5 +1,8 @@
 // Small vector operations. This folder is the only place that tells plain SIMD from relaxed SIMD.
 
+/** For kernels that are only ever chosen with relaxed SIMD, so that the plain build leaves them out. */
+export const HAS_RELAXED_SIMD: bool = ASC_FEATURE_RELAXED_SIMD;
+
 /** `a * b + c`, with one rounding where the engine has a fused multiply-add. @inline */
 export function multiplyAdd(a: v128, b: v128, c: v128): v128 {
   if (ASC_FEATURE_RELAXED_SIMD) return f32x4.relaxed_madd(a, b, c);

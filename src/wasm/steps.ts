@@ -5,6 +5,7 @@ import type { Backend } from "../core/backend.js";
 import { ITEM_SIZE } from "../core/dtype.js";
 import { hasStrides } from "../core/layout.js";
 import type { Inputs, Node, Op } from "../core/op.js";
+import { numel } from "../core/shape.js";
 import type { Storage } from "../core/storage.js";
 import { type Spec, unownedValue, type Value } from "../core/value.js";
 import { copyOp } from "../ops/copy.js";
@@ -93,8 +94,13 @@ export abstract class Steps extends StepCode {
 
   /** A workspace in the form of a value. For a view of it, use `new Value(storage, dtype, layout)`. */
   temporary(spec: Spec): Value {
+    return this.valueAt(this.workspace(numel(spec.shape) * ITEM_SIZE[spec.dtype]), spec);
+  }
+
+  /** The memory from the start of a region on as a value, which lasts only while steps are prepared. */
+  valueAt({ region }: Pointer, spec: Spec): Value {
     const value = unownedValue(this.target, spec);
-    this.#temporaries.set(value.storage, this.workspace(value.storage.bytes).region);
+    this.#temporaries.set(value.storage, region);
     return value;
   }
 

@@ -3,7 +3,7 @@
 //   weight = scale * factor * (code - zero) - minimum * minimumFactor
 //
 // A panel holds 4 rows, as the sections of `PanelSections`. Each section is a list of entries for the 4 rows side by
-// side, so that a vector's lane is a row and no sum has to cross lanes. A last panel is filled up with rows of zeros.
+// side, so that a vector's lane is a row and no sum has to cross lanes. A last panel is filled up with rows that count for nothing.
 //
 // Codes come in units of 32 to a row. A unit is 8 quads, and a quad is a 32-bit word with a code in each byte. Codes of
 // fewer than 8 bits are cut into planes of 4, 2 or 1 bits, the low bits first. A plane of width `w` takes `w` entries,

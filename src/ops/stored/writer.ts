@@ -1,14 +1,26 @@
 // Streams a weight from a file's bytes into a device, which never holds more than the finished matrix and one batch.
 
 import type { Backend } from "../../core/backend.js";
+import { type DType, ITEM_SIZE } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
-import { fromBFloat16, fromFloat16, toFloat16 } from "../../core/half.js";
+import { framed } from "../../core/frame.js";
 import { checkLimits, formatShape } from "../../core/shape.js";
 import { type Spec, unownedValue, type Value } from "../../core/value.js";
-import { blockOf, FLOAT_FORMATS, isFloatFormat, QUANTIZED_FORMATS, type WeightFormat } from "./formats.js";
-import { PANEL_ROWS, panelsShape } from "./layout.js";
+import { copyInto } from "../copy.js";
+import { fromBytes } from "../transfer.js";
+import { narrow } from "../view.js";
+import {
+  blockOf,
+  FLOAT_FORMATS,
+  isFloatFormat,
+  QUANTIZED_FORMATS,
+  type QuantizedBlocks,
+  type WeightFormat,
+} from "./formats.js";
+import { type BlockLayout, PANEL_ROWS, panelsShape } from "./layout.js";
 import type { MatrixForm, StoredMatrix } from "./matrix.js";
 import { PanelPacker } from "./panel-packer.js";
+import { quantizeRows } from "./quantize.js";
 
 /** The formats that float weights can take as they load. */
 export const QUANTIZE_TARGETS = ["q8_0", "q4_0"] as const;
@@ -22,6 +34,9 @@ export interface MatrixSource {
   /** It applies to floats whose depth is a multiple of 32. Other weights stay as they are. */
   readonly quantize?: QuantizeTarget;
 }
+
+/** Turns the rows that wait in a batch into panels on the device. */
+type BatchWriter = (firstRow: number, rows: number) => void;
 
 /** Rows are repacked in batches of about this many bytes, which stay in the second-level cache. */
 const BATCH_BYTES = 256 * 1024;
@@ -46,7 +61,7 @@ export class MatrixWriter {
   readonly #data: Value;
   readonly #rowBytes: number;
   /** For a matrix that is repacked: the rows that wait, and what writes them as panels. */
-  readonly #batch?: { readonly bytes: Uint8Array; write(firstRow: number, rows: number): void };
+  readonly #batch?: { readonly bytes: Uint8Array; readonly write: BatchWriter };
   #received = 0;
 
   /** The caller owns the data: it must release that of the finished matrix, or else call `abandon`. */
@@ -71,21 +86,9 @@ export class MatrixWriter {
 
     const batchRows = PANEL_ROWS * Math.ceil(Math.min(BATCH_BYTES / this.#rowBytes, rows) / PANEL_ROWS);
     const bytes = new Uint8Array(batchRows * this.#rowBytes);
-    const file = new DataView(bytes.buffer);
-    const packer = new PanelPacker(this.#form.layout, depth);
-    const panelBytes = packer.sections.end;
-    const panels = new Uint8Array((batchRows / PANEL_ROWS) * panelBytes);
-    const readRow = (row: number): void => {
-      if (isFloatFormat(format)) return quantizeRow(file, row * this.#rowBytes, format, loaded, packer);
-      const { read } = QUANTIZED_FORMATS[format];
-      for (let i = 0, at = row * this.#rowBytes; i < packer.scales.length; i++, at += block.bytes)
-        read(file, at, packer, i);
-    };
-    const write = (firstRow: number, count: number): void => {
-      const filled = panels.subarray(0, Math.ceil(count / PANEL_ROWS) * panelBytes);
-      packer.pack(filled, count, readRow);
-      backend.write(this.#data.storage, (firstRow / PANEL_ROWS) * panelBytes, filled);
-    };
+    const write = isFloatFormat(format)
+      ? quantizingWriter(this.#data, bytes, FLOAT_FORMATS[format], depth, this.#form.layout)
+      : repackingWriter(this.#data, bytes, QUANTIZED_FORMATS[format], depth);
     this.#batch = { bytes, write };
   }
 
@@ -126,24 +129,32 @@ export class MatrixWriter {
   }
 }
 
-const floats = /* @__PURE__ */ new Float32Array(32);
+function repackingWriter(data: Value, batch: Uint8Array, format: QuantizedBlocks, depth: number): BatchWriter {
+  const { layout, blockBytes, read } = format;
+  const file = new DataView(batch.buffer);
+  const packer = new PanelPacker(layout, depth);
+  const { blocks, end: panelBytes } = packer.sections;
+  const panels = new Uint8Array((batch.length / (blocks * blockBytes * PANEL_ROWS)) * panelBytes);
+  return (firstRow, rows) => {
+    const filled = panels.subarray(0, Math.ceil(rows / PANEL_ROWS) * panelBytes);
+    packer.pack(filled, rows, (row) => {
+      for (let block = 0; block < blocks; block++) read(file, (row * blocks + block) * blockBytes, packer, block);
+    });
+    data.backend.write(data.storage, (firstRow / PANEL_ROWS) * panelBytes, filled);
+  };
+}
 
-function quantizeRow(file: DataView, at: number, format: WeightFormat, target: WeightFormat, row: PanelPacker): void {
-  const codes = new Uint8Array(row.quads.buffer);
-  const decode = format === "f16" ? fromFloat16 : fromBFloat16;
-  for (let block = 0; block < row.scales.length; block++) {
-    let peak = 0;
-    for (let i = 0, k = 32 * block; i < 32; i++, k++) {
-      floats[i] = format === "f32" ? file.getFloat32(at + 4 * k, true) : decode(file.getUint16(at + 2 * k, true));
-      if (Math.abs(floats[i]) > Math.abs(peak)) peak = floats[i];
-    }
-    const scale = Math.fround(target === "q8_0" ? Math.abs(peak) / 127 : peak / -8);
-    const factor = scale ? Math.fround(1 / scale) : 0;
-    row.scales[block] = toFloat16(scale);
-    for (let i = 0; i < 32; i++) {
-      const steps = Math.fround(floats[i] * factor);
-      codes[32 * block + i] =
-        target === "q8_0" ? 128 + Math.trunc(steps + Math.sign(steps) / 2) : Math.min(15, Math.fround(steps + 8.5));
-    }
-  }
+function quantizingWriter(
+  data: Value,
+  batch: Uint8Array,
+  dtype: DType,
+  depth: number,
+  layout: BlockLayout,
+): BatchWriter {
+  return (firstRow, rows) =>
+    framed(() => {
+      const bytes = batch.subarray(0, rows * depth * ITEM_SIZE[dtype]);
+      const panels = quantizeRows(fromBytes(data.backend, { dtype, shape: [rows, depth] }, bytes), layout);
+      copyInto(narrow(data, 0, firstRow / PANEL_ROWS, panels.shape[0]), panels);
+    });
 }

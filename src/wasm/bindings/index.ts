@@ -14,6 +14,7 @@ import { reduceBindings } from "./reduce.js";
 import { resampleBindings } from "./resample.js";
 import { scanBindings } from "./scan.js";
 import { softmaxBindings } from "./softmax.js";
+import { storedBindings } from "./stored.js";
 
 export function allBindings(): readonly Binding[] {
   return [
@@ -32,5 +33,6 @@ export function allBindings(): readonly Binding[] {
     ...resampleBindings,
     ...scanBindings,
     ...softmaxBindings,
+    ...storedBindings,
   ];
 }

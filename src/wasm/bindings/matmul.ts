@@ -24,7 +24,7 @@ import {
 import { productWork, tileWork } from "./products/tiling.js";
 
 /** Up to this many rows, reading B where it lies beats packing it first. */
-const SKINNY_ROWS = 8;
+export const SKINNY_ROWS = 8;
 
 /** The floats of a skinny tile's sums, which stay in L1. */
 const SKINNY_SUMS = 4096;
@@ -93,7 +93,14 @@ function withContiguousRows(steps: Steps, a: Value): Strided & { readonly pointe
   return { shape, strides, pointer };
 }
 
-function multiplySkinny(steps: Steps, left: Value, b: Value, batch: Shape, rows: number, epilogue: Epilogue): void {
+export function multiplySkinny(
+  steps: Steps,
+  left: Value,
+  b: Value,
+  batch: Shape,
+  rows: number,
+  epilogue: Epilogue,
+): void {
   const a = steps.arranged(left, contiguousStrides(left.shape));
   const [depth, columns] = b.shape.slice(-2);
   const [depthStride, columnStride] = b.strides.slice(-2);

@@ -1,0 +1,161 @@
+// Products with a matrix of floats that is read where it lies, [columns][depth], in 16 or 32 bits.
+
+import { readVector, sizeShift } from "../elementwise/convert";
+import { Epilogue, finishRow } from "../gemm/epilogue";
+import { bytes } from "../gemm/loops";
+import { packedBytes, packMatrix } from "../gemm/pack";
+import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
+import { PANEL_COLUMNS } from "../gemm/strip";
+import { ceilDiv, ElementType } from "../runtime/types";
+import { fromBFloat16, fromFloat16 } from "../simd/half";
+import { firstLanes, multiplyAdd, sumLanes } from "../simd/lanes";
+
+@unmanaged
+export class FloatProductArgs extends Epilogue {
+  input: usize;
+  weights: usize;
+  type: ElementType;
+  rows: i32;
+  depth: i32;
+  columns: i32;
+  tileRows: i32;
+  /** A multiple of 8. */
+  tileColumns: i32;
+  stripRows: i32;
+}
+
+/**
+ * For many rows: widens and packs a tile's weights in the cache, for the float32 micro-kernels.
+ * Scratch: a product's, 8 rows of weights in whole vectors, and the tile's panels. @kernel
+ */
+export function floatsByStrip(args: FloatProductArgs, tile: i32, scratch: usize): void {
+  const depth = args.depth;
+  const rowTiles = ceilDiv(args.rows, args.tileRows);
+  const row = (tile % rowTiles) * args.tileRows;
+  const first = (tile / rowTiles) * args.tileColumns;
+  const count = min(args.tileColumns, args.columns - first);
+  const widened = scratch + PRODUCT_SCRATCH;
+  const panels = widened + packedBytes(depth + 2, PANEL_COLUMNS);
+  for (let column = 0; column < count; column += PANEL_COLUMNS) {
+    const width = min(PANEL_COLUMNS, count - column);
+    let floats = args.weights + ((<usize>(first + column) * depth) << sizeShift(args.type));
+    if (args.type !== ElementType.Float32) {
+      widen(args.type, floats, widened, width * depth);
+      floats = widened;
+    }
+    packMatrix(floats, 4, bytes(depth), depth, width, panels + packedBytes(depth, column), scratch);
+  }
+  const product = beginProduct(scratch, args.stripRows);
+  setLeft(product, args.input + bytes(row * depth), bytes(depth), min(args.tileRows, args.rows - row));
+  setRight(product, panels, depth, count);
+  product.epilogue = changetype<usize>(args);
+  product.channel = first;
+  multiply(product, args.output + bytes(row * args.columns + first), bytes(args.columns), false);
+}
+
+function widen(type: ElementType, halves: usize, floats: usize, count: i32): void {
+  for (const end = floats + bytes(count); floats < end; floats += 16, halves += 8) {
+    const lanes = v128.load16x4_u(halves);
+    v128.store(floats, type === ElementType.Float16 ? fromFloat16(lanes) : fromBFloat16(lanes));
+  }
+}
+
+/**
+ * A float16 whose exponent and fraction are moved to a float32's places is that number over 2^112, subnormals
+ * included. So the input takes the factor, and a weight costs two instructions.
+ */
+const FLOAT16_SCALE_BITS: i32 = (127 + 112) << 23;
+
+/**
+ * For a few rows and 16-bit weights. As with quantized weights, it streams the two halves of its tile side by side.
+ * Scratch: the tile's sums, and then the rows. @kernel
+ */
+export function halvesByRow(args: FloatProductArgs, tile: i32, scratch: usize): void {
+  const depth = args.depth;
+  const first = tile * args.tileColumns;
+  const count = min(args.tileColumns, args.columns - first);
+  const half = (count + 1) >> 1;
+  const whole = depth & ~15;
+  const rows = scratch + bytes(args.rows * args.tileColumns);
+  // A 32-bit lane holds two weights, so the input's even elements are parted from its odd ones.
+  const scale = args.type === ElementType.Float16 ? i32x4.splat(FLOAT16_SCALE_BITS) : f32x4.splat(1);
+  for (let row = 0, to = rows; row < args.rows; row++) {
+    for (let from = args.input + bytes(row * depth), end = from + bytes(whole); from !== end; from += 32, to += 32) {
+      const low = f32x4.mul(v128.load(from), scale);
+      const high = f32x4.mul(v128.load(from, 16), scale);
+      v128.store(to, v128.shuffle<f32>(low, high, 0, 2, 4, 6));
+      v128.store(to, v128.shuffle<f32>(low, high, 1, 3, 5, 7), 16);
+    }
+  }
+  for (let column = 0; column < half; column++) {
+    const other = min(column + half, count - 1);
+    const left = args.weights + <usize>(first + column) * depth * 2;
+    const right = args.weights + <usize>(first + other) * depth * 2;
+    for (let row = 0; row < args.rows; row++) {
+      const parted = rows + bytes(row * whole);
+      const pair =
+        args.type === ElementType.Float16
+          ? dotPair(true, parted, left, right, whole)
+          : dotPair(false, parted, left, right, whole);
+      const input = args.input + bytes(row * depth);
+      const sums = scratch + bytes(row * args.tileColumns);
+      store<f32>(sums + bytes(column), finishDot(args, f32x4.extract_lane(pair, 0), input, left));
+      store<f32>(sums + bytes(other), finishDot(args, f32x4.extract_lane(pair, 1), input, right));
+    }
+  }
+  for (let row = 0; row < args.rows; row++) {
+    const place = args.output + bytes(row * args.columns + first);
+    finishRow(args, scratch + bytes(row * args.tileColumns), place, first, count, rows);
+  }
+}
+
+/** Two dots, in the first two lanes. They are not finite if the quick conversion fell short. @inline */
+function dotPair(isFloat16: bool, input: usize, left: usize, right: usize, depth: i32): v128 {
+  const mask = i32x4.splat(isFloat16 ? 0x8fffe000 : 0xffff0000);
+  const raiseEven = i32x4.splat(1 << 13);
+  let left0 = f32x4.splat(0);
+  let left1 = left0;
+  let right0 = left0;
+  let right1 = left0;
+  let peaks = left0;
+  for (const end = input + bytes(depth); input !== end; input += 64, left += 32, right += 32) {
+    const a = v128.load(left);
+    const b = v128.load(right);
+    left0 = addEight(isFloat16, left0, a, input, mask, raiseEven);
+    right0 = addEight(isFloat16, right0, b, input, mask, raiseEven);
+    const c = v128.load(left, 16);
+    const d = v128.load(right, 16);
+    left1 = addEight(isFloat16, left1, c, input + 32, mask, raiseEven);
+    right1 = addEight(isFloat16, right1, d, input + 32, mask, raiseEven);
+    if (isFloat16) peaks = i16x8.max_u(peaks, i16x8.max_u(largerMagnitudes(a, b), largerMagnitudes(c, d)));
+  }
+  if (isFloat16 && v128.any_true(i16x8.ge_u(peaks, i16x8.splat(<i16>0xf800)))) return f32x4.splat(NaN);
+  return f32x4.replace_lane(f32x4.splat(sumLanes(f32x4.add(left0, left1))), 1, sumLanes(f32x4.add(right0, right1)));
+}
+
+/** With their signs shifted out. @inline */
+function largerMagnitudes(a: v128, b: v128): v128 {
+  return i16x8.max_u(i16x8.add(a, a), i16x8.add(b, b));
+}
+
+/** @inline */
+function addEight(isFloat16: bool, sums: v128, halves: v128, input: usize, mask: v128, raiseEven: v128): v128 {
+  const even = isFloat16 ? v128.and(i32x4.dot_i16x8_s(halves, raiseEven), mask) : i32x4.shl(halves, 16);
+  const odd = v128.and(isFloat16 ? i32x4.shr_s(halves, 3) : halves, mask);
+  return f32x4.add(sums, multiplyAdd(odd, v128.load(input, 16), f32x4.mul(even, v128.load(input))));
+}
+
+/** Adds the last few terms to the quick sum, or all of them anew if a weight is not finite or an input is too large. @inline */
+function finishDot(args: FloatProductArgs, quick: f32, input: usize, weights: usize): f32 {
+  if (!(abs(quick) <= f32.MAX_VALUE)) return exactDot(args, 0, input, weights);
+  return args.depth & 15 ? quick + exactDot(args, args.depth & ~15, input, weights) : quick;
+}
+
+function exactDot(args: FloatProductArgs, k: i32, input: usize, weights: usize): f32 {
+  let sums = f32x4.splat(0);
+  for (; k < args.depth; k += 4) {
+    const products = f32x4.mul(v128.load(input + bytes(k)), readVector(weights + (k << 1), args.type));
+    sums = f32x4.add(sums, v128.and(products, firstLanes(args.depth - k)));
+  }
+  return sumLanes(sums);
+}

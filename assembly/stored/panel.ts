@@ -1,0 +1,135 @@
+// Reads the panels of a quantized matrix, whose layout src/ops/stored/layout.ts describes. A run is the 16 or 32 weights
+// of a row that share a scale after its factor. Within one, weight = scale * (code - centre) + offset.
+
+import { Epilogue } from "../gemm/epilogue";
+import { Flag } from "../runtime/types";
+import { fromFloat16 } from "../simd/half";
+
+/** Every kernel on panels starts with these. Only the products use the epilogue; the others just have an output. */
+@unmanaged
+export class PanelArgs extends Epilogue {
+  panels: usize;
+  panelBytes: u32;
+  /** The matrix's rows, which are the columns of a product. */
+  columns: i32;
+  depth: i32;
+  bits: i32;
+  /** 16 bytes that the codes index, or 0. */
+  levels: usize;
+  runSize: i32;
+  runsPerBlock: i32;
+  blocks: i32;
+  hasHalfScales: Flag;
+  /** The code that stands for 0, unless each block has its own. */
+  zero: i32;
+  /** Where the sections start in a panel, or 0 for one that is absent. The two kinds of factor may share one. */
+  minimumsAt: u32;
+  zerosAt: u32;
+  factorsAt: u32;
+  minimumFactorsAt: u32;
+  codesAt: u32;
+}
+
+/** The decoded terms of a run for two panels: a vector of scales for each, and then a vector of offsets for each. @shared */
+export const TERM_BYTES: i32 = 64;
+export const OFFSETS_AT: usize = 32;
+
+/** @inline */
+export function runCount(args: PanelArgs): i32 {
+  return args.blocks * args.runsPerBlock;
+}
+
+/** The panel that has this column, or the last panel for a column past the end. @inline */
+export function panelOf(args: PanelArgs, column: i32): usize {
+  return args.panels + args.panelBytes * (min(column, args.columns - 1) >> 2);
+}
+
+/** @inline */
+function floatsAt(section: usize, block: i32, areHalves: Flag): v128 {
+  return areHalves ? fromFloat16(v128.load16x4_u(section + (block << 3))) : v128.load(section + (block << 4));
+}
+
+/** Four signed bytes. @inline */
+function bytesAt(address: usize): v128 {
+  return i32x4.extend_low_i16x8_s(v128.load8x8_s(address));
+}
+
+/** Writes the scales and offsets of a panel's runs to `terms`, for codes that are counted from `centre`. */
+export function decodeTerms(args: PanelArgs, panel: usize, centre: i32, terms: usize): void {
+  const areHalves = args.hasHalfScales;
+  const sharesFactors = args.factorsAt === args.minimumFactorsAt;
+  const nibble = i32x4.splat(15);
+  let factors = panel + args.factorsAt;
+  const toMinimumFactors = args.minimumFactorsAt - args.factorsAt;
+  for (let block = 0; block < args.blocks; block++) {
+    const scale = floatsAt(panel, block, areHalves);
+    const minimum = args.minimumsAt ? floatsAt(panel + args.minimumsAt, block, areHalves) : f32x4.splat(0);
+    let zero = i32x4.splat(args.zero);
+    if (args.zerosAt) zero = i32x4.extend_low_i16x8_u(v128.load8x8_u(panel + args.zerosAt + (block << 2)));
+    const shift = f32x4.convert_i32x4_s(i32x4.sub(i32x4.splat(centre), zero));
+    for (const end = terms + TERM_BYTES * args.runsPerBlock; terms !== end; terms += TERM_BYTES, factors += 4) {
+      let runScale = scale;
+      let runMinimum = minimum;
+      if (args.factorsAt) {
+        let factor = bytesAt(factors);
+        if (args.minimumsAt) {
+          let minimumFactor = bytesAt(factors + toMinimumFactors);
+          if (sharesFactors) {
+            minimumFactor = v128.and(i32x4.shr_u(factor, 4), nibble);
+            factor = v128.and(factor, nibble);
+          }
+          runMinimum = f32x4.mul(minimum, f32x4.convert_i32x4_s(minimumFactor));
+        }
+        runScale = f32x4.mul(scale, f32x4.convert_i32x4_s(factor));
+      }
+      v128.store(terms, runScale);
+      v128.store(terms, f32x4.sub(f32x4.mul(runScale, shift), runMinimum), OFFSETS_AT);
+    }
+  }
+}
+
+/** The width of the plane that has the low bits of codes. @inline */
+export function lowWidth(bits: i32): i32 {
+  return bits === 8 ? 8 : bits >= 4 ? 4 : 2;
+}
+
+/** The bits of each byte that the low plane fills. @inline */
+export function lowMaskOf(bits: i32): v128 {
+  return i32x4.splat(((1 << lowWidth(bits)) - 1) * 0x01010101);
+}
+
+/** The bits that the high plane fills. @inline */
+export function highMaskOf(bits: i32): v128 {
+  return i32x4.splat(((1 << bits) - (1 << lowWidth(bits))) * 0x01010101);
+}
+
+/** Quad `j` of a unit: four codes of each of the panel's rows. It folds to a few instructions for constants. @inline */
+export function quadOf(bits: i32, unit: usize, j: i32, lowMask: v128, highMask: v128): v128 {
+  const low = lowWidth(bits);
+  const high = bits - low;
+  let codes = v128.load(unit + ((j & (low - 1)) << 4));
+  if (low === 8) return codes;
+  codes = v128.and(j & -low ? i16x8.shr_u(codes, j & -low) : codes, lowMask);
+  if (!high) return codes;
+  const plane = v128.load(unit + ((low + (j & (high - 1))) << 4));
+  const rise = low - (j & -high);
+  return v128.or(
+    codes,
+    v128.and(rise > 0 ? i16x8.shl(plane, rise) : rise ? i16x8.shr_u(plane, -rise) : plane, highMask),
+  );
+}
+
+/** Writes all the quads of a panel, in order and `step` bytes apart, with their levels in place of the codes. */
+export function unpackQuads(args: PanelArgs, panel: usize, quads: usize, step: usize): void {
+  const bits = args.bits;
+  const lowMask = lowMaskOf(bits);
+  const highMask = highMaskOf(bits);
+  const levels = args.levels;
+  const end = panel + args.panelBytes;
+  for (let j = 0; j < 8; j++) {
+    for (let unit = panel + args.codesAt, to = quads + step * j; unit !== end; unit += bits << 4, to += step << 3) {
+      const codes = quadOf(bits, unit, j, lowMask, highMask);
+      v128.store(to, levels ? i8x16.swizzle(v128.load(levels), codes) : codes);
+    }
+  }
+}
