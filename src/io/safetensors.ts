@@ -154,7 +154,7 @@ function parseEntry(file: SourceFile, dataStart: number, name: string, entry: un
   return array;
 }
 
-async function readJson(
+export async function readJson(
   file: SourceFile,
   offset: number,
   length: number,
