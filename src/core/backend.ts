@@ -62,6 +62,8 @@ export interface Backend {
   run(node: Node): void;
   compile(program: Program): Executable;
 
+  /** The most that `memory().liveBytes` can be, or Infinity where that is not known. */
+  readonly maxBytes: number;
   memory(): MemoryStats;
   dispose(): void;
 }

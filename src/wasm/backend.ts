@@ -12,7 +12,7 @@ import { allBindings } from "./bindings/index.js";
 import type { Block } from "./block.js";
 import { WasmExecutable } from "./executable.js";
 import type { KernelExports } from "./exports.js";
-import { Heap } from "./heap.js";
+import { Heap, PAGE_BYTES } from "./heap.js";
 import { prepareOnHost } from "./host-fallback.js";
 import { isFullByteDot, probeInt8Dot } from "./int8-dot.js";
 import { createMemory, hasRelaxedSimd, instantiate, type KernelBuild, kernelModule } from "./load.js";
@@ -45,6 +45,7 @@ const forgottenDevices = /* @__PURE__ */ new FinalizationRegistry((kernels: Kern
 
 export class WasmBackend implements StepTarget {
   readonly device: Device = new Device(this);
+  readonly maxBytes: number;
   info: DeviceInfo;
   settings: Settings;
   tensors = 0;
@@ -63,6 +64,7 @@ export class WasmBackend implements StepTarget {
     const wantedThreads = obstacle ? 1 : (options.threads ?? defaultThreads());
 
     const { memory, shared, pageLimit } = createMemory(options.maxMemory, wantedThreads > 1, notes);
+    this.maxBytes = pageLimit * PAGE_BYTES;
     const module = precompiled ?? kernelModule(build, shared);
     const kernels = instantiate(module, memory);
     const threads = shared ? wantedThreads : 1;
