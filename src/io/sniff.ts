@@ -9,7 +9,7 @@ const UNREAD = {
   pickle: "a Python pickle; save it as safetensors or ONNX",
   tflite: "a TensorFlow Lite model; convert it to ONNX",
   ort: "in onnxruntime's own .ort format; use the .onnx file",
-  gguf: "a GGUF file; use the model's ONNX or safetensors file",
+  gguf: "a GGUF file; run it with loadLlm, or lanewise chat",
   hdf5: "an HDF5 file; save a Keras model as ONNX, and arrays as npz",
   parquet: "a Parquet file; save it as CSV",
   picture: "a WebP, GIF, BMP, TIFF, HEIC or AVIF image; save it as JPEG or PNG",
@@ -41,7 +41,6 @@ const MARKS: readonly (readonly [format: Format, offset: number, ...mark: (strin
   ["jpeg", 0, 0xff, 0xd8, 0xff],
   ["tflite", 3, "\0TFL3"],
   ["ort", 3, "\0ORTM"],
-  ["gguf", 0, "GGUF\x03"],
   ["hdf5", 0, 0x89, "HDF"],
   ["parquet", 0, "PAR1\x15"],
   ["picture", 8, "WEBPVP8"],
@@ -59,6 +58,8 @@ export async function formatOf(file: SourceFile): Promise<Format | undefined> {
   // First, because the length that it starts with can look like any of the shorter marks.
   if (startsWith(head.subarray(4), "\0\0\0\0{") && head[3] < 8) return "safetensors";
   for (const [format, offset, ...mark] of MARKS) if (startsWith(head.subarray(offset), ...mark)) return format;
+  // A small version follows, where a text would have a letter or a tab.
+  if (startsWith(head, "GGUF") && head[4] < 9) return "gguf";
   if (startsWith(head, "BM") && startsWith(head.subarray(6), "\0\0\0\0")) return "picture";
   if (startsWith(head, "\0\0") && head[2] >= 0x08 && head[2] <= 0x0e) return "idx";
   if (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) return "pickle";

@@ -59,6 +59,10 @@ export const QUANTIZED_FORMATS: Readonly<Record<QuantizedFormat, QuantizedBlocks
   q6_k: { blockBytes: 210, layout: { ...LARGE, bits: 6, zero: 32, factors: { size: 16, as: "bytes" } }, read: readQ6K },
 };
 
+export function isWeightFormat(name: string): name is WeightFormat {
+  return Object.hasOwn(FLOAT_FORMATS, name) || Object.hasOwn(QUANTIZED_FORMATS, name);
+}
+
 export function isFloatFormat(format: WeightFormat): format is FloatFormat {
   return format in FLOAT_FORMATS;
 }

@@ -1,0 +1,126 @@
+// Between text and token ids, by Hugging Face's tokenizer for JavaScript.
+
+import { Tokenizer } from "@huggingface/tokenizers";
+import { describe, fail, LanewiseError } from "../core/errors.js";
+import { faithfulStages, type Stage } from "./pre-tokenizers.js";
+
+interface AddedTokenJson {
+  readonly id: number;
+  readonly content: string;
+  readonly special?: boolean;
+  readonly normalized?: boolean;
+}
+
+/** The parts of a tokenizer.json that are looked at here. */
+export interface TokenizerJson {
+  readonly added_tokens: readonly AddedTokenJson[];
+  readonly normalizer: Stage | null;
+  readonly pre_tokenizer: Stage | null;
+  readonly post_processor: Stage | null;
+  readonly decoder: Stage | null;
+  readonly model: {
+    readonly type: string;
+    readonly vocab: Readonly<Record<string, number>>;
+    readonly merges: readonly (string | readonly string[])[];
+    readonly byte_fallback?: boolean;
+    readonly ignore_merges?: boolean;
+    readonly unk_token?: string;
+  };
+}
+
+interface TokenRoles {
+  /** What goes before a text. By default, what the post-processor puts there. */
+  readonly startIds?: readonly number[];
+  /** The tokens that end a reply, by id or by text. */
+  readonly ends: readonly (number | string | undefined)[];
+}
+
+/** Files often name only one of the tokens at which their model stops. */
+const USUAL_ENDS = ["<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>"];
+
+/** Some files do not mark these as special, and llama.cpp tells them by their bars: ASCII or full-width. */
+const LOOKS_SPECIAL = /^<[|\uff5c].+[|\uff5c]>$/;
+
+/**
+ * Put inside the spelling of a special token, it keeps that from being recognized, and it is taken out again before the
+ * text is cut into words. It is half of a surrogate pair, so well-formed text never holds it.
+ */
+const BREAK = "\ud800";
+const BREAK_REMOVER: Stage = { type: "Replace", pattern: { String: BREAK }, content: "" };
+
+/** As `TextEncoder` does, this replaces each half of a surrogate pair that stands alone. */
+function wellFormed(text: string): string {
+  return text.replace(/\p{Cs}/gu, "\ufffd");
+}
+
+export class TextCodec {
+  readonly startIds: readonly number[];
+  readonly endIds: ReadonlySet<number>;
+  /** One more than the highest id. */
+  readonly size: number;
+  /** No token stands for more UTF-16 units of text than this. */
+  readonly longestToken: number;
+  readonly #tokenizer: Tokenizer;
+  readonly #specialIds: ReadonlySet<number>;
+  /** Matches the first character of each special token. */
+  readonly #specialStarts: RegExp;
+
+  constructor(label: string, json: TokenizerJson, roles: TokenRoles) {
+    try {
+      const { model } = json;
+      if (model.type !== "BPE") fail("UNSUPPORTED", `${label}: the tokenizer ${describe(model.type)} is not supported`);
+      const specials = json.added_tokens.filter(({ special, content }) => special || LOOKS_SPECIAL.test(content));
+      const spellings = new Set(specials.map(({ content }) => content).filter((content) => content !== ""));
+      const escaped = [...spellings].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+      this.#specialIds = new Set(specials.map(({ id }) => id));
+      this.#specialStarts = new RegExp(`(?=${escaped.join("|") || "$"}).`, "gsu");
+
+      // Without a split into words, a merge could make a special token out of text.
+      const merges = model.byte_fallback ? model.merges.filter((merge) => !spellings.has(merged(merge))) : model.merges;
+      const pretokenizers = [BREAK_REMOVER, ...faithfulStages(label, json.pre_tokenizer)];
+      const faithful = { ...json, model: { ...model, merges }, pre_tokenizer: { type: "Sequence", pretokenizers } };
+      const tokenizer = new Tokenizer(faithful, { clean_up_tokenization_spaces: false });
+      this.#tokenizer = tokenizer;
+
+      const vocabulary: string[] = tokenizer.model.vocab;
+      this.size = vocabulary.length;
+      this.longestToken = vocabulary.reduce((longest, token) => Math.max(longest, token.length), 1);
+      const [bare, wrapped] = [false, true].map((add_special_tokens) => tokenizer.encode("a", { add_special_tokens }));
+      this.startIds = roles.startIds ?? wrapped.ids.slice(0, Math.max(0, wrapped.ids.indexOf(bare.ids[0])));
+      const ends = [...roles.ends, ...USUAL_ENDS.filter((token) => spellings.has(token))];
+      this.endIds = new Set(ends.flatMap((end) => (typeof end === "string" ? tokenizer.token_to_id(end) : end) ?? []));
+    } catch (error) {
+      if (error instanceof LanewiseError) throw error;
+      fail("FORMAT", `${label}: its tokenizer cannot be read: ${(error as Error).message}`, error);
+    }
+  }
+
+  /** The spelling of a special token becomes that token. */
+  encode(text: string): number[] {
+    return this.encodeQuoted(wellFormed(text));
+  }
+
+  /** `text` in a form in which `encodeQuoted` finds no special token. */
+  quote(text: string): string {
+    return wellFormed(text).replace(this.#specialStarts, `$&${BREAK}`);
+  }
+
+  /** For a text with parts that come from `quote`. */
+  encodeQuoted(text: string): number[] {
+    return this.#tokenizer.encode(text, { add_special_tokens: false }).ids;
+  }
+
+  /** A model may have more rows than there are tokens, and those stand for no text. */
+  decode(ids: readonly number[]): string {
+    const known = ids.filter((id) => this.#tokenizer.id_to_token(id) !== undefined);
+    return known.length === 0 ? "" : this.#tokenizer.decode(known);
+  }
+
+  isSpecial(id: number): boolean {
+    return this.#specialIds.has(id);
+  }
+}
+
+function merged(merge: string | readonly string[]): string {
+  return typeof merge === "string" ? merge.replace(" ", "") : merge[0] + merge[1];
+}
