@@ -7,7 +7,7 @@ import { packedBytes, packMatrix } from "../gemm/pack";
 import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
 import { PANEL_COLUMNS } from "../gemm/strip";
 import { ceilDiv, ElementType } from "../runtime/types";
-import { fromBFloat16, fromFloat16 } from "../simd/half";
+import { fromBFloat16, widenFloat16s } from "../simd/half";
 import { firstLanes, multiplyAdd, sumLanes } from "../simd/lanes";
 
 @unmanaged
@@ -26,7 +26,7 @@ export class FloatProductArgs extends Epilogue {
 
 /**
  * For many rows: widens and packs a tile's weights in the cache, for the float32 micro-kernels.
- * Scratch: a product's, 8 rows of weights in whole vectors, and the tile's panels. @kernel
+ * Scratch: a product's, 8 widened rows, and the tile's panels. @kernel
  */
 export function floatsByStrip(args: FloatProductArgs, tile: i32, scratch: usize): void {
   const depth = args.depth;
@@ -35,14 +35,13 @@ export function floatsByStrip(args: FloatProductArgs, tile: i32, scratch: usize)
   const first = (tile / rowTiles) * args.tileColumns;
   const count = min(args.tileColumns, args.columns - first);
   const widened = scratch + PRODUCT_SCRATCH;
-  const panels = widened + packedBytes(depth + 2, PANEL_COLUMNS);
+  const panels = widened + packedBytes(depth, PANEL_COLUMNS);
   for (let column = 0; column < count; column += PANEL_COLUMNS) {
     const width = min(PANEL_COLUMNS, count - column);
-    let floats = args.weights + ((<usize>(first + column) * depth) << sizeShift(args.type));
-    if (args.type !== ElementType.Float32) {
-      widen(args.type, floats, widened, width * depth);
-      floats = widened;
-    }
+    const stored = args.weights + ((<usize>(first + column) * depth) << sizeShift(args.type));
+    if (args.type === ElementType.Float16) widenFloat16s(stored, width * depth, widened, 16);
+    if (args.type === ElementType.BFloat16) widenBFloat16s(stored, width * depth, widened);
+    const floats = args.type === ElementType.Float32 ? stored : widened;
     packMatrix(floats, 4, bytes(depth), depth, width, panels + packedBytes(depth, column), scratch);
   }
   const product = beginProduct(scratch, args.stripRows);
@@ -53,10 +52,9 @@ export function floatsByStrip(args: FloatProductArgs, tile: i32, scratch: usize)
   multiply(product, args.output + bytes(row * args.columns + first), bytes(args.columns), false);
 }
 
-function widen(type: ElementType, halves: usize, floats: usize, count: i32): void {
+function widenBFloat16s(halves: usize, count: i32, floats: usize): void {
   for (const end = floats + bytes(count); floats < end; floats += 16, halves += 8) {
-    const lanes = v128.load16x4_u(halves);
-    v128.store(floats, type === ElementType.Float16 ? fromFloat16(lanes) : fromBFloat16(lanes));
+    v128.store(floats, fromBFloat16(v128.load16x4_u(halves)));
   }
 }
 
@@ -65,6 +63,9 @@ function widen(type: ElementType, halves: usize, floats: usize, count: i32): voi
  * included. So the input takes the factor, and a weight costs two instructions.
  */
 const FLOAT16_SCALE_BITS: i32 = (127 + 112) << 23;
+
+/** The bits of a float32 that a float16 fills, those that a bfloat16 does, and the factor that moves a low half there. */
+const HALF_MASKS = memory.data<u32>([0x8fffe000, 0xffff0000, 1 << 13]);
 
 /**
  * For a few rows and 16-bit weights. As with quantized weights, it streams the two halves of its tile side by side.
@@ -95,8 +96,8 @@ export function halvesByRow(args: FloatProductArgs, tile: i32, scratch: usize): 
       const parted = rows + bytes(row * whole);
       const pair =
         args.type === ElementType.Float16
-          ? dotPair(true, parted, left, right, whole)
-          : dotPair(false, parted, left, right, whole);
+          ? dotFloat16s(parted, left, right, whole)
+          : dotBFloat16s(parted, left, right, whole);
       const input = args.input + bytes(row * depth);
       const sums = scratch + bytes(row * args.tileColumns);
       store<f32>(sums + bytes(column), finishDot(args, f32x4.extract_lane(pair, 0), input, left));
@@ -109,10 +110,18 @@ export function halvesByRow(args: FloatProductArgs, tile: i32, scratch: usize): 
   }
 }
 
+function dotFloat16s(input: usize, left: usize, right: usize, depth: i32): v128 {
+  return dotPair(true, input, left, right, depth);
+}
+
+function dotBFloat16s(input: usize, left: usize, right: usize, depth: i32): v128 {
+  return dotPair(false, input, left, right, depth);
+}
+
 /** Two dots, in the first two lanes. They are not finite if the quick conversion fell short. @inline */
 function dotPair(isFloat16: bool, input: usize, left: usize, right: usize, depth: i32): v128 {
-  const mask = i32x4.splat(isFloat16 ? 0x8fffe000 : 0xffff0000);
-  const raiseEven = i32x4.splat(1 << 13);
+  const mask = v128.load32_splat(isFloat16 ? HALF_MASKS : HALF_MASKS + 4);
+  const raiseEven = v128.load32_splat(HALF_MASKS, 8);
   let left0 = f32x4.splat(0);
   let left1 = left0;
   let right0 = left0;

@@ -1,7 +1,7 @@
 import { reportFault } from "../runtime/fault";
 import { Flag } from "../runtime/types";
 import { storeLanes } from "../simd/lanes";
-import { decodeTerms, OFFSETS_AT, PanelArgs, panelOf, runCount, TERM_BYTES, unpackQuads } from "./panel";
+import { decodeTerms, OFFSETS_AT, PanelArgs, panelOf, TERM_BYTES, termRoom, unpackQuads } from "./panel";
 
 @unmanaged
 export class LookupArgs extends PanelArgs {
@@ -22,7 +22,7 @@ export function lookUpRow(args: LookupArgs, tile: i32, scratch: usize): void {
   }
   const panel = panelOf(args, <i32>row);
   const lane = <i32>row & 3;
-  const quads = scratch + TERM_BYTES * runCount(args);
+  const quads = scratch + termRoom(args);
   decodeTerms(args, panel, args.zero, scratch);
   unpackQuads(args, panel, quads, 16);
   const output = args.output + <usize>tile * args.depth * 4;

@@ -6,8 +6,8 @@ import { bytes } from "../gemm/loops";
 import { ceilDiv } from "../runtime/types";
 import { HAS_RELAXED_SIMD, multiplyAdd, storeLanes } from "../simd/lanes";
 import { INTEGERS_AT, PanelProductArgs, RunDot, recordBytes, START_AT, SUM_AT } from "./input";
-import { decodeTerms, OFFSETS_AT, panelOf, runCount, TERM_BYTES, unpackQuads } from "./panel";
-import { addDot, addRun } from "./run";
+import { decodeTerms, OFFSETS_AT, panelOf, runCount, TERM_BYTES, termRoom, unpackQuads } from "./panel";
+import { addDot, addRun, LOW_BYTES, ONES } from "./run";
 
 /** @shared */
 export const RUN_STRIP_ROWS: i32 = 4;
@@ -23,15 +23,15 @@ export function panelsByStrip(args: PanelProductArgs, tile: i32, scratch: usize)
   const firstColumn = (tile / rowTiles) * args.tileColumns;
   const endColumn = min(firstColumn + args.tileColumns, args.columns);
   const terms = scratch + TOTALS_BYTES;
-  const codes = terms + TERM_BYTES * runCount(args);
+  const codes = terms + termRoom(args);
   for (let column = firstColumn; column < endColumn; column += 8) {
     unpackPair(args, column, terms, codes);
     const width = endColumn - column;
     for (let row = firstRow; row < endRow; row += RUN_STRIP_ROWS) {
       const records = args.records + recordBytes(args.dot) * runCount(args) * row;
-      if (HAS_RELAXED_SIMD && args.dot === RunDot.Pairs) multiplyStrip(RunDot.Pairs, args, records, scratch);
-      else if (args.dot === RunDot.Quads) multiplyStrip(RunDot.Quads, args, records, scratch);
-      else multiplyStrip(RunDot.Words, args, records, scratch);
+      if (HAS_RELAXED_SIMD && args.dot === RunDot.Pairs) stripInPairs(args, records, scratch);
+      else if (args.dot === RunDot.Quads) stripInQuads(args, records, scratch);
+      else stripInWords(args, records, scratch);
       for (let i = 0; i < min(RUN_STRIP_ROWS, endRow - row); i++) {
         const place = args.output + bytes((row + i) * args.columns + column);
         storeLanes(place, v128.load(scratch + (i << 5)), width);
@@ -55,7 +55,7 @@ function unpackPair(args: PanelProductArgs, column: i32, terms: usize, codes: us
   }
   const end = codes + step * runCount(args) * (args.runSize >> 2);
   if (args.dot === RunDot.Words) {
-    const lowBytes = i16x8.splat(0xff);
+    const lowBytes = v128.load32_splat(LOW_BYTES);
     for (let at = codes; at !== end; at += 64) {
       const left = v128.load(at);
       const right = v128.load(at, 16);
@@ -70,19 +70,32 @@ function unpackPair(args: PanelProductArgs, column: i32, terms: usize, codes: us
   }
 }
 
+function stripInPairs(args: PanelProductArgs, records: usize, totals: usize): void {
+  multiplyStrip<i8>(RunDot.Pairs, args, records, totals);
+}
+
+function stripInQuads(args: PanelProductArgs, records: usize, totals: usize): void {
+  multiplyStrip<i8>(RunDot.Quads, args, records, totals);
+}
+
+function stripInWords(args: PanelProductArgs, records: usize, totals: usize): void {
+  multiplyStrip<i16>(RunDot.Words, args, records, totals);
+}
+
 /** 4 rows by 8 columns. The integer sums fill the registers, so the totals stay in memory. `dot` is a constant. @inline */
-function multiplyStrip(dot: RunDot, args: PanelProductArgs, record: usize, totals: usize): void {
-  const pitch = recordBytes(dot);
+function multiplyStrip<Integer>(dot: RunDot, args: PanelProductArgs, record: usize, totals: usize): void {
+  // This is `recordBytes(dot)`, in a form that can be the offset of a load.
+  const pitch = INTEGERS_AT + 32 * sizeof<Integer>();
   const runCodes = <usize>args.runSize * (dot === RunDot.Words ? 16 : 8);
-  const ones = i16x8.splat(1);
+  const ones = v128.load32_splat(ONES);
   const termsEnd = totals + TOTALS_BYTES + TERM_BYTES * runCount(args);
   for (let at = totals; at !== totals + TOTALS_BYTES; at += 16) v128.store(at, f32x4.splat(0));
-  let codes = termsEnd;
+  let codes = totals + TOTALS_BYTES + termRoom(args);
   for (let terms = totals + TOTALS_BYTES; terms !== termsEnd; terms += TERM_BYTES, record += RUN_STRIP_ROWS * pitch) {
-    let left0 = v128.load32_splat(record + START_AT);
-    let left1 = v128.load32_splat(record + START_AT + pitch);
-    let left2 = v128.load32_splat(record + START_AT + 2 * pitch);
-    let left3 = v128.load32_splat(record + START_AT + 3 * pitch);
+    let left0 = v128.load32_splat(record, START_AT);
+    let left1 = v128.load32_splat(record, START_AT + pitch);
+    let left2 = v128.load32_splat(record, START_AT + 2 * pitch);
+    let left3 = v128.load32_splat(record, START_AT + 3 * pitch);
     let right0 = left0;
     let right1 = left1;
     let right2 = left2;
@@ -95,13 +108,13 @@ function multiplyStrip(dot: RunDot, args: PanelProductArgs, record: usize, total
       const a0 = v128.load32_splat(integers);
       left0 = addDot(dot, left0, left, a0);
       right0 = addDot(dot, right0, right, a0);
-      const a1 = v128.load32_splat(integers + pitch);
+      const a1 = v128.load32_splat(integers, pitch);
       left1 = addDot(dot, left1, left, a1);
       right1 = addDot(dot, right1, right, a1);
-      const a2 = v128.load32_splat(integers + 2 * pitch);
+      const a2 = v128.load32_splat(integers, 2 * pitch);
       left2 = addDot(dot, left2, left, a2);
       right2 = addDot(dot, right2, right, a2);
-      const a3 = v128.load32_splat(integers + 3 * pitch);
+      const a3 = v128.load32_splat(integers, 3 * pitch);
       left3 = addDot(dot, left3, left, a3);
       right3 = addDot(dot, right3, right, a3);
       codes += 32;

@@ -5,24 +5,53 @@ import { finishRow } from "../gemm/epilogue";
 import { bytes } from "../gemm/loops";
 import { HAS_RELAXED_SIMD, multiplyAdd } from "../simd/lanes";
 import { INTEGERS_AT, PanelProductArgs, RunDot, recordBytes, START_AT, SUM_AT } from "./input";
-import { decodeTerms, highMaskOf, lowMaskOf, OFFSETS_AT, panelOf, quadOf, runCount, TERM_BYTES } from "./panel";
-import { addDot, addRun } from "./run";
+import {
+  decodeTerms,
+  highMaskOf,
+  lowMaskOf,
+  OFFSETS_AT,
+  panelOf,
+  quadOf,
+  runCount,
+  TERM_BYTES,
+  termRoom,
+} from "./panel";
+import { addDot, addRun, LOW_BYTES, ONES } from "./run";
 
-/** Takes a few rows one at a time. Scratch: the terms of two panels, and then the tile's sums. @kernel */
+/** One row times the codes of two panels. Their terms follow it in the scratch, and then the tile's sums. */
+@unmanaged
+class Pass {
+  left: usize;
+  right: usize;
+  records: usize;
+  leftSums: usize;
+  rightSums: usize;
+}
+
+/** @shared */
+export const PASS_BYTES: i32 = 64;
+
+/** Takes a few rows one at a time. @kernel */
 export function panelsByRow(args: PanelProductArgs, tile: i32, scratch: usize): void {
   const first = tile * args.tileColumns;
   const count = min(args.tileColumns, args.columns - first);
   const half = ((count + 7) >> 3) << 2;
-  const sums = scratch + TERM_BYTES * runCount(args);
+  const pass = changetype<Pass>(scratch);
+  const terms = scratch + PASS_BYTES;
+  const sums = terms + termRoom(args);
   for (let column = 0; column < half; column += 4) {
     const left = panelOf(args, first + column);
     const right = panelOf(args, first + column + half);
-    decodeTerms(args, left, args.centre, scratch);
-    decodeTerms(args, right, args.centre, scratch + 16);
+    decodeTerms(args, left, args.centre, terms);
+    decodeTerms(args, right, args.centre, terms + 16);
+    pass.left = left + args.codesAt;
+    pass.right = right + args.codesAt;
     for (let row = 0; row < args.rows; row++) {
-      const records = args.records + recordBytes(args.dot) * runCount(args) * row;
-      const to = sums + bytes(row * args.tileColumns + column);
-      multiplyByKind(args, left + args.codesAt, right + args.codesAt, records, scratch, to, to + bytes(half));
+      pass.records = args.records + recordBytes(args.dot) * runCount(args) * row;
+      pass.leftSums = sums + bytes(row * args.tileColumns + column);
+      pass.rightSums = pass.leftSums + bytes(half);
+      if (HAS_RELAXED_SIMD && args.dot === RunDot.Pairs) passInPairs(args, pass);
+      else passInWords(args, pass);
     }
   }
   for (let row = 0; row < args.rows; row++) {
@@ -31,49 +60,83 @@ export function panelsByRow(args: PanelProductArgs, tile: i32, scratch: usize): 
   }
 }
 
-function multiplyByKind(
-  args: PanelProductArgs,
-  left: usize,
-  right: usize,
-  records: usize,
-  terms: usize,
-  leftTo: usize,
-  rightTo: usize,
-): void {
-  const bits = args.bits;
-  // biome-ignore format: a table, one kind to a line
-  if (HAS_RELAXED_SIMD && args.dot === RunDot.Pairs) {
-    if (bits === 4) multiply(RunDot.Pairs, 4, false, args, left, right, records, terms, leftTo, rightTo);
-    else if (bits === 5) multiply(RunDot.Pairs, 5, false, args, left, right, records, terms, leftTo, rightTo);
-    else if (bits === 6) multiply(RunDot.Pairs, 6, false, args, left, right, records, terms, leftTo, rightTo);
-    else if (bits === 3) multiply(RunDot.Pairs, 3, false, args, left, right, records, terms, leftTo, rightTo);
-    else multiply(RunDot.Pairs, 2, false, args, left, right, records, terms, leftTo, rightTo);
-  } else if (args.levels) multiply(RunDot.Words, 4, true, args, left, right, records, terms, leftTo, rightTo);
-  else if (bits === 8) multiply(RunDot.Words, 8, false, args, left, right, records, terms, leftTo, rightTo);
-  else if (bits === 4) multiply(RunDot.Words, 4, false, args, left, right, records, terms, leftTo, rightTo);
-  else if (bits === 5) multiply(RunDot.Words, 5, false, args, left, right, records, terms, leftTo, rightTo);
-  else if (bits === 6) multiply(RunDot.Words, 6, false, args, left, right, records, terms, leftTo, rightTo);
-  else if (bits === 3) multiply(RunDot.Words, 3, false, args, left, right, records, terms, leftTo, rightTo);
-  else multiply(RunDot.Words, 2, false, args, left, right, records, terms, leftTo, rightTo);
+function passInPairs(args: PanelProductArgs, pass: Pass): void {
+  if (args.bits === 4) pairsOfFour(args, pass);
+  else if (args.bits === 5) pairsOfFive(args, pass);
+  else if (args.bits === 6) pairsOfSix(args, pass);
+  else if (args.bits === 3) pairsOfThree(args, pass);
+  else pairsOfTwo(args, pass);
 }
 
-/** One row times the codes of two panels. The first three arguments are constants. @inline */
-function multiply(
-  dot: RunDot,
-  bits: i32,
-  hasLevels: bool,
-  args: PanelProductArgs,
-  left: usize,
-  right: usize,
-  record: usize,
-  terms: usize,
-  leftTo: usize,
-  rightTo: usize,
-): void {
-  const low = lowMaskOf(bits);
+function passInWords(args: PanelProductArgs, pass: Pass): void {
+  if (args.levels) wordsOfLevels(args, pass);
+  else if (args.bits === 8) wordsOfEight(args, pass);
+  else if (args.bits === 4) wordsOfFour(args, pass);
+  else if (args.bits === 5) wordsOfFive(args, pass);
+  else if (args.bits === 6) wordsOfSix(args, pass);
+  else if (args.bits === 3) wordsOfThree(args, pass);
+  else wordsOfTwo(args, pass);
+}
+
+// Each kind is a function of its own. Expanded side by side, the optimizer would merge them before it folds constants.
+function pairsOfTwo(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Pairs, 2, false, args, pass);
+}
+
+function pairsOfThree(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Pairs, 3, false, args, pass);
+}
+
+function pairsOfFour(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Pairs, 4, false, args, pass);
+}
+
+function pairsOfFive(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Pairs, 5, false, args, pass);
+}
+
+function pairsOfSix(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Pairs, 6, false, args, pass);
+}
+
+function wordsOfTwo(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 2, false, args, pass);
+}
+
+function wordsOfThree(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 3, false, args, pass);
+}
+
+function wordsOfFour(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 4, false, args, pass);
+}
+
+function wordsOfFive(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 5, false, args, pass);
+}
+
+function wordsOfSix(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 6, false, args, pass);
+}
+
+function wordsOfEight(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 8, false, args, pass);
+}
+
+function wordsOfLevels(args: PanelProductArgs, pass: Pass): void {
+  multiply(RunDot.Words, 4, true, args, pass);
+}
+
+/** The first three arguments are constants. @inline */
+function multiply(dot: RunDot, bits: i32, hasLevels: bool, args: PanelProductArgs, pass: Pass): void {
+  const low = lowMaskOf(args.bits);
   // Levels come with no high plane, so they take the place of its mask.
-  const high = hasLevels ? v128.load(args.levels) : highMaskOf(bits);
-  const filler = i16x8.splat(dot === RunDot.Pairs ? 1 : 0xff);
+  const high = hasLevels ? v128.load(args.levels) : highMaskOf(args.bits);
+  const filler = v128.load32_splat(dot === RunDot.Pairs ? ONES : LOW_BYTES);
+  let left = pass.left;
+  let right = pass.right;
+  let record = pass.records;
+  let terms = changetype<usize>(pass) + PASS_BYTES;
   const hasShortRuns = args.runSize === 16;
   const hasOffsets = args.hasOffsets;
   const halfUnit: usize = dot === RunDot.Pairs ? 16 : 32;
@@ -100,8 +163,8 @@ function multiply(
     terms += TERM_BYTES;
     record += recordBytes(dot);
   }
-  v128.store(leftTo, leftTotal);
-  v128.store(rightTo, rightTotal);
+  v128.store(pass.leftSums, leftTotal);
+  v128.store(pass.rightSums, rightTotal);
 }
 
 /** Quads `j` to `j + 3`. @inline */
@@ -117,27 +180,23 @@ function addHalfUnit(
   high: v128,
   lowBytes: v128,
 ): v128 {
-  sums = addQuad(dot, hasLevels, 0, sums, quadOf(bits, unit, j, low, high), integers, high, lowBytes);
-  sums = addQuad(dot, hasLevels, 1, sums, quadOf(bits, unit, j + 1, low, high), integers, high, lowBytes);
-  sums = addQuad(dot, hasLevels, 2, sums, quadOf(bits, unit, j + 2, low, high), integers, high, lowBytes);
-  return addQuad(dot, hasLevels, 3, sums, quadOf(bits, unit, j + 3, low, high), integers, high, lowBytes);
+  if (dot === RunDot.Pairs) {
+    sums = addDot(dot, sums, quadOf(bits, unit, j, low, high), v128.load32_splat(integers));
+    sums = addDot(dot, sums, quadOf(bits, unit, j + 1, low, high), v128.load32_splat(integers, 4));
+    sums = addDot(dot, sums, quadOf(bits, unit, j + 2, low, high), v128.load32_splat(integers, 8));
+    return addDot(dot, sums, quadOf(bits, unit, j + 3, low, high), v128.load32_splat(integers, 12));
+  }
+  sums = addWords(hasLevels, sums, quadOf(bits, unit, j, low, high), integers, high, lowBytes);
+  sums = addWords(hasLevels, sums, quadOf(bits, unit, j + 1, low, high), integers + 8, high, lowBytes);
+  sums = addWords(hasLevels, sums, quadOf(bits, unit, j + 2, low, high), integers + 16, high, lowBytes);
+  return addWords(hasLevels, sums, quadOf(bits, unit, j + 3, low, high), integers + 24, high, lowBytes);
 }
 
-/** @inline */
-function addQuad(
-  dot: RunDot,
-  hasLevels: bool,
-  index: usize,
-  sums: v128,
-  codes: v128,
-  integers: usize,
-  levels: v128,
-  lowBytes: v128,
-): v128 {
-  if (dot === RunDot.Pairs) return addDot(dot, sums, codes, v128.load32_splat(integers + 4 * index));
+/** A quad's even bytes, and then its odd ones. @inline */
+function addWords(hasLevels: bool, sums: v128, codes: v128, integers: usize, levels: v128, lowBytes: v128): v128 {
   if (hasLevels) codes = i8x16.swizzle(levels, codes);
-  sums = addDot(dot, sums, v128.and(codes, lowBytes), v128.load32_splat(integers + 8 * index));
-  return addDot(dot, sums, i16x8.shr_u(codes, 8), v128.load32_splat(integers + 8 * index + 4));
+  sums = addDot(RunDot.Words, sums, v128.and(codes, lowBytes), v128.load32_splat(integers));
+  return addDot(RunDot.Words, sums, i16x8.shr_u(codes, 8), v128.load32_splat(integers, 4));
 }
 
 /** @inline */

@@ -3,7 +3,7 @@
 
 import { Epilogue } from "../gemm/epilogue";
 import { Flag } from "../runtime/types";
-import { fromFloat16 } from "../simd/half";
+import { widenFloat16s } from "../simd/half";
 
 /** Every kernel on panels starts with these. Only the products use the epilogue; the others just have an output. */
 @unmanaged
@@ -34,9 +34,17 @@ export class PanelArgs extends Epilogue {
 export const TERM_BYTES: i32 = 64;
 export const OFFSETS_AT: usize = 32;
 
+/** V8 builds a literal vector anew at each use, so loops load theirs. */
+const NIBBLE = memory.data<i32>([15]);
+
 /** @inline */
 export function runCount(args: PanelArgs): i32 {
   return args.blocks * args.runsPerBlock;
+}
+
+/** The bytes of a pair's terms. Scales are widened for two blocks at a time, so there is room for one block more. @inline */
+export function termRoom(args: PanelArgs): usize {
+  return TERM_BYTES * (runCount(args) + args.runsPerBlock);
 }
 
 /** The panel that has this column, or the last panel for a column past the end. @inline */
@@ -44,37 +52,52 @@ export function panelOf(args: PanelArgs, column: i32): usize {
   return args.panels + args.panelBytes * (min(column, args.columns - 1) >> 2);
 }
 
-/** @inline */
-function floatsAt(section: usize, block: i32, areHalves: Flag): v128 {
-  return areHalves ? fromFloat16(v128.load16x4_u(section + (block << 3))) : v128.load(section + (block << 4));
-}
-
 /** Four signed bytes. @inline */
 function bytesAt(address: usize): v128 {
   return i32x4.extend_low_i16x8_s(v128.load8x8_s(address));
 }
 
-/** Writes the scales and offsets of a panel's runs to `terms`, for codes that are counted from `centre`. */
+/**
+ * Writes the scales and offsets of a panel's runs to `terms`, for codes that are counted from `centre`. Offsets that are
+ * all zero may be left out. There must be room for `termRoom`.
+ */
 export function decodeTerms(args: PanelArgs, panel: usize, centre: i32, terms: usize): void {
-  const areHalves = args.hasHalfScales;
-  const sharesFactors = args.factorsAt === args.minimumFactorsAt;
-  const nibble = i32x4.splat(15);
-  let factors = panel + args.factorsAt;
+  // The first run of each block starts out with the block's scale and minimum.
+  const step: usize = TERM_BYTES * args.runsPerBlock;
+  const end = terms + step * args.blocks;
+  if (args.hasHalfScales) widenFloat16s(panel, args.blocks << 2, terms, step);
+  else for (let from = panel, to = terms; to !== end; from += 16, to += step) v128.store(to, v128.load(from));
+  if (args.factorsAt || args.minimumsAt || args.runsPerBlock > 1 || args.zero !== centre) {
+    spreadTerms(args, panel, centre, terms);
+  }
+}
+
+function spreadTerms(args: PanelArgs, panel: usize, centre: i32, terms: usize): void {
+  const step: usize = TERM_BYTES * args.runsPerBlock;
+  const minimums = args.minimumsAt ? panel + args.minimumsAt : 0;
+  const hasFactors = args.factorsAt !== 0;
   const toMinimumFactors = args.minimumFactorsAt - args.factorsAt;
+  const nibble = v128.load32_splat(NIBBLE);
+  let factors = panel + args.factorsAt;
+  let shift = f32x4.splat(<f32>(centre - args.zero));
+  if (minimums && args.hasHalfScales) widenFloat16s(minimums, args.blocks << 2, terms + OFFSETS_AT, step);
   for (let block = 0; block < args.blocks; block++) {
-    const scale = floatsAt(panel, block, areHalves);
-    const minimum = args.minimumsAt ? floatsAt(panel + args.minimumsAt, block, areHalves) : f32x4.splat(0);
-    let zero = i32x4.splat(args.zero);
-    if (args.zerosAt) zero = i32x4.extend_low_i16x8_u(v128.load8x8_u(panel + args.zerosAt + (block << 2)));
-    const shift = f32x4.convert_i32x4_s(i32x4.sub(i32x4.splat(centre), zero));
-    for (const end = terms + TERM_BYTES * args.runsPerBlock; terms !== end; terms += TERM_BYTES, factors += 4) {
+    const scale = v128.load(terms);
+    let minimum = f32x4.splat(0);
+    if (minimums) minimum = v128.load(args.hasHalfScales ? terms + OFFSETS_AT : minimums + (block << 4));
+    if (args.zerosAt) {
+      const zeros = i32x4.extend_low_i16x8_u(v128.load8x8_u(panel + args.zerosAt + (block << 2)));
+      shift = f32x4.convert_i32x4_s(i32x4.sub(i32x4.splat(centre), zeros));
+    }
+    const end = terms + step;
+    do {
       let runScale = scale;
       let runMinimum = minimum;
-      if (args.factorsAt) {
+      if (hasFactors) {
         let factor = bytesAt(factors);
-        if (args.minimumsAt) {
+        if (minimums) {
           let minimumFactor = bytesAt(factors + toMinimumFactors);
-          if (sharesFactors) {
+          if (!toMinimumFactors) {
             minimumFactor = v128.and(i32x4.shr_u(factor, 4), nibble);
             factor = v128.and(factor, nibble);
           }
@@ -84,7 +107,9 @@ export function decodeTerms(args: PanelArgs, panel: usize, centre: i32, terms: u
       }
       v128.store(terms, runScale);
       v128.store(terms, f32x4.sub(f32x4.mul(runScale, shift), runMinimum), OFFSETS_AT);
-    }
+      factors += 4;
+      terms += TERM_BYTES;
+    } while (terms !== end);
   }
 }
 
@@ -93,7 +118,7 @@ export function lowWidth(bits: i32): i32 {
   return bits === 8 ? 8 : bits >= 4 ? 4 : 2;
 }
 
-/** The bits of each byte that the low plane fills. @inline */
+/** The bits of each byte that the low plane fills. Pass no constant, so that it stays in a register. @inline */
 export function lowMaskOf(bits: i32): v128 {
   return i32x4.splat(((1 << lowWidth(bits)) - 1) * 0x01010101);
 }

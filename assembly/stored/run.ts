@@ -4,6 +4,10 @@ import { byteDot, saturatedPairs } from "../simd/byte-dot";
 import { multiplyAdd } from "../simd/lanes";
 import { RunDot } from "./input";
 
+/** For a 16-bit lane: a 1, and its low byte. They are loaded, since V8 builds a literal vector anew at each use. */
+export const ONES = memory.data<u32>([0x00010001]);
+export const LOW_BYTES = memory.data<u32>([0x00ff00ff]);
+
 /**
  * Adds the products of some codes and the input's integers. Pairs may wrap on the way: counted from the centre, the
  * whole run's sum fits. `dot` is a constant. @inline

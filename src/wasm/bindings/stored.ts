@@ -67,6 +67,10 @@ function panelArgs(steps: Steps, panels: Value, { rows, depth }: StoredProductAt
   };
 }
 
+function termRoom({ blocks, runsPerBlock }: Pick<kernels.LookupArgs, "blocks" | "runsPerBlock">): number {
+  return (blocks + 1) * runsPerBlock * kernels.TERM_BYTES;
+}
+
 /** The quickest dot that is exact for codes of this many bits. */
 function dotFor({ relaxed, int8Dot }: Settings, bits: number, isFew: boolean, precise = false): RunDot {
   if (precise) return RunDot.Words;
@@ -110,8 +114,10 @@ function multiplyPanels(steps: Steps, node: ProductNode, layout: BlockLayout, ep
   };
   kernels.roundInput(steps, { tiles: strips, work: 16 * x.numel, scratch: UNIT_CODES * FLOAT }, args);
   const tiles = Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
-  const space = isFew ? rows * tileColumns * FLOAT : kernels.TOTALS_BYTES + 16 * runs * matrix.runSize;
-  const launch = { tiles, work, scratch: runs * kernels.TERM_BYTES + space };
+  const space = isFew
+    ? kernels.PASS_BYTES + rows * tileColumns * FLOAT
+    : kernels.TOTALS_BYTES + 16 * runs * matrix.runSize;
+  const launch = { tiles, work, scratch: termRoom(matrix) + space };
   (isFew ? kernels.panelsByRow : kernels.panelsByStrip)(steps, launch, args);
 }
 
@@ -148,7 +154,7 @@ function multiplyFloats(steps: Steps, { inputs: [x, weight], attrs }: ProductNod
   const tiles = Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
   const scratch = isFew
     ? FLOAT * (rows * (tileColumns + depth) + 4)
-    : kernels.PRODUCT_SCRATCH + FLOAT * (packedSize(depth + 2, 8) + packedSize(depth, tileColumns));
+    : kernels.PRODUCT_SCRATCH + FLOAT * packedSize(depth, 8 + tileColumns);
   (isFew ? kernels.halvesByRow : kernels.floatsByStrip)(
     steps,
     { tiles, work, scratch },
@@ -179,7 +185,7 @@ const linearBinding = /* @__PURE__ */ bind(storedLinearOp, {
 const rowsBinding = /* @__PURE__ */ bind(storedRowsOp, {
   prepare(steps, { inputs: [panels, ids], outputs: [out], attrs }) {
     const matrix = panelArgs(steps, panels, attrs, attrs.layout);
-    const scratch = matrix.blocks * matrix.runsPerBlock * (kernels.TERM_BYTES + PANEL_ROWS * matrix.runSize) + 16;
+    const scratch = termRoom(matrix) + PANEL_ROWS * matrix.blocks * attrs.layout.blockSize + 16;
     kernels.lookUpRow(
       steps,
       { tiles: ids.numel, work: 16 * out.numel, scratch },
