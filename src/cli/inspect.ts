@@ -1,6 +1,6 @@
 import { numel } from "../core/shape.js";
 import { checkpointHeaderOf } from "../io/checkpoint.js";
-import { shortestFloat32 } from "../io/csv/save.js";
+import { shortestFloat32 } from "../io/csv/rounding.js";
 import { readTable } from "../io/csv/table.js";
 import { imageCodec } from "../io/image-codecs.js";
 import { readSafetensorsHeader, USUAL_SAFETENSORS_NAMES } from "../io/safetensors.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, fail } from "../core/errors.js";
 import { numel } from "../core/shape.js";
 import { init } from "../device.js";
-import { shortestFloat32 } from "../io/csv/save.js";
+import { shortestFloat32 } from "../io/csv/rounding.js";
 import { saveNpy } from "../io/index.js";
 import { failSystem } from "../io/node.js";
 import { loadOnnx } from "../onnx/index.js";

@@ -2,6 +2,7 @@ import { checkInteger, checkOptions } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
 import { formatShape } from "../core/shape.js";
 import { type CsvOptions, loadCsv } from "../io/csv/load.js";
+import type { Categories } from "../io/csv/options.js";
 import { READ_OPTIONS, type ReadOptions, type Source, withSource } from "../io/source.js";
 import { checkTensor } from "../io/tensors.js";
 import { readText, type TextOptions } from "../io/text.js";
@@ -79,6 +80,7 @@ export class CsvDataset extends TensorDataset {
   private constructor(
     readonly columns: readonly string[],
     readonly classes: readonly string[] | undefined,
+    readonly categories: Categories | undefined,
     tensors: Tensor[],
   ) {
     super(...tensors);
@@ -87,8 +89,8 @@ export class CsvDataset extends TensorDataset {
 
   /** Takes the options of `loadCsv`. */
   static async load(source: Source, options?: CsvOptions): Promise<CsvDataset> {
-    const { columns, classes, features, labels } = await loadCsv(source, options);
-    return new CsvDataset(columns, classes, labels ? [features, labels] : [features]);
+    const { columns, classes, categories, features, labels } = await loadCsv(source, options);
+    return new CsvDataset(columns, classes, categories, labels ? [features, labels] : [features]);
   }
 }
 

@@ -8,6 +8,7 @@ export {
   saveCheckpoint,
 } from "./checkpoint.js";
 export { type CsvOptions, loadCsv, type Table } from "./csv/load.js";
+export type { Categories } from "./csv/options.js";
 export { encodeCsv, saveCsv, type TableToSave } from "./csv/save.js";
 export { type CompressOptions, encodeIdx, loadIdx, saveIdx } from "./idx.js";
 export {

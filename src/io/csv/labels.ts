@@ -1,92 +1,66 @@
 import { describe, fail } from "../../core/errors.js";
-import { isMissing, isNumeric, type NumberReader } from "./numbers.js";
-import { foldName } from "./rows.js";
+import { DistinctCells } from "./distinct.js";
+import { isMissing, isNumeric, type NumberReader, wholeNumberOf } from "./numbers.js";
+import type { RoundingWatch } from "./rounding.js";
 
 export interface Labels {
   readonly data: BigInt64Array | Float64Array;
   readonly classes: string[] | undefined;
 }
 
-export function checkClasses(who: string, classes: readonly string[]): void {
-  if (!Array.isArray(classes) || classes.some((name) => typeof name !== "string")) {
-    fail("ARGUMENT", `${who}: classes must be an array of strings, not ${describe(classes)}`);
-  }
-  const seen = new Set<string>();
-  for (const name of classes) {
-    if (seen.has(name)) fail("ARGUMENT", `${who}: classes lists ${describe(name)} twice`);
-    seen.add(name);
-  }
-}
-
 /** Gathers the label column, which turns out to hold integers, other numbers or the names of classes. */
 export class LabelColumn {
-  /** Each distinct cell, with the row where it first is. */
-  readonly #distinct = new Map<string, { readonly index: number; readonly row: number }>();
+  readonly #distinct: DistinctCells;
   readonly #indices: number[] = [];
 
   constructor(
     private readonly label: string,
+    private readonly column: number,
     private readonly placeOf: (row: number) => string,
-  ) {}
-
-  add(cell: string, row: number): void {
-    let known = this.#distinct.get(cell);
-    if (known === undefined) {
-      if (cell === "") fail("FORMAT", `${this.label}: ${this.placeOf(row)} is empty`);
-      known = { index: this.#distinct.size, row };
-      this.#distinct.set(cell, known);
-    }
-    this.#indices.push(known.index);
+  ) {
+    this.#distinct = new DistinctCells(label, placeOf);
   }
 
-  finish(numbers: NumberReader, stated: readonly string[] | undefined): Labels {
-    const cells = [...this.#distinct.keys()];
-    const isNumbers = stated === undefined && cells.some(isNumeric);
-    const classes = isNumbers ? undefined : [...(stated ?? this.#findClasses(cells))];
-    const values = classes === undefined ? this.#numbersOf(cells, numbers) : this.#positionsOf(cells, classes);
-    const data = values.every(Number.isSafeInteger)
-      ? BigInt64Array.from(this.#indices, (index) => BigInt(values[index]))
-      : Float64Array.from(this.#indices, (index) => values[index]);
-    return { data, classes };
+  add(cell: string, row: number): void {
+    if (cell === "") fail("FORMAT", `${this.label}: ${this.placeOf(row)} is empty`);
+    this.#indices.push(this.#distinct.indexOf(cell, row));
+  }
+
+  finish(numbers: NumberReader, rounding: RoundingWatch, stated: readonly string[] | undefined): Labels {
+    const distinct = this.#distinct;
+    if (stated === undefined && distinct.cells.some(isNumeric)) {
+      return { data: this.#numbersOf(distinct.cells, numbers, rounding), classes: undefined };
+    }
+    const classes = [...(stated ?? this.#findClasses(distinct.cells))];
+    const positions = distinct.positionsIn(classes, (cell) => distinct.refuse(cell, "which is not one of the classes"));
+    return { data: BigInt64Array.from(this.#indices, (index) => BigInt(positions[index])), classes };
   }
 
   #findClasses(cells: readonly string[]): string[] {
     const gap = cells.find(isMissing);
-    if (gap !== undefined) this.#refuse(gap, "which marks a missing value; if it is a class, list the classes");
-    const spellings = new Map<string, string>();
-    for (const cell of cells) {
-      const folded = foldName(cell.replaceAll("\0", "")).replace(/\.$/, "");
-      const other = spellings.get(folded) ?? cell;
-      if (other.normalize() !== cell.normalize()) {
-        this.#refuse(cell, `which may be another spelling of ${describe(other)}; if it is not, list the classes`);
-      }
-      spellings.set(folded, other);
-    }
-    return [...spellings.values()].map((cell) => cell.normalize()).sort();
+    if (gap !== undefined)
+      this.#distinct.refuse(gap, "which marks a missing value; if it is a class, list the classes");
+    return this.#distinct.namesOf(cells, "classes");
   }
 
-  #positionsOf(cells: readonly string[], classes: readonly string[]): number[] {
-    const positions = new Map(classes.map((name, position) => [name.normalize(), position]));
-    return cells.map(
-      (cell) => positions.get(cell.normalize()) ?? this.#refuse(cell, "which is not one of the classes"),
-    );
-  }
-
-  #numbersOf(cells: readonly string[], numbers: NumberReader): number[] {
-    return cells.map((cell) => {
-      const value = numbers.read(cell, () => this.#placeOfCell(cell));
+  #numbersOf(cells: readonly string[], numbers: NumberReader, rounding: RoundingWatch): Labels["data"] {
+    const distinct = this.#distinct;
+    const values = cells.map((cell) => {
+      const value = numbers.read(cell, () => distinct.placeOf(cell));
       if (!Number.isNaN(value)) return value;
       const number = cells.find(isNumeric) as string;
-      const other = `${this.#placeOfCell(number)} is ${describe(number)}`;
-      return this.#refuse(cell, `which is not a number, while ${other}; if both are classes, list the classes`);
+      const other = `${distinct.placeOf(number)} is ${describe(number)}`;
+      return distinct.refuse(cell, `which is not a number, while ${other}; if both are classes, list the classes`);
     });
-  }
-
-  #placeOfCell(cell: string): string {
-    return this.placeOf(this.#distinct.get(cell)?.row ?? 0);
-  }
-
-  #refuse(cell: string, why: string): never {
-    return fail("FORMAT", `${this.label}: ${this.#placeOfCell(cell)} is ${describe(cell)}, ${why}`);
+    const wholes = values.map((value, i) => (Number.isSafeInteger(value) ? BigInt(value) : wholeNumberOf(cells[i])));
+    if (wholes.every((whole): whole is bigint => whole !== undefined && whole === BigInt.asIntN(64, whole))) {
+      return BigInt64Array.from(this.#indices, (index) => wholes[index]);
+    }
+    cells.forEach((cell, i) => {
+      if (!Number.isFinite(rounding.narrow(values[i])) && !/inf/i.test(cell))
+        distinct.refuse(cell, "which is too large");
+      rounding.checkNumber(this.column, cell, values[i], () => distinct.placeOf(cell));
+    });
+    return Float64Array.from(this.#indices, (index) => values[index]);
   }
 }

@@ -5,7 +5,8 @@ import { fromHost } from "../../ops/transfer.js";
 import { type Tensor, wrap } from "../../tensor.js";
 import { type Source, withSource } from "../source.js";
 import { LOAD_OPTIONS, type LoadOptions } from "../stored.js";
-import { readTable, TABLE_OPTIONS, type TableOptions } from "./table.js";
+import { type Categories, TABLE_OPTIONS, type TableOptions } from "./options.js";
+import { readTable } from "./table.js";
 
 export interface CsvOptions extends TableOptions, LoadOptions {}
 
@@ -21,6 +22,8 @@ export interface Table {
   readonly labels?: Tensor | undefined;
   /** The names that the labels index, if the column holds names. */
   readonly classes?: readonly string[] | undefined;
+  /** With the option `categories`, each such column's names. Pass them on to give another file the same codes. */
+  readonly categories?: Categories | undefined;
 }
 
 /** Reads a table of numbers. A cell that is bad or empty, or that can be read in two ways, is an error that names it. */
@@ -38,9 +41,10 @@ export async function loadCsv(source: Source, options?: CsvOptions): Promise<Tab
   );
   return framed(() => {
     const features = fromHost(backend, dtype, [rows, columns.length], host.features);
-    if (host.labels === undefined) return { columns, features: wrap(features) };
+    const named = { columns, ...(checked.categories && { categories: host.categories }) };
+    if (host.labels === undefined) return { ...named, features: wrap(features) };
     const { data, classes } = host.labels;
     const labels = fromHost(backend, data instanceof BigInt64Array ? "int64" : dtype, [rows], data);
-    return { columns, features: wrap(features), label, labels: wrap(labels), classes };
+    return { ...named, features: wrap(features), label, labels: wrap(labels), classes };
   });
 }

@@ -13,10 +13,21 @@ const GROUPED = /^([+-]?[1-9]\d{0,2}([.,'\u2019 \u00a0\u202f])\d{3}(?:\2\d{3})*)
 const EITHER = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 const INFINITY = /^[+-]?inf(?:inity)?$/i;
 const MISSING = /^(?:|nan?|n\/a|#n\/a|null|\?)$/i;
+const BOOLEAN = /^(?:true|false)$/i;
 
 /** Empty, or one of the usual words for that. */
 export function isMissing(cell: string): boolean {
   return MISSING.test(cell);
+}
+
+export function isBoolean(cell: string): boolean {
+  return BOOLEAN.test(cell);
+}
+
+/** The exact value of a whole number that is written out in digits, as in "9007199254740993" or "12.0". */
+export function wholeNumberOf(cell: string): bigint | undefined {
+  const digits = /^\+?(-?\d+)(?:[.,]0{0,2})?$/.exec(withHyphens(cell))?.[1];
+  return digits === undefined ? undefined : BigInt(digits);
 }
 
 /** Whether the cell is a number under either decimal mark. */

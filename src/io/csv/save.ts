@@ -6,8 +6,10 @@ import type { Tensor } from "../../tensor.js";
 import { saveFile } from "../save.js";
 import { concatenate } from "../stored.js";
 import { checkTensor } from "../tensors.js";
-import { checkClasses } from "./labels.js";
+import { checkNames } from "./distinct.js";
 import type { Table } from "./load.js";
+import { checkCategories } from "./options.js";
+import { shortestFloat32 } from "./rounding.js";
 
 /** What `loadCsv` returns. Without `columns` the file has no header. */
 export type TableToSave = Partial<Table> & Pick<Table, "features">;
@@ -32,15 +34,17 @@ function* csvPieces(who: string, table: TableToSave): Generator<Uint8Array> {
     label = "label",
     labels,
     classes,
+    categories = {},
     features,
-  } = checkOptions(who, table, ["columns", "features", "label", "labels", "classes"]);
+  } = checkOptions(who, table, ["columns", "features", "label", "labels", "classes", "categories"]);
   const { shape } = checkTensor(who, "features", features);
   if (shape.length !== 2) fail("SHAPE", `${who}: features must be [rows, columns], not ${formatShape(shape)}`);
   const [rows, width] = shape;
   if (columns !== undefined && (!Array.isArray(columns) || columns.length !== width)) {
     fail("ARGUMENT", `${who}: columns must be ${width} names, not ${describe(columns)}`);
   }
-  if (classes !== undefined) checkClasses(who, classes);
+  if (classes !== undefined) checkNames(who, "classes", classes);
+  checkCategories(who, categories);
   if (labels !== undefined && formatShape(checkTensor(who, "labels", labels).shape) !== `[${rows}]`) {
     fail("SHAPE", `${who}: labels must be [${rows}], not ${formatShape(labels.shape)}`);
   }
@@ -49,8 +53,15 @@ function* csvPieces(who: string, table: TableToSave): Generator<Uint8Array> {
   const labelAt = labels && cellsOf(labels);
   const nameOf = (index: number | bigint): string =>
     classes?.[Number(index)] ?? fail("INDEX", `${who}: the label ${index} is not the index of a class`);
+  const categoriesOf = columns?.map((name) => (Object.hasOwn(categories, name) ? categories[name] : undefined));
+  const featureCell = (row: number, column: number): unknown => {
+    const value = featureAt(row * width + column);
+    const names = categoriesOf?.[column];
+    // A code that names no category stands for a missing value.
+    return names ? (names[Number(value)] ?? "NA") : value;
+  };
   const cellsOfRow = (row: number): unknown[] => {
-    const cells = range(width).map((column) => featureAt(row * width + column));
+    const cells = range(width).map((column) => featureCell(row, column));
     return labelAt ? [...cells, classes ? nameOf(labelAt(row)) : labelAt(row)] : cells;
   };
 
@@ -68,13 +79,4 @@ function encodeRows(rows: (readonly unknown[])[]): Uint8Array {
 function cellsOf(tensor: Tensor): (index: number) => number | bigint {
   const data = tensor.dataSync();
   return data instanceof Float32Array ? (index) => shortestFloat32(data[index]) : (index) => data[index];
-}
-
-/** The number with the fewest digits that rounds to the same float32: 0.1, not 0.10000000149011612. */
-export function shortestFloat32(value: number): number {
-  for (let digits = 6; digits <= 9; digits++) {
-    const short = Number(value.toPrecision(digits));
-    if (Math.fround(short) === value) return short;
-  }
-  return value;
 }

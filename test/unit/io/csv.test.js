@@ -159,3 +159,170 @@ test("every float32 survives a round trip", async () => {
   });
   await fc.assert(roundTrip, { seed: 5 });
 });
+
+/** The numbers, and then each warning. */
+async function withWarnings(t, text, options) {
+  const warn = t.mock.method(console, "warn", () => {});
+  const { features } = await load(text, options);
+  warn.mock.restore();
+  return [[...features.dataSync()], ...warn.mock.calls.map((call) => call.arguments[0])];
+}
+
+test("a row of empty cells is a sample where quotes or an option say so, and is never lost in silence", async (t) => {
+  const missing = { missing: -1 };
+  const settled = [
+    ['a\n1\n""\n3', missing, [1, -1, 3]],
+    ['a\n""\n1\n""\n', missing, [-1, 1, -1]],
+    ['""\r\n1\r\n""', missing, [-1, 1, -1]],
+    ['a,b\n1,2\n"",""\n\n3,4', missing, [1, 2, -1, -1, 3, 4]],
+    ["a\n1\n\n3\n\n", { ...missing, emptyRows: "keep" }, [1, -1, 3, -1]],
+    ["a,b\n1,2\n,\n\n3,4\n", { ...missing, emptyRows: "keep" }, [1, 2, -1, -1, 3, 4]],
+    ["a,b\n1,2\n,\n3,4", { ...missing, emptyRows: "skip" }, [1, 2, 3, 4]],
+    ["a,b\n1,2\n,\n3,4", { ...missing, label: "b" }, [1, 3]],
+    ["a\n1\n3\n\n\n", missing, [1, 3]],
+  ];
+  for (const [text, options, numbers] of settled)
+    assert.deepEqual(await withWarnings(t, text, options), [numbers], text);
+  for (const text of ["a\n1\n\n3", "a,b\n1,2\n,\n3,4", "a,b\n1,2\n,\n"]) {
+    assert.match((await withWarnings(t, text, missing))[1], /row 3 is empty, and was passed over; pass emptyRows/);
+  }
+  await rejectsCleanly(() => load('a\n1\n""\n3'), "FORMAT", /row 3, column "a" is empty/);
+});
+
+test("a first row that may be data is not taken for the header", async () => {
+  const cases = [
+    ["?,cat\n1,dog\n2,cat", {}],
+    ["Pets\nNA,cat\n1,dog\n2,dog", {}],
+    ["?,,cat\n1,2,dog", {}],
+    ["true,cat\nfalse,dog", {}],
+    ["2024-01-31,cat\n2024-02-01,dog", { dates: [0] }],
+    ["red,cat\nblue,dog\nred,dog", { categories: [0] }],
+    ["cat\ndog\ncat", {}],
+  ];
+  for (const [text, more] of cases) {
+    const options = { label: -1, missing: -1, ...more };
+    await rejectsCleanly(() => load(text, options), "FORMAT", /ambiguous: row \d may hold data.*; pass header/);
+    const skipRows = text.startsWith("Pets") ? 1 : 0;
+    const { labels } = await load(text, { ...options, header: false, skipRows });
+    assert.deepEqual(labels.shape, [text.split("\n").length - skipRows]);
+  }
+  assert.deepEqual((await load("NA,EU\n1,2")).columns, ["NA", "EU"]);
+  assert.deepEqual((await load("id,2024-01-31\nx,2", { ignore: [0] })).columns, ["2024-01-31"]);
+});
+
+test("a value that the dtype changes is warned of, with its column", async (t) => {
+  const cases = [
+    [
+      "a,day\n1,20230105\n1,20230107",
+      {},
+      /in float32, "20230105" \(row 2, column "day"\) becomes 20230104; pass dtype/,
+    ],
+    ["a\n-2.023010500000000000e+07", {}, /becomes -20230104/],
+    ["a\n16777217.0", {}, /becomes 16777216/],
+    ["t,p\n1700000000.5,1e-50", {}, /column "t"\) becomes 1700000000, .*column "p"\) becomes 0/],
+    ["a\n9007199254740993", { dtype: "float64" }, /in float64, .* becomes 9007199254740992/],
+    ["a,y\n1,0.5\n1,20230105", { label: "y" }, /column "y"\) becomes 20230104/],
+    ["t\n2024-01-31T09:30:10", { dates: ["t"] }, /column "t"\) moves by \d+ s; pass dtype/],
+  ];
+  for (const [text, options, message] of cases) {
+    const [, ...warnings] = await withWarnings(t, text, options);
+    assert.equal(warnings.length, 1, text);
+    assert.match(warnings[0], message);
+  }
+  assert.equal((await withWarnings(t, "a\n0.1234567891\n16777216\n20230104\n3e10\n6.02214076e23\n1e-40")).length, 1);
+  assert.deepEqual(await withWarnings(t, "a\n20230105", { dtype: "float64" }), [[20230105]]);
+  const { labels } = await load("x,y\n1,9007199254740993", { label: "y" });
+  assert.deepEqual(labels.dataSync(), BigInt64Array.of(9007199254740993n));
+  await rejectsCleanly(() => load("x,y\n1,1e39", { label: "y" }), "FORMAT", /too large/);
+});
+
+test("the comments of numpy.savetxt name the columns, or are passed over", async () => {
+  const rows = "1.0e+00 2.0e+00\n3.0e+00 4.0e+00\n";
+  const commas = rows.replaceAll(" ", ",");
+  const texts = [
+    `# a b\n${rows}`,
+    `# a,b\n${commas}`,
+    `# a, b\n${rows}`,
+    `# a b\n${commas}`,
+    `# Run 7\n# at 20 degrees, in the dark\n# a b\n${rows}# the end\n`,
+    `# Run 7\na,b\n${commas}`,
+  ];
+  for (const text of texts) {
+    for (const options of [{}, { header: true }, { features: ["# a", "b"] }]) {
+      const { columns, features } = await load(text, options);
+      assert.deepEqual(
+        [columns, [...features.dataSync()]],
+        [
+          ["a", "b"],
+          [1, 2, 3, 4],
+        ],
+        text,
+      );
+    }
+  }
+  assert.deepEqual((await load(`# three words here\n${rows}`)).columns, ["column0", "column1"]);
+  assert.deepEqual((await load("# a\n1\n2")).columns, ["a"]);
+  assert.deepEqual((await load("# of rooms,price\n3,100\n4,120")).columns, ["# of rooms", "price"]);
+  assert.deepEqual(await numbersOf("y,x\n# 1 hit,5\nflop,6", { label: "y" }), [5, 6]);
+});
+
+test("categories become codes or one-hot columns, and a test file gets the training file's", async () => {
+  const training = "colour,size,doors\nred,1.5,10\nblue,2.5,2\ngreen,3.5,2\n";
+  const table = await load(training, { categories: ["Colour", 2] });
+  const { categories } = table;
+  // What pandas's `astype("category")` and `get_dummies` give.
+  assert.deepEqual(categories, { colour: ["blue", "green", "red"], doors: ["2", "10"] });
+  assert.deepEqual([...table.features.dataSync()], [2, 1.5, 1, 0, 2.5, 0, 1, 3.5, 0]);
+  assert.equal(new TextDecoder().decode(encodeCsv(table)), training);
+
+  const testing = "colour,size,doors\nred,4,2\npink,5,\n";
+  const lenient = { categories, unknownCategory: "ignore", missing: -9 };
+  assert.deepEqual(await numbersOf(testing, lenient), [2, 4, 0, -1, 5, -9]);
+  const { columns, features } = await load(testing, { ...lenient, oneHot: true });
+  assert.deepEqual(columns, ["colour_blue", "colour_green", "colour_red", "size", "doors_2", "doors_10"]);
+  assert.deepEqual([...features.dataSync()], [0, 0, 1, 4, 1, 0, 0, 0, 0, 5, 0, 0]);
+
+  const bare = await load("1,b\n2,a", { categories: [1] });
+  assert.deepEqual(await numbersOf("3,b", { categories: bare.categories }), [3, 1]);
+  assert.deepEqual(await numbersOf("land\nNA\nZA", { categories: { land: ["ZA", "NA"] } }), [1, 0]);
+
+  const faults = [
+    [testing, { categories }, "FORMAT", /row 3, column "colour" is "pink", which is not one of its categories/],
+    [testing, { categories: [0, 2] }, "FORMAT", /row 3, column "doors" is "", which marks a missing value/],
+    ["c\nred\nRed", { categories: ["c"] }, "FORMAT", /another spelling of "red"/],
+    [training, {}, "FORMAT", /"red" is not a number.*list it in categories/],
+    [training, { categories: [0], label: 0 }, "ARGUMENT", /not one of the features/],
+    [training, { categories: { colour: "red" } }, "ARGUMENT", /array of strings/],
+    [training, { oneHot: true }, "ARGUMENT", /with categories/],
+    [
+      `id\n${Array.from({ length: 47_000 }, (_, i) => i).join("\n")}`,
+      { categories: [0], oneHot: true },
+      "LIMIT",
+      /oneHot/,
+    ],
+  ];
+  for (const [text, options, code, message] of faults) await rejectsCleanly(() => load(text, options), code, message);
+});
+
+test("ISO dates are days since 1970", async () => {
+  // From Python's datetime.
+  const days = {
+    "1970-01-01": 0,
+    "2024-02-29": 19782,
+    20240229: 19782,
+    "2024/02/29": 19782,
+    "1949-01": -7670,
+    "0099-12-31": -683004,
+    "2024-02-29 06:00": 19782.25,
+    "2024-02-29T18:00:00.000Z": 19782.75,
+    "2024-02-29T05:30:00+05:30": 19782,
+    "2024-02-28T21:00-03": 19782,
+    NA: -1,
+  };
+  const options = { dates: ["day"], missing: -1 };
+  assert.deepEqual(await numbersOf(`day\n${Object.keys(days).join("\n")}`, options), Object.values(days));
+  for (const cell of ["2023-02-29", "2024-13-01", "2024-01-00", "2024-01-31T25:00", "01/02/2024", "2024"]) {
+    await rejectsCleanly(() => load(`day\n${cell}`, options), "FORMAT", /row 2, column "day": .* is not an ISO 8601/);
+  }
+  await rejectsCleanly(() => load("day,x\n2024-02-29,1"), "FORMAT", /list the column in dates/);
+});
