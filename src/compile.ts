@@ -10,9 +10,9 @@ import type { Storage } from "./core/storage.js";
 import { Value } from "./core/value.js";
 import { Capture, Retrace } from "./graph/capture.js";
 import { Conditions } from "./graph/conditions.js";
-import type { PlanSummary } from "./graph/plan.js";
 import { PlanCache, signatureOf } from "./graph/plan-cache.js";
 import { Replay } from "./graph/replay.js";
+import type { PlanSummary } from "./graph/summary.js";
 import { isTypedArray } from "./tensor/elements.js";
 import { scope } from "./tensor/handle.js";
 import { mapLeaves } from "./tensor/structure.js";
@@ -39,7 +39,7 @@ interface Entry {
   readonly replay: Replay;
   /** What the function returned, with traced values for its tensors. */
   readonly result: unknown;
-  dispose(): void;
+  release(): void;
 }
 
 const identities = /* @__PURE__ */ new WeakMap<object, number>();
@@ -93,7 +93,7 @@ function trace(capture: Capture, body: () => unknown, rewrites: boolean): Entry 
   const aliases = conditions.aliasesAmong(capture.given);
   if (aliases.length > 0) throw new Retrace(aliases);
   const replay = new Replay(capture, conditions, results, rewrites);
-  return { replay, result, dispose: () => replay.dispose() };
+  return { replay, result, release: () => replay.dispose() };
 }
 
 /** The function gets copies of its arguments' arrays and objects, so a change to one would be lost. */
@@ -127,7 +127,7 @@ function captureCall(fn: (...args: unknown[]) => unknown, args: unknown[], value
     const leaked = capture.close();
     entry.replay.conditions.settle();
     if (!leaked) return entry;
-    entry.dispose();
+    entry.release();
     fail(
       "TRACE",
       "compile: the function kept a tensor that it made, which a replay could not renew. " +
@@ -149,7 +149,8 @@ export function compile<Args extends unknown[], Result>(
   checkSynchronous("compile", fn);
   const { rewrites = true, maxPlans = 16 } = checkOptions("compile", options, ["rewrites", "maxPlans"]);
   checkChoice("compile", "rewrites", rewrites, [true, false]);
-  const plans = new PlanCache<Entry>(checkInteger("compile", "maxPlans", maxPlans, 1));
+  checkInteger("compile", "maxPlans", maxPlans, 1);
+  const plans = new PlanCache<Entry>((count) => count > maxPlans);
   let disposed = false;
 
   const compiled = (...args: Args): Result => {
@@ -179,6 +180,6 @@ export function compile<Args extends unknown[], Result>(
     plans.clear();
   };
   forgottenPlans.register(compiled, plans);
-  Object.defineProperty(compiled, "plan", { get: () => plans.latest?.replay.plan?.summary() });
+  Object.defineProperty(compiled, "plan", { get: () => plans.latest?.replay.summary });
   return Object.assign(compiled, { dispose, [Symbol.dispose]: dispose }) as Compiled<Args, Result>;
 }

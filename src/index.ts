@@ -7,7 +7,7 @@ export { type ErrorCode, LanewiseError } from "./core/errors.js";
 export type { TypedArray } from "./core/host-array.js";
 export type { Shape } from "./core/shape.js";
 export { createDevice, type DeviceOptions, defaultDevice, init } from "./device.js";
-export type { PlanSummary } from "./graph/plan.js";
+export type { PlanSummary } from "./graph/summary.js";
 export { type Profile, type ProfileRow, profile } from "./profile.js";
 export * from "./tensor/create.js";
 export type { Nested, TensorData } from "./tensor/elements.js";

@@ -5,7 +5,7 @@ import { fail } from "./core/errors.js";
 import { mode, withMode } from "./core/mode.js";
 import type { Node } from "./core/op.js";
 import { bytesTouchedBy, flopsOf } from "./graph/cost.js";
-import { printable, titleOf } from "./graph/print.js";
+import { opNameOf, printable, titleOf } from "./graph/print.js";
 
 /** The totals of one op, or of one node. */
 export interface ProfileRow {
@@ -109,7 +109,7 @@ export function profile<Result>(fn: () => Result): Profile<Result> {
   const result = withMode("profiler", time, fn);
   const milliseconds = performance.now() - origin;
 
-  const ops = totals(calls, ({ op }) => [printable(op.name), ""]);
+  const ops = totals(calls, (node) => [printable(opNameOf(node)), ""]);
   const nodes = totals(calls, (node) => [titleOf(node), detailOf(node)]);
   const slowest = nodes.slice(0, NODES_IN_TABLE);
   return {

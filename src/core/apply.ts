@@ -4,10 +4,10 @@ import type { Backend } from "./backend.js";
 import { describe, fail } from "./errors.js";
 import { framed } from "./frame.js";
 import { record } from "./history.js";
-import { mode, untraced, withoutGradients } from "./mode.js";
+import { mode, withoutGradients } from "./mode.js";
 import type { Inputs, Node, Op } from "./op.js";
 import { checkLimits } from "./shape.js";
-import { allocate, isConstant, type Spec, Value, viewOf } from "./value.js";
+import { allocate, type Spec, Value, viewOf } from "./value.js";
 
 /** Applies an op that has one result. */
 export function apply<In extends Inputs, Attrs>(op: Op<In, Attrs>, inputs: NoInfer<In>, attrs: NoInfer<Attrs>): Value {
@@ -70,14 +70,9 @@ function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): read
   const tracked = mode.recordsGradients && inputs.some(requiresGradient);
   if (tracked && !op.gradient && op.expand) return expansionOf(op, inputs, attrs);
 
-  let outputs: readonly Value[];
-  if (op.view) outputs = makeViews(op, inputs[0] as Value, attrs, specs);
-  else if (mode.tracer?.foldsConstants && inputs.every(isConstant)) {
-    const computeNow = (): readonly Value[] => untraced(() => compute(backend, op, inputs, attrs, specs));
-    outputs = mode.tracer.fold?.({ op, inputs, attrs }, computeNow) ?? computeNow();
-    for (const output of outputs) output.storage.constant = true;
-  } else outputs = compute(backend, op, inputs, attrs, specs);
-
+  const outputs = op.view
+    ? makeViews(op, inputs[0] as Value, attrs, specs)
+    : compute(backend, op, inputs, attrs, specs);
   if (tracked && op.gradient) record({ op, inputs, attrs, outputs, place: mode.place });
   return outputs;
 }

@@ -3,20 +3,46 @@ import type { Inputs, Node, Op } from "./op.js";
 import type { Storage } from "./storage.js";
 import type { Value } from "./value.js";
 
-/** Nodes in the order that they run, and the storages that change from one run to the next. */
-export interface Program {
-  readonly nodes: readonly Node[];
-  /** Storages that each run replaces with others: the inputs and the outputs. */
-  readonly parameters: readonly Storage[];
+/**
+ * What a storage is to a program. Each run is given its inputs, outputs and weights; a weight is a constant, so what is
+ * prepared from it may be kept. Constants and state, such as a module's parameters, are the same storages in every run.
+ * A temporary lasts for its live range alone.
+ */
+export type Role = "input" | "output" | "weight" | "constant" | "state" | "temporary";
+
+/** A storage, as a program uses it. */
+export interface PlanBuffer {
+  readonly role: Role;
+  /** Its place among the buffers of that role. */
+  readonly number: number;
+  /** Its live range: the indices of the first and the last node that use it. */
+  readonly first: number;
+  readonly last: number;
+  readonly isWritten: boolean;
 }
 
-/** A program, ready to run. Every other traced storage has its place in an arena. */
+/** Nodes in the order that they run, and the buffers that they use. */
+export interface Program {
+  readonly nodes: readonly Node[];
+  readonly buffers: ReadonlyMap<Storage, PlanBuffer>;
+  /** The inputs, and then the outputs. */
+  readonly parameters: readonly Storage[];
+  readonly weights: readonly Storage[];
+}
+
+/** What errors and profiles call a node. Layers that share a program each have their own names. */
+export type PlaceOf = (node: Node) => string | undefined;
+
+/** A program, ready to run. Its temporaries have their places in an arena. */
 export interface Executable {
   readonly arenaBytes: number;
   /** The least that the arena could be: the most bytes that are live at once. */
   readonly liveBytes: number;
-  /** Each of the program's parameters begins at the first element of one of `bound`. */
-  start(bound: readonly Value[]): Run;
+  /**
+   * Each of the program's parameters begins at the first element of one of `parameters`, and each of its weights is all
+   * of one of `weights`. Runs on the same weights pass the same array.
+   */
+  start(parameters: readonly Value[], weights: readonly Storage[], placeOf: PlaceOf): Run;
   release(): void;
 }
 

@@ -11,13 +11,9 @@ export interface Holder<Content = unknown> {
 
 /** Takes nodes in place of the device. */
 export interface Tracer {
-  /** Whether an op on constants runs at once and gives constants. Only for code that writes to nothing in place. */
-  readonly foldsConstants: boolean;
   record(node: Node): void;
   /** The host wants the elements of `value`, which is no constant. Makes them real, or throws. */
   reveal(who: string, value: Value): void;
-  /** Runs an op on constants by `compute`, unless it has the results already. */
-  fold?(node: Omit<Node, "outputs">, compute: () => readonly Value[]): readonly Value[];
   /** What takes the place of a `Slot` during the trace. */
   standIn?<Content>(slot: Holder<Content>, access: "read" | "write"): Holder<Content>;
   /** The traced code has reached `value` through a tensor. */

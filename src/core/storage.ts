@@ -16,8 +16,6 @@ export class Storage extends Counted {
   traced = false;
   /** A small constant keeps its elements here, and reaches the device only if a kernel needs them there. */
   known: { readonly dtype: DType; readonly elements: ArrayLike<number | bigint> } | undefined = undefined;
-  /** What the graph that last rewrote a trace with this storage knows of it. It saves that graph a map. */
-  facts: unknown = undefined;
 
   constructor(
     readonly backend: Backend,

@@ -110,8 +110,3 @@ export function viewOf(value: Value, layout: Layout = value, dtype: DType = valu
 export function coversStorage(value: Value): boolean {
   return value.numel * ITEM_SIZE[value.dtype] === value.storage.bytes && isDense(value);
 }
-
-/** An input that is left out counts as one. */
-export function isConstant(value: Value | undefined): boolean {
-  return value === undefined || value.storage.constant;
-}

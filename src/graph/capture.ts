@@ -1,12 +1,10 @@
 // Traces a function that may write in place, differentiate and change slots, without letting it change anything.
 
-import { ITEM_SIZE } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { leafOf, ownLeaf, setRequiresGrad } from "../core/history.js";
-import type { Holder, Tracer } from "../core/mode.js";
-import type { Node } from "../core/op.js";
+import type { Holder } from "../core/mode.js";
 import { Slot } from "../core/slot.js";
-import { Storage } from "../core/storage.js";
+import type { Storage } from "../core/storage.js";
 import { type Edge, Value } from "../core/value.js";
 import { Recorder } from "./recorder.js";
 
@@ -39,9 +37,7 @@ export class Retrace extends Error {
   }
 }
 
-export class Capture implements Tracer {
-  readonly foldsConstants = false;
-  readonly recorder = new Recorder();
+export class Capture extends Recorder {
   /** The arguments, then the values found in slots. */
   readonly given: Value[] = [];
   /** What the function gets for each of `given`. The capture holds a count on each. */
@@ -56,16 +52,13 @@ export class Capture implements Tracer {
     readonly args: readonly Value[],
     private readonly pinned: ReadonlySet<Storage>,
   ) {
+    super();
     args.forEach((argument, index) => {
       const input = this.#addInput(argument);
       if (input === argument) return;
       if (argument.history) setRequiresGrad(input, true);
       if (!argument.history || leafOf(argument)) this.#argumentSlots.set(ownLeaf(input).grad, index);
     });
-  }
-
-  record(node: Node): void {
-    this.recorder.record(node);
   }
 
   reveal(who: string, value: Value): never {
@@ -87,7 +80,7 @@ export class Capture implements Tracer {
       if (requires !== required) toggles.push({ target, requires });
     };
     for (const [value, history] of this.captured) {
-      if (value.serial < this.recorder.start && value.refs > 0) note(value, !!value.history, !!history);
+      if (value.serial < this.start && value.refs > 0) note(value, !!value.history, !!history);
     }
     this.args.forEach((argument, index) => {
       if (argument !== this.inputs[index]) note(index, !!this.inputs[index].history, !!argument.history);
@@ -97,7 +90,7 @@ export class Capture implements Tracer {
 
   beforeTrackedWrite(who: string, value: Value): void {
     const real = this.given[this.inputs.indexOf(value)] ?? value;
-    if (real.serial > this.recorder.start || leafOf(real)) return;
+    if (real.serial > this.start || leafOf(real)) return;
     fail(
       "TRACE",
       `${who}: ${value} comes from outside the compiled function, and a replay could not give it a new history. ` +
@@ -112,7 +105,7 @@ export class Capture implements Tracer {
   }
 
   standIn<Content>(slot: Holder<Content>, access: "read" | "write"): Holder<Content> {
-    const place = slot.serial < this.recorder.start ? slot : this.#argumentSlots.get(slot);
+    const place = slot.serial < this.start ? slot : this.#argumentSlots.get(slot);
     if (place === undefined) return slot;
     let shadow = this.shadows.get(slot);
     if (!shadow) {
@@ -127,28 +120,20 @@ export class Capture implements Tracer {
   }
 
   /** Undoes the toggles and lets go of everything. Returns whether someone else still holds a traced value. */
-  close(): boolean {
+  override close(): boolean {
     for (const { target, requires } of this.toggles) if (target instanceof Value) setRequiresGrad(target, !requires);
     for (const { slot } of this.shadows.values()) slot.content = undefined;
     for (const input of this.inputs) input.release();
-    const leaked = this.recorder.traced.some(({ traced, refs }) => traced && refs > 0);
-    this.recorder.clear();
+    const leaked = this.traced.some(({ traced, refs }) => traced && refs > 0);
+    super.close();
     return leaked;
   }
 
   #addInput(value: Value): Value {
-    const input = this.pinned.has(value.storage) ? value.retain() : this.#placeholderFor(value);
+    const input = this.pinned.has(value.storage) ? value.retain() : this.placeholder(value.backend, value);
     this.meet(input);
     this.given.push(value);
     this.inputs.push(input);
     return input;
-  }
-
-  /** Its storage reaches from the first element of `value` to the last. */
-  #placeholderFor({ backend, dtype, shape, strides, numel }: Value): Value {
-    const span = numel === 0 ? 0 : shape.reduce((last, size, dim) => last + (size - 1) * strides[dim], 1);
-    const storage = new Storage(backend, span * ITEM_SIZE[dtype]);
-    this.recorder.trace(storage);
-    return new Value(storage, dtype, { shape, strides, offset: 0 });
   }
 }

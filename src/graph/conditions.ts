@@ -18,15 +18,15 @@ export class Conditions {
   /** The arguments whose `grad` or `requiresGrad` the function uses, by index. */
   readonly #differentiated: ReadonlySet<unknown>;
 
-  constructor({ inputs, shadows, captured, toggles, recorder }: Capture) {
+  constructor({ inputs, shadows, captured, toggles, start, real, nodes }: Capture) {
     this.#inputs = inputs;
-    this.#start = recorder.start;
+    this.#start = start;
     for (const { place, found } of shadows.values()) if (found) this.#found.push({ place, content: found.content });
     this.#captured = [...captured].map(([value, history]) => ({ value, history: history?.to }));
     const places = [...shadows.values()].map(({ place }) => place);
     this.#differentiated = new Set([...places, ...toggles.map(({ target }) => target)]);
-    this.#real = new Set([...recorder.real, ...this.#captured.map(({ value }) => value.storage)]);
-    for (const { outputs } of recorder.nodes) for (const { storage } of outputs) this.written.add(storage);
+    this.#real = new Set([...real, ...this.#captured.map(({ value }) => value.storage)]);
+    for (const { outputs } of nodes) for (const { storage } of outputs) this.written.add(storage);
   }
 
   /** Forgets the views that the function made for itself. Call it once the capture has let go of them. */

@@ -3,22 +3,16 @@
 // Nodes keep their order. A rewrite replaces the newest node by one that does the work of earlier ones too, which then
 // die if nothing else reads them. That moves their reads later, so it is allowed only if no write comes between:
 // `writerOf` is the one place that checks this, and every pattern goes through it.
-//
-// A text model comes here at each new length, long before the engine has optimized this code. The loops that every node
-// passes therefore count, since until then an iterator costs more than their bodies do.
 
 import type { Backend } from "../core/backend.js";
 import { sameLayout } from "../core/layout.js";
 import type { Inputs, Node, Op } from "../core/op.js";
-import { nextSerial } from "../core/serial.js";
 import type { Storage } from "../core/storage.js";
-import { isConstant, type Spec, type Value } from "../core/value.js";
+import type { Spec, Value } from "../core/value.js";
+import type { Boundary } from "./buffers.js";
 import { tracedValue } from "./descriptors.js";
-import type { Boundary } from "./liveness.js";
 
 interface Facts {
-  /** The serial of the graph that these are about. */
-  readonly graph: number;
   /** Over the whole graph. */
   reads: number;
   writes: number;
@@ -31,23 +25,28 @@ interface Facts {
 /** Gives a node that has the same effect as `node`, or undefined where it does not apply. */
 export type Rewrite = (node: Node, graph: Graph) => Node | undefined;
 
-/** A result of constants may take this much more memory than they do, and still be computed once and held. */
-const FOLDING_ALLOWANCE = 4096;
+/**
+ * A node is hoisted only if its results take no more memory than its constants do, plus this. A weight counts 8 times,
+ * so that codes of 4 bits are widened to floats once, and not at every run.
+ */
+const HOISTING_ALLOWANCE = 4096;
+const WEIGHT_GROWTH = 8;
 
 export class Graph {
+  /** The nodes that read only weights and constants. They have left the graph, and their results are weights now. */
+  readonly hoisted: Node[] = [];
   readonly #nodes: (Node | undefined)[] = [];
-  readonly #serial = nextSerial();
+  readonly #facts = new Map<Storage, Facts>();
   readonly #inputs: ReadonlySet<Storage>;
 
-  /** `folded` collects the constants that the graph makes, each with a count for the caller to release. */
   constructor(
     readonly backend: Backend,
     private readonly source: readonly Node[],
-    boundary: Boundary,
-    private readonly folded: Storage[],
+    { inputs, outputs }: Boundary,
+    private readonly weights: Set<Storage>,
   ) {
-    this.#inputs = new Set(boundary.inputs);
-    for (const storage of [...boundary.inputs, ...boundary.outputs]) this.#factsOf(storage).isPrivate = false;
+    this.#inputs = new Set(inputs);
+    for (const storage of [...inputs, ...outputs]) this.#factsOf(storage).isPrivate = false;
     for (const node of source) this.#count(node);
   }
 
@@ -105,11 +104,17 @@ export class Graph {
     return storage.traced && this.#factsOf(storage).writes === 1 && !this.#inputs.has(storage);
   }
 
+  /** Whether `value` is the same in every run. An input that is left out is. */
+  isInvariant(value: Value | undefined): boolean {
+    return value === undefined || value.storage.constant || this.weights.has(value.storage);
+  }
+
   #factsOf(storage: Storage): Facts {
-    const known = storage.facts as Facts | undefined;
-    if (known?.graph === this.#serial) return known;
-    const facts = { graph: this.#serial, reads: 0, writes: 0, lastWrite: -1, isPrivate: storage.traced };
-    storage.facts = facts;
+    let facts = this.#facts.get(storage);
+    if (!facts) {
+      facts = { reads: 0, writes: 0, lastWrite: -1, isPrivate: storage.traced && !this.weights.has(storage) };
+      this.#facts.set(storage, facts);
+    }
     return facts;
   }
 
@@ -140,24 +145,24 @@ export class Graph {
 
   #append(node: Node): void {
     const { inputs, outputs } = node;
-    if (inputs.every(isConstant) && this.#fold(node)) return;
+    if (inputs.every((input) => this.isInvariant(input)) && this.#hoist(node)) return;
     for (let i = 0; i < outputs.length; i++) this.#factsOf(outputs[i].storage).lastWrite = this.#nodes.length;
     this.#nodes.push(node);
   }
 
-  /** Runs a node of constants now. */
-  #fold(node: Node): boolean {
-    const allowance = node.inputs.reduce((total, input) => total + (input?.storage.bytes ?? 0), FOLDING_ALLOWANCE);
+  #hoist(node: Node): boolean {
+    let allowance = HOISTING_ALLOWANCE;
+    for (const input of node.inputs) {
+      if (input) allowance += input.storage.bytes * (this.weights.has(input.storage) ? WEIGHT_GROWTH : 1);
+    }
     const canHold = (output: Value): boolean =>
       this.isDefinedByWrite(output) && this.#factsOf(output.storage).isPrivate && output.storage.bytes <= allowance;
     if (!node.outputs.every(canHold)) return false;
     for (const { storage } of node.outputs) {
-      storage.traced = false;
-      storage.constant = true;
+      this.weights.add(storage);
       this.#factsOf(storage).isPrivate = false;
-      this.folded.push(storage.retain());
     }
-    this.backend.run(node);
+    this.hoisted.push(node);
     return true;
   }
 }

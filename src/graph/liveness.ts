@@ -4,13 +4,8 @@ import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import { coversStorage, type Value } from "../core/value.js";
 import { copyOp } from "../ops/copy.js";
+import type { Boundary } from "./buffers.js";
 import { mapValues, movedTo, tracedStorage, withValues } from "./descriptors.js";
-
-/** Which storages the world outside a plan can see, besides the real ones. */
-export interface Boundary {
-  readonly inputs: readonly Storage[];
-  readonly outputs: readonly Storage[];
-}
 
 /**
  * Keeps the nodes whose writes are seen. Where a copy overwrites all of a traced storage, as the in-place ops do,

@@ -1,93 +1,123 @@
-import type { Backend, Executable } from "../core/backend.js";
+import type { Backend, Executable, PlaceOf, PlanBuffer } from "../core/backend.js";
+import { Counted, releaseAll } from "../core/counted.js";
 import { mode } from "../core/mode.js";
 import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
+import { type Boundary, buffersOf } from "./buffers.js";
 import { flopsOf } from "./cost.js";
-import { type Boundary, keepLive } from "./liveness.js";
-import { planToDot, planToText } from "./print.js";
+import { mapValues, movedTo } from "./descriptors.js";
+import { HoistCache, type HoistedNode } from "./hoisted.js";
+import { keepLive } from "./liveness.js";
 import { rewriteAll } from "./rewrites/index.js";
-
-/** What a compiled function or a model runs, for one set of input shapes. */
-export interface PlanSummary {
-  /** The name of each op, in the order that they run. */
-  readonly ops: readonly string[];
-  /** The memory that all intermediate values share. */
-  readonly arenaBytes: number;
-  /** The most bytes of intermediate values that are needed at once: no arena could be smaller. */
-  readonly liveBytes: number;
-  /** One line for each node. */
-  toString(): string;
-  /** The graph in Graphviz's DOT language. */
-  toDot(): string;
-}
 
 /** About a millisecond of work. */
 const FLOPS_BETWEEN_PAUSES = 40e6;
 
-/** A trace, rewritten and compiled. */
-export class Plan {
-  readonly #nodes: readonly Node[];
-  readonly #executable: Executable;
-  /** The nodes after which a run may pause. */
-  readonly #pauses: number[] = [];
+/** A trace, rewritten and compiled. It runs once it is bound to weights. */
+export class Plan extends Counted {
+  readonly nodes: readonly Node[];
+  /** The nodes that read only weights and constants. Their results are further weights. */
+  readonly hoisted: readonly Node[];
+  readonly boundary: Boundary;
+  readonly buffers: ReadonlyMap<Storage, PlanBuffer>;
+  readonly executable: Executable;
+  /** The nodes after which a run may pause, and then the end. */
+  readonly pauses: readonly number[];
+  /** The constants that it reads, with a count on each. */
+  readonly constants: readonly Storage[];
 
-  constructor(
-    backend: Backend,
-    trace: readonly Node[],
-    private readonly boundary: Boundary,
-    rewrites = true,
-  ) {
-    const folded: Storage[] = [];
-    try {
-      this.#nodes = rewrites ? rewriteAll(backend, keepLive(trace, boundary), boundary, folded) : trace;
-      this.#executable = backend.compile({ nodes: this.#nodes, parameters: [...boundary.inputs, ...boundary.outputs] });
-    } finally {
-      for (const storage of folded) storage.release();
-    }
-    let flops = 0;
-    this.#nodes.forEach((node, index) => {
-      flops += flopsOf(node);
-      if (flops < FLOPS_BETWEEN_PAUSES && index < this.#nodes.length - 1) return;
-      this.#pauses.push(index + 1);
-      flops = 0;
-    });
+  constructor(backend: Backend, trace: readonly Node[], boundary: Boundary, rewrites = true) {
+    super();
+    const { nodes, hoisted } = rewrites
+      ? rewriteAll(backend, keepLive(trace, boundary), boundary)
+      : { nodes: trace, hoisted: [] };
+    const derived = hoisted.flatMap(({ outputs }) => outputs.map(({ storage }) => storage));
+    this.nodes = nodes;
+    this.hoisted = hoisted;
+    this.boundary = { ...boundary, weights: [...boundary.weights, ...derived] };
+    this.buffers = buffersOf(nodes, this.boundary);
+    this.pauses = pausesIn(nodes);
+
+    const parameters = [...boundary.inputs, ...boundary.outputs];
+    this.executable = backend.compile({ nodes, buffers: this.buffers, parameters, weights: this.boundary.weights });
+    const read = [...this.buffers.keys(), ...hoisted.flatMap(({ inputs }) => inputs.flatMap((x) => x?.storage ?? []))];
+    this.constants = [...new Set(read)].filter(({ constant }) => constant).map((storage) => storage.retain());
   }
 
-  /** Runs on `bound`, the inputs and then the outputs, and yields wherever it can pause. */
-  *run(bound: readonly Value[]): Generator<void, void> {
-    const run = this.#executable.start(bound);
+  protected free(): void {
+    this.executable.release();
+    releaseAll(this.constants);
+  }
+}
+
+function pausesIn(nodes: readonly Node[]): number[] {
+  const pauses: number[] = [];
+  let flops = 0;
+  nodes.forEach((node, index) => {
+    flops += flopsOf(node);
+    if (flops < FLOPS_BETWEEN_PAUSES && index < nodes.length - 1) return;
+    pauses.push(index + 1);
+    flops = 0;
+  });
+  return pauses;
+}
+
+/** A plan with the weights of one of the layers that share it. */
+export class BoundPlan extends Counted {
+  readonly weights: Storage[];
+  readonly #hoisted: HoistedNode[] = [];
+
+  /** The `weights` are constants, and must outlast it. `placeOf` says what this layer calls a node. */
+  constructor(
+    readonly plan: Plan,
+    weights: readonly Storage[] = [],
+    readonly placeOf: PlaceOf = ({ place }) => place,
+    cache = new HoistCache(),
+  ) {
+    super();
+    plan.retain();
+    this.weights = [...weights];
+    const actual = (value: Value): Value => {
+      const buffer = plan.buffers.get(value.storage);
+      return buffer?.role === "weight" ? movedTo(value, this.weights[buffer.number]) : value;
+    };
+    try {
+      for (const node of plan.hoisted) {
+        const hoisted = cache.compute({ ...node, inputs: mapValues(node.inputs, actual), place: placeOf(node) });
+        this.#hoisted.push(hoisted);
+        for (const { storage } of hoisted.node.outputs) this.weights.push(storage);
+      }
+    } catch (error) {
+      this.release();
+      throw error;
+    }
+  }
+
+  /** Runs on `parameters`, the inputs and then the outputs, and yields wherever it can pause. */
+  *run(parameters: readonly Value[]): Generator<undefined, void> {
+    const { nodes, pauses, executable } = this.plan;
+    const run = executable.start(parameters, this.weights, this.placeOf);
+    this.retain();
     try {
       const { profiler } = mode;
-      if (profiler) for (const [index, node] of this.#nodes.entries()) profiler(node, () => run.advance(index + 1));
-      else {
-        for (const end of this.#pauses) {
-          run.advance(end);
-          yield;
-        }
+      if (profiler) {
+        for (const [i, node] of nodes.entries())
+          profiler({ ...node, place: this.placeOf(node) }, () => run.advance(i + 1));
+        return;
+      }
+      for (let i = 0; i < pauses.length; i++) {
+        if (i > 0) yield;
+        run.advance(pauses[i]);
       }
     } finally {
       run.close();
+      this.release();
     }
   }
 
-  runNow(bound: readonly Value[]): void {
-    for (const _pause of this.run(bound));
-  }
-
-  summary(): PlanSummary {
-    const { arenaBytes, liveBytes } = this.#executable;
-    return {
-      ops: this.#nodes.map((node) => node.op.name),
-      arenaBytes,
-      liveBytes,
-      toString: () => planToText(this.#nodes, this.boundary),
-      toDot: () => planToDot(this.#nodes, this.boundary),
-    };
-  }
-
-  /** A run that is paused goes on to its end. */
-  dispose(): void {
-    this.#executable.release();
+  protected free(): void {
+    releaseAll(this.#hoisted);
+    this.plan.release();
   }
 }

@@ -1,39 +1,45 @@
 // A plan as text and as Graphviz.
 
+import type { PlanBuffer } from "../core/backend.js";
 import { isNodeOf, type Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
 import { chainOp } from "../ops/chain.js";
 import type { EpilogueAttrs } from "../ops/epilogue.js";
-import type { Boundary } from "./liveness.js";
 
 /** Names come from users' files, and a control character in one could drive a terminal or break a line. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Zl}\p{Zp}]/gu, "\uFFFD");
 }
 
+function whereItRuns(node: Node): string {
+  return node.outputs[0].backend.leavesDevice(node) ? " (on the CPU)" : "";
+}
+
+export function opNameOf(node: Node): string {
+  return node.op.name + whereItRuns(node);
+}
+
 /** The op's name, with what was fused into it. */
 export function titleOf(node: Node): string {
   if (isNodeOf(node, chainOp)) return `chain(${node.attrs.links.map((link) => link.op.name).join(" ")})`;
   const kind = (node.attrs as EpilogueAttrs | undefined)?.activation?.kind;
-  return printable(kind ? `${node.op.name}+${kind}` : node.op.name);
+  return printable(kind ? `${node.op.name}+${kind}` : node.op.name) + whereItRuns(node);
 }
 
-/** `in0` and `out0` at the boundary, `t0` in the arena, `c0` for a constant and `w0` for other state. */
-function namer({ inputs, outputs }: Boundary): (storage: Storage) => string {
-  const names = new Map<Storage, string>();
-  for (const [i, storage] of inputs.entries()) names.set(storage, `in${i}`);
-  for (const [i, storage] of outputs.entries()) names.set(storage, `out${i}`);
-  const counts = { t: 0, c: 0, w: 0 };
+type Buffers = ReadonlyMap<Storage, PlanBuffer>;
+
+const PREFIXES = { input: "in", output: "out", temporary: "t", weight: "c", constant: "c", state: "w" };
+
+function namer(buffers: Buffers): (storage: Storage) => string {
   return (storage) => {
-    const kind = storage.traced ? "t" : storage.constant ? "c" : "w";
-    if (!names.has(storage)) names.set(storage, `${kind}${counts[kind]++}`);
-    return names.get(storage) as string;
+    const { role, number } = buffers.get(storage) as PlanBuffer;
+    return PREFIXES[role] + number;
   };
 }
 
-export function planToText(nodes: readonly Node[], boundary: Boundary): string {
-  const nameOf = namer(boundary);
+export function planToText(nodes: readonly Node[], buffers: Buffers): string {
+  const nameOf = namer(buffers);
   const show = (value: Value | undefined): string =>
     value ? String(value.literal ?? `${nameOf(value.storage)}: ${value}`) : "_";
   const lines = nodes.map((node) => {
@@ -50,8 +56,8 @@ function quoted(...lines: string[]): string {
 }
 
 /** Solid edges carry values. A dashed one orders a write after an earlier read or write of the same storage. */
-export function planToDot(nodes: readonly Node[], boundary: Boundary): string {
-  const nameOf = namer(boundary);
+export function planToDot(nodes: readonly Node[], buffers: Buffers): string {
+  const nameOf = namer(buffers);
   const lines = new Set(["node [shape=box]"]);
   const states = new Map<Storage, { writer?: string; readers: string[] }>();
   nodes.forEach((node, index) => {
@@ -72,8 +78,8 @@ export function planToDot(nodes: readonly Node[], boundary: Boundary): string {
       states.set(storage, { writer: id, readers: [] });
     }
   });
-  for (const storage of boundary.outputs) {
-    const writer = states.get(storage)?.writer;
+  for (const [storage, { role }] of buffers) {
+    const writer = role === "output" && states.get(storage)?.writer;
     if (writer) lines.add(`${nameOf(storage)} [shape=ellipse]`).add(`${writer} -> ${nameOf(storage)}`);
   }
   return `digraph plan {\n${[...lines].map((line) => `  ${line};\n`).join("")}}\n`;

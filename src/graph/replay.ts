@@ -9,7 +9,8 @@ import { Value, viewOf } from "../core/value.js";
 import { type Capture, type SlotPlace, slotAt, type Toggle } from "./capture.js";
 import type { Conditions } from "./conditions.js";
 import { HistoryPattern } from "./history-pattern.js";
-import { Plan } from "./plan.js";
+import { BoundPlan, Plan } from "./plan.js";
+import { type PlanSummary, summarize } from "./summary.js";
 
 /** Where a traced storage is in one run: a value that begins at its first byte. */
 type Bindings = ReadonlyMap<Storage, Value>;
@@ -38,7 +39,7 @@ function checkOneDevice(nodes: readonly Node[]): void {
 
 export class Replay {
   /** Undefined for a function that only makes views. */
-  readonly plan: Plan | undefined;
+  readonly #plan: BoundPlan | undefined;
   /** For each input, its placeholder's storage, or undefined if the input is pinned. */
   readonly #placeholders: readonly (Storage | undefined)[];
   /** The traced storages that outlast a run. */
@@ -54,7 +55,7 @@ export class Replay {
 
   /** Call it before the capture is closed. */
   constructor(
-    { inputs, shadows, toggles, recorder }: Capture,
+    { inputs, shadows, toggles, start, real: touched, nodes }: Capture,
     readonly conditions: Conditions,
     private readonly results: readonly Value[],
     rewrites: boolean,
@@ -67,21 +68,25 @@ export class Replay {
     this.#inputs = inputs;
     const left = [...results, ...this.#effects.map(({ content }) => content)].filter((item) => item instanceof Value);
     const reached = new Set(left.flatMap((value) => (value.base ? [value, value.base] : value)));
-    this.#made = [...reached].filter((value) => value.serial > recorder.start && !inputs.includes(value));
-    this.#history = new HistoryPattern(this.#made, inputs, recorder.start);
+    this.#made = [...reached].filter((value) => value.serial > start && !inputs.includes(value));
+    this.#history = new HistoryPattern(this.#made, inputs, start);
 
     const visible = new Set([...left.map(({ storage }) => storage), ...this.#history.saved]);
     const placeholders = this.#placeholders.filter((storage) => storage !== undefined);
     for (const storage of placeholders) visible.delete(storage);
     this.#outputs = [...visible].filter(({ traced }) => traced);
 
-    const { nodes } = recorder;
     if (nodes.length > 0) {
       checkOneDevice(nodes);
       const { backend } = nodes[0].outputs[0];
-      this.plan = new Plan(backend, nodes, { inputs: placeholders, outputs: this.#outputs }, rewrites);
+      const plan = new Plan(backend, nodes, { inputs: placeholders, outputs: this.#outputs, weights: [] }, rewrites);
+      try {
+        this.#plan = new BoundPlan(plan);
+      } finally {
+        plan.release();
+      }
     }
-    const real = new Set([...visible, ...recorder.real].filter(({ traced }) => !traced));
+    const real = new Set([...visible, ...touched].filter(({ traced }) => !traced));
     this.#real = [...real].map((storage) => storage.retain());
   }
 
@@ -100,7 +105,7 @@ export class Replay {
     for (const storage of this.#outputs) bindings.set(storage, allocateLike(storage));
 
     try {
-      this.plan?.runNow([...bindings.values()]);
+      for (const _pause of this.#plan?.run([...bindings.values()]) ?? []);
     } finally {
       const { written } = this.conditions;
       for (const storage of this.#real) if (written.has(storage)) storage.version++;
@@ -131,8 +136,14 @@ export class Replay {
     return counterpart;
   }
 
+  get summary(): PlanSummary | undefined {
+    if (!this.#plan) return undefined;
+    const { inputs, outputs } = this.#plan.plan.boundary;
+    return summarize([{ bound: this.#plan, parameters: [...inputs, ...outputs] }], inputs, outputs);
+  }
+
   dispose(): void {
-    this.plan?.dispose();
+    this.#plan?.release();
     for (const storage of this.#real) storage.release();
   }
 }

@@ -92,6 +92,15 @@ export class Attributes {
     return this.#read(name, "GRAPH", ({ g }) => g);
   }
 
+  /** All but the tensors and graphs, as text that differs wherever they do. */
+  toString(): string {
+    const exact = (number: number | undefined): string => (Object.is(number, -0) ? "-0" : `${number}`);
+    const texts = this.protos.map(({ name, f, i, s, floats, ints, strings }) =>
+      JSON.stringify([name, exact(f), `${i} ${s} ${floats.map(exact)} ${ints} ${strings.join(";")}`]),
+    );
+    return texts.sort().join();
+  }
+
   checkAllRead(): void {
     // Two underscores mark a tool's private note.
     const unread = [...this.#unread].filter((name) => !name.startsWith("__"));

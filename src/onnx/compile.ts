@@ -10,15 +10,16 @@ import { Value } from "../core/value.js";
 import { cast } from "../ops/copy.js";
 import { widened } from "../ops/reduce.js";
 import { Attributes } from "./attributes.js";
+import { fold, knownIfSmall } from "./fold.js";
 import type { GraphProto, NodeProto, TensorProto, ValueInfoProto } from "./format/proto.js";
 import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
 import type { Item, OnnxNode, Operator, Subgraph } from "./operator.js";
-import { canonicalDomain, operatorFor } from "./operators/index.js";
+import { operatorFor, qualifiedName } from "./operators/index.js";
 import { placeOf } from "./order.js";
-import { ABSENT, evaluateStep, type Program, runProgram, type Step } from "./program.js";
+import { ABSENT, type GraphProgram, type Instruction, runProgram } from "./program.js";
+import { identityOf } from "./segment.js";
 import { emptySpecOf, inputsOf, valueInfoOf } from "./signature.js";
-import { derivedSizes, evaluatorOf, readerOf, type Sizes, shapeSizes } from "./sizes.js";
-import { densified, knownIfSmall, type Weights } from "./weights.js";
+import { densified, type Weights } from "./weights.js";
 
 /** What all the graphs of one model share. */
 export interface Compilation {
@@ -31,20 +32,20 @@ export interface Compilation {
 }
 
 /** The program's inputs are those of the graph that have no initializer. */
-export function compileGraph(compilation: Compilation, graph: GraphProto): Program {
+export function compileGraph(compilation: Compilation, graph: GraphProto): GraphProgram {
   return withoutGradients(() => new GraphCompiler(compilation, graph, undefined).compile([]));
 }
+
+type Action = Pick<Instruction, "evaluate" | "flow">;
 
 class GraphCompiler {
   /** What is known at load, with a count on each, for as long as a node that is yet to be compiled reads it. */
   readonly #constants = new Map<string, Item>();
   readonly #initializers = new Map<string, TensorProto>();
-  /** Values that depend only on shapes. One gets a step, and a slot, only if a node wants it as a tensor. */
-  readonly #sizes = new Map<string, Sizes & { readonly place: string }>();
   readonly #readsLeft = new Map<string, number>();
   readonly #slots = new Map<string, number>([["", ABSENT]]);
   readonly #initial: Item[] = [undefined];
-  readonly #steps: Step[] = [];
+  readonly #instructions: Instruction[] = [];
 
   constructor(
     private readonly compilation: Compilation,
@@ -53,7 +54,7 @@ class GraphCompiler {
   ) {}
 
   /** `captured` follow the declared inputs. */
-  compile(captured: readonly string[]): Program {
+  compile(captured: readonly string[]): GraphProgram {
     const { graph } = this;
     try {
       for (const name of [...graph.node.flatMap(namesReadBy), ...graph.output.map(({ name }) => name)]) {
@@ -62,11 +63,11 @@ class GraphCompiler {
       this.#defineInitializers();
       const capturedSlots = captured.map((name) => this.#newSlot(this.#constants.has(name) ? "" : name));
       const inputs = [...inputsOf(graph).map(({ name }) => this.#newSlot(name)), ...capturedSlots];
-      for (const input of inputsOf(graph)) if (this.#widenedDType("input", input)) this.#convert(input.name, widened);
+      for (const input of inputsOf(graph)) if (this.#widenedDType("input", input)) this.#convert(input.name, "float32");
       for (const node of graph.node) this.#compileNode(node);
       const outputs = graph.output.map((output) => this.#outputSlotOf(output));
-      markDeadSlots(this.#steps, outputs);
-      return { initial: this.#initial, inputs, outputs, steps: this.#steps };
+      markDeadSlots(this.#instructions, outputs);
+      return { initial: this.#initial, inputs, outputs, instructions: this.#instructions };
     } finally {
       releaseAll([...this.#constants.values()]);
     }
@@ -79,25 +80,26 @@ class GraphCompiler {
   }
 
   /** From here on the name stands for the converted value. */
-  #convert(name: string, convert: (x: Value) => Value): number {
+  #convert(name: string, dtype: DType): number {
     const inputs = [this.#slotOf(name)];
     const slot = this.#newSlot(name);
-    const evaluate = (items: Item[]): Item[] => items.map((item) => (item instanceof Value ? convert(item) : item));
-    this.#steps.push({
+    this.#instructions.push({
+      opType: "Cast",
       place: describe(name),
+      identity: dtype,
+      constantBytes: 0,
       inputs,
       captured: [],
       outputs: [slot],
       dead: [],
-      evaluate,
-      flow: undefined,
+      evaluate: (items) => items.map((item) => (item instanceof Value ? cast(item, dtype) : item)),
     });
     return slot;
   }
 
   #outputSlotOf(output: ValueInfoProto): number {
     const dtype = this.#widenedDType("output", output);
-    return dtype ? this.#convert(output.name, (x) => cast(x, dtype)) : this.#slotOf(output.name);
+    return dtype ? this.#convert(output.name, dtype) : this.#slotOf(output.name);
   }
 
   #defineInitializers(): void {
@@ -123,7 +125,7 @@ class GraphCompiler {
   }
 
   #constantOf(name: string): Item {
-    if (this.#constants.has(name) || this.#slots.has(name) || this.#sizes.has(name)) return this.#constants.get(name);
+    if (this.#constants.has(name) || this.#slots.has(name)) return this.#constants.get(name);
     return this.outer ? this.outer.#constantOf(name) : undefined;
   }
 
@@ -134,15 +136,7 @@ class GraphCompiler {
   }
 
   #slotOf(name: string): number {
-    const known = this.#slots.get(name);
-    if (known !== undefined) return known;
-    const sizes = this.#sizes.get(name);
-    if (!sizes) return this.#newSlot(name, this.#hold(this.#constantOf(name)));
-    const slot = this.#newSlot(name);
-    const evaluate = evaluatorOf(sizes, this.compilation.weights.backend);
-    const { place, sources } = sizes;
-    this.#steps.push({ place, inputs: sources, captured: [], outputs: [slot], dead: [], evaluate, flow: undefined });
-    return slot;
+    return this.#slots.get(name) ?? this.#newSlot(name, this.#hold(this.#constantOf(name)));
   }
 
   #hold<Held extends Item>(item: Held): Held {
@@ -156,9 +150,10 @@ class GraphCompiler {
     const operator = operatorFor(node) ?? fail("UNSUPPORTED", `ONNX: ${node.opType} is not supported, in ${place}`);
     const inputs = [...node.input];
     const captured = [...new Set(subgraphsOf(node).flatMap(capturesOf))].filter((name) => !this.#constantOf(name));
-    let action: Pick<Step, "evaluate" | "flow">;
-    const sources: number[] = [];
-    const view = this.#viewOf(node, inputs, sources, captured);
+    let action: Action;
+    const builtIn: string[] = [];
+    const constantBytes = inputs.reduce((total, name) => total + bytesOf(this.#constantOf(name)), 0);
+    const view = this.#viewOf(node, inputs, captured, builtIn);
     try {
       checkInputs(node, operator);
       action = framed(() => actionOf(operator, view, inputs, this.compilation.widensHalves));
@@ -167,45 +162,39 @@ class GraphCompiler {
       throw locate(error, place);
     }
 
-    const isFixed = !operator.random && !action.flow && sources.length === 0;
-    const isConstant = isFixed && inputs.every((name) => !name || this.#constantOf(name));
-    const sizes = isConstant ? undefined : this.#sizesOf(node, view);
-    if (sizes) this.#sizes.set(node.output[0], { ...sizes, place });
-    else if (!isConstant || !this.#fold(node, inputs, { place, outputs: node.output.map(() => ABSENT), ...action })) {
-      this.#steps.push({
+    const isConstant = !operator.random && inputs.every((name) => !name || this.#constantOf(name));
+    if (!isConstant || !action.evaluate || !this.#fold(node, inputs, action.evaluate)) {
+      const wanted = node.output.map((_, i) => view.hasOutput(i));
+      const named = node.input.map(Boolean);
+      this.#instructions.push({
+        opType: node.opType,
         place,
-        inputs: [...inputs.map((name) => this.#slotOf(name)), ...sources],
+        identity: `${qualifiedName(node)} ${named} ${wanted} ${view.attributes} ${builtIn}`,
+        isRandom: operator.random,
+        constantBytes,
+        inputs: inputs.map((name) => this.#slotOf(name)),
         captured: captured.map((name) => this.#slotOf(name)),
         outputs: node.output.map((name) => this.#newSlot(name)),
         dead: [],
-        evaluate: action.evaluate,
-        flow: action.flow,
+        ...action,
       });
     }
     for (const name of namesReadBy(node)) this.#countRead(name);
   }
 
-  #sizesOf(node: NodeProto, view: OnnxNode): Sizes | undefined {
-    if (!node.output[0] || node.output.length > 1 || canonicalDomain(node.domain) !== "") return undefined;
-    if (node.opType === "Shape") return shapeSizes(view, this.#slotOf(node.input[0]));
-    const inputs = node.input.map((name) => this.#sizes.get(name));
-    return derivedSizes(view, inputs);
-  }
-
-  #fold(node: NodeProto, inputs: readonly string[], step: Parameters<typeof evaluateStep>[0]): boolean {
-    const evaluate = (items: Item[]): Item[] =>
-      (step.evaluate?.(items) ?? []).map((item) => (item instanceof Value ? knownIfSmall(item) : item));
+  #fold(node: NodeProto, inputs: readonly string[], evaluate: (inputs: Item[]) => readonly Item[]): boolean {
     try {
-      const items = inputs.map((name) => this.#constantOf(name));
-      evaluateStep({ ...step, evaluate }, items).forEach((item, i) => {
-        if (this.#readsLeft.has(node.output[i])) this.#defineConstant(node.output[i], item);
-        else item?.release();
+      framed(() => {
+        const constants = inputs.map((name) => this.#constantOf(name));
+        for (const [i, item] of fold(evaluate, constants).entries()) {
+          if (this.#readsLeft.has(node.output[i])) this.#defineConstant(node.output[i], item?.retain());
+        }
       });
       return true;
     } catch (error) {
       // A branch may be wrong for these constants and never be taken.
       if (this.outer && error instanceof LanewiseError) return false;
-      throw error;
+      throw locate(error, placeOf(node));
     }
   }
 
@@ -220,13 +209,17 @@ class GraphCompiler {
     if (initializer) this.compilation.weights.forget(initializer);
   }
 
-  /** `take` blanks the name in `inputs`, and `takeSizes` also adds the slots that it reads to `sources`. */
-  #viewOf(node: NodeProto, inputs: string[], sources: number[], captured: readonly string[]): OnnxNode {
+  /** `take` blanks the name in `inputs`. `builtIn` gets the identity of each constant that the operator has seen. */
+  #viewOf(node: NodeProto, inputs: string[], captured: readonly string[], builtIn: string[]): OnnxNode {
     const { weights, opsetOf } = this.compilation;
     const attributes = new Attributes(node.opType, node.attribute);
-    const constant = (index: number): Value | undefined => {
+    const tensorAt = (index: number): Value | undefined => {
       const item = this.#constantOf(node.input[index] ?? "");
       return item instanceof Value ? item : undefined;
+    };
+    const seen = <Seen extends Value | undefined>(value: Seen): Seen => {
+      builtIn.push(value ? identityOf(value) : "");
+      return value;
     };
     return {
       opType: node.opType,
@@ -237,30 +230,33 @@ class GraphCompiler {
       outputCount: node.output.length,
       hasInput: (index) => Boolean(node.input[index]),
       hasOutput: (index) => this.#readsLeft.has(node.output[index]),
-      constant,
+      constant: (index) => seen(tensorAt(index)),
       take(index) {
-        if (constant(index)) inputs[index] = "";
-        return constant(index);
+        if (tensorAt(index)) inputs[index] = "";
+        return seen(tensorAt(index));
       },
-      takeSizes: (index) => {
-        const sizes = this.#sizes.get(node.input[index]);
-        if (!sizes) return undefined;
-        inputs[index] = "";
-        sources.push(...sizes.sources);
-        return readerOf(sizes, inputs.length);
+      inspect(index, check) {
+        const value = tensorAt(index);
+        if (value) check(value);
+        return value !== undefined;
       },
       hold: (value) => this.#hold(value),
-      load: (tensor) => weights.get(tensor),
+      load: (tensor) => seen(weights.get(tensor)),
       subgraph: (name) => this.#compileSubgraph(attributes.graph(name), captured),
     };
   }
 
   #compileSubgraph(graph: GraphProto, captured: readonly string[]): Subgraph {
     const program = new GraphCompiler(this.compilation, graph, this).compile(captured);
+    const read = new Set([
+      ...program.outputs,
+      ...program.instructions.flatMap((each) => [...each.inputs, ...each.captured]),
+    ]);
     return {
       inputCount: program.inputs.length - captured.length,
+      reads: (input) => read.has(program.inputs[input]),
       emptyOutputs: graph.output.map(emptySpecOf),
-      run: (inputs, outerItems) => runProgram(program, [...inputs, ...outerItems]),
+      run: (inputs, { captured, planner }) => runProgram(program, [...inputs, ...captured], planner),
     };
   }
 }
@@ -274,12 +270,7 @@ function checkInputs({ opType, input }: NodeProto, { inputs: [least, most] }: Op
   if (blank >= 0 && blank < least) fail("FORMAT", `${opType}: input ${blank} is not optional`);
 }
 
-function actionOf(
-  operator: Operator,
-  node: OnnxNode,
-  inputs: readonly string[],
-  widensHalves: boolean,
-): Pick<Step, "evaluate" | "flow"> {
+function actionOf(operator: Operator, node: OnnxNode, inputs: readonly string[], widensHalves: boolean): Action {
   if (operator.kind === "flow") return { flow: operator.prepare(node) };
   if (operator.kind === "items") return { evaluate: operator.prepare(node) };
 
@@ -303,16 +294,22 @@ function actionOf(
   };
 }
 
+function bytesOf(item: Item): number {
+  return item instanceof Value ? item.storage.bytes : 0;
+}
+
 function isHalfValue(value: Value | undefined): boolean {
   return value !== undefined && isHalf(value.dtype);
 }
 
-function markDeadSlots(steps: readonly Step[], outputs: readonly number[]): void {
-  const lastUse = new Map<number, Step>();
-  for (const step of steps) {
-    for (const slot of [...step.inputs, ...step.captured]) if (lastUse.has(slot)) lastUse.set(slot, step);
-    for (const slot of step.outputs) lastUse.set(slot, step);
+function markDeadSlots(instructions: readonly Instruction[], outputs: readonly number[]): void {
+  const lastUse = new Map<number, Instruction>();
+  for (const instruction of instructions) {
+    for (const slot of [...instruction.inputs, ...instruction.captured]) {
+      if (lastUse.has(slot)) lastUse.set(slot, instruction);
+    }
+    for (const slot of instruction.outputs) lastUse.set(slot, instruction);
   }
   for (const slot of outputs) lastUse.delete(slot);
-  for (const [slot, step] of lastUse) step.dead.push(slot);
+  for (const [slot, instruction] of lastUse) instruction.dead.push(slot);
 }

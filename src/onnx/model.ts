@@ -4,13 +4,18 @@ import { Counted, releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
-import { Value } from "../core/value.js";
-import type { PlanSummary } from "../graph/plan.js";
-import { PlannedFunction } from "../graph/planned.js";
+import { isContiguous } from "../core/layout.js";
+import { mode, withoutGradients } from "../core/mode.js";
+import type { Storage } from "../core/storage.js";
+import { coversStorage, Value } from "../core/value.js";
+import { type PlanCall, type PlanSummary, summarize } from "../graph/summary.js";
+import { clone, contiguous } from "../ops/copy.js";
 import { type Tensor, wrap } from "../tensor.js";
-import type { Item, Pausing } from "./operator.js";
+import type { Item, Pausing, Planner } from "./operator.js";
 import { finishInSlices, finishNow } from "./pacing.js";
-import { type Program, runProgram } from "./program.js";
+import { ModelPlans } from "./planner.js";
+import { type GraphProgram, runProgram } from "./program.js";
+import type { Segment } from "./segment.js";
 import { checkFeeds, type ValueInfo } from "./signature.js";
 
 export interface RunOptions {
@@ -20,41 +25,75 @@ export interface RunOptions {
 
 /** A model as it was loaded: its signature, its program and that program's constants. */
 export class LoadedModel extends Counted {
-  readonly planned = new PlannedFunction((inputs) => this.interpret(inputs));
+  readonly plans: ModelPlans;
+  /** What the latest run ran. */
+  summary: (() => PlanSummary) | undefined;
 
   constructor(
     readonly backend: Backend,
     readonly inputs: readonly ValueInfo[],
     readonly outputs: readonly ValueInfo[],
     readonly metadata: Readonly<Record<string, string>>,
-    private readonly program: Program,
+    private readonly program: GraphProgram,
     private readonly constants: readonly Item[],
   ) {
     super();
+    this.plans = new ModelPlans(backend, program);
   }
 
   /** Applies the model's ops. The caller must release the results. */
-  *interpret(inputs: readonly Value[]): Pausing<Value[]> {
-    const results = yield* runProgram(this.program, inputs);
+  *interpret(inputs: readonly Value[], planner?: Planner): Pausing<Value[]> {
+    const results = yield* runProgram(this.program, inputs, planner);
     const other = results.findIndex((result) => !(result instanceof Value));
     if (other < 0) return results as Value[];
     releaseAll(results);
     return fail("UNSUPPORTED", `ONNX: the output ${describe(this.outputs[other].name)} is not a tensor`);
   }
 
+  /** Runs the model's plans. Inside a capture or an export, its ops become part of that instead. */
+  *run(inputs: readonly Value[]): Pausing<Value[]> {
+    if (mode.tracer) return yield* this.interpret(inputs);
+    const calls = new Map<Segment, PlanCall>();
+    const results = yield* this.interpret(inputs, this.plans.planner(calls));
+    const storagesOf = (values: readonly Value[]): Storage[] => values.map(({ storage }) => storage);
+    this.summary = () => summarize([...calls.values()], storagesOf(inputs), storagesOf(results));
+    return results;
+  }
+
   /** Gives the caller tensors for `results`, and releases those. */
   named(results: readonly Value[]): Record<string, Tensor> {
     try {
-      return framed(() => Object.fromEntries(this.outputs.map(({ name }, i) => [name, wrap(results[i])])));
+      const tensors = framed(() => withoutGradients(() => results.map((result) => wrap(unshared(result)))));
+      return Object.fromEntries(this.outputs.map(({ name }, i) => [name, tensors[i]]));
     } finally {
       releaseAll(results);
     }
   }
 
   protected free(): void {
-    this.planned.dispose();
+    this.plans.dispose();
     releaseAll(this.constants);
   }
+}
+
+/** A run that ends only once its device has said that no kernel faulted. */
+function* settled(model: LoadedModel, inputs: readonly Value[]): Pausing<Value[]> {
+  const results = yield* model.run(inputs);
+  try {
+    const settling = model.backend.settle(results);
+    if (settling) yield settling;
+    return results.map((result) => result.retain());
+  } finally {
+    releaseAll(results);
+  }
+}
+
+/** `result` as all of a row-major storage that nothing else holds, since the caller may write to it. */
+function unshared(result: Value): Value {
+  const { storage } = result;
+  if (!isContiguous(result)) return contiguous(result);
+  const isAlone = result.refs === 1 && storage.refs === 1 && !storage.constant && !result.history;
+  return isAlone && coversStorage(result) ? result : clone(result);
 }
 
 /** An ONNX model, ready to run. Get one from `loadOnnx`. */
@@ -75,16 +114,16 @@ export class OnnxModel {
     this.#loaded = loaded;
   }
 
-  /** What the latest run ran. Undefined before the first, and where the graph's sizes or branches depend on data. */
+  /** What the latest run ran: the branches that it took, and each loop's body once. Undefined before the first. */
   get plan(): PlanSummary | undefined {
-    return this.#loaded?.planned.plan;
+    return this.#loaded?.summary?.();
   }
 
   /** Runs the model on one tensor for each input, and returns a new tensor for each output, by name. */
   runSync(feeds: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
     const loaded = this.#live("runSync");
     const inputs = checkFeeds("runSync", this.inputs, loaded.backend, feeds);
-    return loaded.named(finishNow(loaded.planned.call(inputs)));
+    return loaded.named(withoutGradients(() => finishNow("runSync", loaded.run(inputs))));
   }
 
   /** The same as `runSync`, but it gives the event loop a turn every few milliseconds. */
@@ -99,7 +138,7 @@ export class OnnxModel {
     const held = [loaded, ...inputs].map((each) => each.retain());
     const versions = inputs.map(({ storage }) => storage.version);
     try {
-      const results = await finishInSlices(loaded.planned.call(inputs), () => {
+      const results = await finishInSlices(settled(loaded, inputs), () => {
         signal?.throwIfAborted();
         this.#live("run");
         if (inputs.some(({ storage }, i) => storage.version !== versions[i])) {

@@ -3,12 +3,16 @@
 
 import type { Backend } from "../core/backend.js";
 import { Counted } from "../core/counted.js";
+import { nextSerial } from "../core/serial.js";
 import type { Value } from "../core/value.js";
 import type { Attributes } from "./attributes.js";
 import type { TensorProto } from "./format/proto.js";
+import type { GraphProgram } from "./program.js";
 
 /** ONNX's list of tensors. It holds a count on each. */
 export class Sequence extends Counted {
+  readonly serial = nextSerial();
+
   constructor(readonly items: readonly Value[]) {
     super();
     for (const item of items) item.retain();
@@ -22,16 +26,34 @@ export class Sequence extends Counted {
 /** What flows along an edge of a graph. `undefined` is an input that is left out, or an empty optional. */
 export type Item = Value | Sequence | undefined;
 
-/** Work that may pause, so that `run` can yield to the event loop. No frame may be open at a pause. */
-export type Pausing<Result> = Generator<void, Result, void>;
+/** Work that may pause, so that `run` can yield to the event loop or wait for a promise. No frame may be open then. */
+export type Pausing<Result> = Generator<Promise<unknown> | undefined, Result, void>;
+
+/** Runs graphs as plans, for one run of a model. */
+export interface Planner {
+  /** Runs the instructions from `first` to some later one, whose index it returns. */
+  runSegment(program: GraphProgram, first: number, slots: Item[]): Pausing<number>;
+}
+
+/** What a node passes on to the graphs inside it. */
+export interface Surroundings {
+  /** What those read from the graphs around them. */
+  readonly captured: readonly Item[];
+  readonly planner: Planner | undefined;
+}
+
+/** A node with graphs inside. It borrows its inputs, and the caller must release the results. */
+export type Flow = (inputs: Item[], around: Surroundings) => Pausing<Item[]>;
 
 /** A graph inside a node. */
 export interface Subgraph {
   readonly inputCount: number;
+  /** Whether it uses an input at all. */
+  reads(input: number): boolean;
   /** The declared dtype and shape of each output, where there is one. Unknown sizes are 0. */
   readonly emptyOutputs: readonly (Pick<Value, "dtype" | "shape"> | undefined)[];
   /** Borrows its inputs. The caller must release the results. */
-  run(inputs: readonly Item[], captured: readonly Item[]): Pausing<Item[]>;
+  run(inputs: readonly Item[], around: Surroundings): Pausing<Item[]>;
 }
 
 /** What an operator knows of its node when the model loads. */
@@ -46,15 +68,15 @@ export interface OnnxNode {
   hasInput(index: number): boolean;
   /** Whether the node names this output. An optional one that it does not may be left undefined. */
   hasOutput(index: number): boolean;
-  /** An input that is known at load. It is only lent, unless passed to `hold`. */
+  /**
+   * An input that is known at load. It is only lent, unless passed to `hold`. The node then shares plans only with
+   * nodes that have the same constant there.
+   */
   constant(index: number): Value | undefined;
   /** The same, for an operator that keeps its own form of a weight: its function then gets undefined for that input. */
   take(index: number): Value | undefined;
-  /**
-   * For the last input that the operator can have, if it depends only on shapes: a function that reads it with no tensor
-   * made. The operator's own function then gets undefined for that input, and more inputs after it to pass on.
-   */
-  takeSizes(index: number): ((inputs: readonly Value[]) => readonly number[]) | undefined;
+  /** Shows `check` an input that is known at load, only to refuse it. False if it is not known. */
+  inspect(index: number, check: (constant: Value) => void): boolean;
   /** Makes a value that was computed at load a constant that lives as long as the model. */
   hold(value: Value): Value;
   /** The elements of a tensor attribute. They are only lent, unless passed to `hold`. */
@@ -76,7 +98,7 @@ export type Operator = OperatorBase &
   (
     | { readonly kind: "tensors"; prepare(node: OnnxNode): Evaluate }
     | { readonly kind: "items"; prepare(node: OnnxNode): (inputs: Item[]) => readonly Item[] }
-    | { readonly kind: "flow"; prepare(node: OnnxNode): (inputs: Item[], captured: Item[]) => Pausing<Item[]> }
+    | { readonly kind: "flow"; prepare(node: OnnxNode): Flow }
   );
 
 /** Operators by name. One outside the standard domain has that as a prefix: "com.microsoft.Attention". */

@@ -1,5 +1,11 @@
-// Two ways to drive work that may pause.
+// Work that may pause, and two ways to drive it.
 
+import { fail } from "../core/errors.js";
+import { framed } from "../core/frame.js";
+import type { HostTensor } from "../core/host-array.js";
+import { mode, withoutGradients } from "../core/mode.js";
+import type { Value } from "../core/value.js";
+import { constant, toHost, toHostAsync } from "../ops/transfer.js";
 import type { Pausing } from "./operator.js";
 
 /** How long the event loop may have to wait, but for one step that takes longer by itself. Half a frame at 60 Hz. */
@@ -8,29 +14,68 @@ const SLICE_MS = 8;
 /** A host whose clock stands still while code runs would otherwise never get a turn. */
 const MAX_PAUSES_PER_SLICE = 4096;
 
-export function finishNow<Result>(work: Pausing<Result>): Result {
+/** The slice that all runs share. A turn costs more than a small model does, so runs in a row get one only when it ends. */
+const slice = { end: 0, pausesLeft: 0 };
+
+/** The elements of `value`, after a wait if its device needs one. */
+export function* elementsOf(who: string, value: Value): Pausing<HostTensor> {
+  if (mode.tracer || value.backend.canRead(value)) return toHost(who, value);
+  let elements: HostTensor | undefined;
+  yield toHostAsync(who, value).then((read) => {
+    elements = read;
+  });
+  return elements as HostTensor;
+}
+
+/** A constant with the elements of `value`, which the host can read at once. The caller gets a count. */
+export function* fetched(who: string, value: Value): Pausing<Value> {
+  const { dtype, shape, data } = yield* elementsOf(who, value);
+  return framed(() => ({ held: constant(value.backend, dtype, shape, data).retain() })).held;
+}
+
+export function finishNow<Result>(who: string, work: Pausing<Result>): Result {
   for (;;) {
     const step = work.next();
     if (step.done) return step.value;
+    if (!step.value) continue;
+    step.value.catch(() => {});
+    work.return(undefined as Result);
+    const reason = "the model branches or sizes by data, and this device can only be read asynchronously";
+    fail("DEVICE", `${who}: ${reason}; use await run()`);
   }
 }
 
-/** Gives the event loop a turn first, and again after each slice of time. `check` throws to end the work. */
+/** Gives the event loop a turn after each slice of time, and records no gradients. `check` throws to end the work. */
 export async function finishInSlices<Result>(work: Pausing<Result>, check: () => void): Promise<Result> {
-  try {
+  const advance = (): IteratorResult<Promise<unknown> | undefined, Result> => {
     for (;;) {
+      const step = work.next();
+      if (step.done || step.value || isSliceOver()) return step;
+    }
+  };
+  try {
+    // Even the first wait is there, so that the caller's own code up to its `await` comes first.
+    for (let wait: Promise<unknown> | undefined; ; ) {
       check();
-      await nextTask();
+      await (wait ?? (isSliceOver() ? beginSlice() : undefined));
       check();
-      const end = performance.now() + SLICE_MS;
-      for (let pauses = 0; pauses < MAX_PAUSES_PER_SLICE && performance.now() < end; pauses++) {
-        const step = work.next();
-        if (step.done) return step.value;
-      }
+      const step = withoutGradients(advance);
+      if (step.done) return step.value;
+      wait = step.value;
     }
   } finally {
     work.return(undefined as Result);
   }
+}
+
+function isSliceOver(): boolean {
+  return --slice.pausesLeft < 0 || performance.now() >= slice.end;
+}
+
+async function beginSlice(): Promise<void> {
+  await nextTask();
+  slice.end = performance.now() + SLICE_MS;
+  slice.pausesLeft = MAX_PAUSES_PER_SLICE;
 }
 
 /** Not a timer where there is a choice, since browsers hold nested timers back by 4 ms, and hidden pages by a second. */

@@ -9,7 +9,6 @@ import { create } from "./format/schema.js";
 import { DataType } from "./format/tensor-data.js";
 import { orderGraph } from "./order.js";
 import { QUANTIZED_PASSES } from "./quantized/passes.js";
-import { joinSpellings } from "./spellings.js";
 import type { Weights } from "./weights.js";
 
 export interface PassContext {
@@ -26,7 +25,7 @@ export interface PassContext {
  */
 export type GraphPass = (graph: GraphProto, context: PassContext) => boolean;
 
-const PASSES: readonly GraphPass[] = [...QUANTIZED_PASSES, joinSpellings];
+const PASSES: readonly GraphPass[] = [...QUANTIZED_PASSES];
 
 export function runPasses(graph: GraphProto, weights: Weights): void {
   const tensors = new Map<string, TensorProto | undefined>(graph.initializer.map((tensor) => [tensor.name, tensor]));

@@ -1,101 +1,123 @@
-// A graph as it runs: steps over numbered slots.
+// A graph as it runs: instructions over numbered slots.
 
 import { releaseAll } from "../core/counted.js";
 import { fail, locate } from "../core/errors.js";
 import { closeFrame, openFrame } from "../core/frame.js";
 import { mode } from "../core/mode.js";
-import type { Item, Pausing } from "./operator.js";
+import { Value } from "../core/value.js";
+import { isKnown } from "../ops/transfer.js";
+import { fold } from "./fold.js";
+import type { Flow, Item, Pausing, Planner } from "./operator.js";
 
 /** The slot of an input that is left out. It always holds undefined. */
 export const ABSENT = 0;
 
-/** Tracing this many nodes takes well under a millisecond. */
-const STEPS_PER_PAUSE = 64;
-
-export interface Step {
+/** One node of the graph. */
+export interface Instruction {
+  readonly opType: string;
   readonly place: string;
+  /** Two instructions with one identity compute the same function of their inputs. */
+  readonly identity: string;
+  readonly isRandom?: boolean;
+  /** How many bytes of constants it reads, those that its operator took at load too. */
+  readonly constantBytes: number;
   readonly inputs: readonly number[];
   /** What its subgraphs read from this graph. */
   readonly captured: readonly number[];
   readonly outputs: readonly number[];
-  /** The computed slots that no later step reads. */
+  /** The computed slots that no later instruction reads. */
   readonly dead: number[];
   /** It has one of these. `evaluate` runs in a frame; `flow` may pause, and retains its results. */
   readonly evaluate?: (inputs: Item[]) => readonly Item[];
-  readonly flow?: (inputs: Item[], captured: Item[]) => Pausing<Item[]>;
+  readonly flow?: Flow;
 }
 
-export interface Program {
+export interface GraphProgram {
   /** The slots as a run begins: the constants, and undefined elsewhere. */
   readonly initial: readonly Item[];
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
-  readonly steps: readonly Step[];
+  readonly instructions: readonly Instruction[];
 }
 
-/** Borrows `inputs`. The caller must release the results. */
-export function* runProgram(program: Program, inputs: readonly Item[]): Pausing<Item[]> {
-  const slots = program.initial.slice();
-  const { steps } = program;
-  program.inputs.forEach((slot, i) => {
-    slots[slot] = inputs[i];
-  });
+/**
+ * Borrows `inputs`. The caller must release the results. Without a planner it applies each node's ops in turn, as
+ * autograd and an enclosing trace need.
+ */
+export function* runProgram(program: GraphProgram, inputs: readonly Item[], planner?: Planner): Pausing<Item[]> {
+  const { initial, instructions } = program;
+  const slots = initial.slice();
+  for (let i = 0; i < inputs.length; i++) slots[program.inputs[i]] = inputs[i]?.retain();
   try {
-    for (let next = 0; next < steps.length; ) {
-      const step = steps[next];
-      if (step.flow) {
-        store(step, yield* runFlow(step, slots), slots);
+    for (let next = 0; next < instructions.length; ) {
+      if (next > 0) yield;
+      const instruction = instructions[next];
+      if (instruction.flow) {
+        store(instruction, yield* runFlow(instruction, slots, planner), slots);
         next++;
-      } else next = runStretch(steps, next, slots);
-      if (next < steps.length) yield;
+      } else if (planner) next = yield* planner.runSegment(program, next, slots);
+      else {
+        execute(instruction, slots);
+        next++;
+      }
     }
     return program.outputs.map((slot) => slots[slot]?.retain());
   } finally {
-    releaseComputed(steps, slots);
+    for (let slot = 0; slot < slots.length; slot++) if (slots[slot] !== initial[slot]) slots[slot]?.release();
   }
 }
 
-/** Runs steps up to the next pause, and returns where it stopped. It is no generator, which engines optimize late. */
-function runStretch(steps: readonly Step[], first: number, slots: Item[]): number {
-  const end = Math.min(first + STEPS_PER_PAUSE, steps.length);
-  let next = first;
-  for (; next < end && !steps[next].flow; next++) {
-    const step = steps[next];
-    store(step, evaluateStep(step, gather(slots, step.inputs)), slots);
+/** Applies one instruction's ops. */
+export function execute(instruction: Instruction, slots: Item[]): void {
+  const mark = openFrame();
+  try {
+    const results = evaluate(instruction, gather(slots, instruction.inputs));
+    store(
+      instruction,
+      instruction.outputs.map((_, i) => results[i]?.retain()),
+      slots,
+    );
+  } finally {
+    closeFrame(mark);
   }
-  return next;
 }
 
-function store({ outputs, dead }: Step, results: readonly Item[], slots: Item[]): void {
+/** The results of one instruction, in the current frame. Arithmetic on shapes is done at once, even during a trace. */
+export function evaluate({ place, isRandom, evaluate }: Instruction, inputs: Item[]): readonly Item[] {
+  const outerPlace = mode.place;
+  mode.place = place;
+  try {
+    // An export must see this arithmetic, to write it out for every size.
+    const folds = !isRandom && !mode.observer && inputs.every(isKnownOrAbsent);
+    return (folds && evaluate ? fold(evaluate, inputs) : evaluate?.(inputs)) ?? [];
+  } catch (error) {
+    throw locate(error, place);
+  } finally {
+    mode.place = outerPlace;
+  }
+}
+
+function isKnownOrAbsent(item: Item): boolean {
+  return item === undefined || (item instanceof Value && isKnown(item));
+}
+
+/** Takes over one count of each result. */
+function store({ outputs, dead }: Instruction, results: readonly Item[], slots: Item[]): void {
   for (let i = 0; i < outputs.length; i++) slots[outputs[i]] = results[i];
+  clear(slots, dead);
+}
+
+export function clear(slots: Item[], dead: readonly number[]): void {
   for (let i = 0; i < dead.length; i++) {
     slots[dead[i]]?.release();
     slots[dead[i]] = undefined;
   }
 }
 
-/** One retained result for each of the step's outputs. */
-export function evaluateStep(
-  { place, outputs, evaluate }: Pick<Step, "place" | "outputs" | "evaluate">,
-  inputs: Item[],
-): Item[] {
-  const mark = openFrame();
-  const outerPlace = mode.place;
-  mode.place = place;
+function* runFlow(instruction: Instruction, slots: readonly Item[], planner: Planner | undefined): Pausing<Item[]> {
+  const { place, inputs, captured, outputs, flow } = instruction;
   try {
-    const results = evaluate?.(inputs) ?? [];
-    return outputs.map((_, i) => results[i]?.retain());
-  } catch (error) {
-    throw locate(error, place);
-  } finally {
-    mode.place = outerPlace;
-    closeFrame(mark);
-  }
-}
-
-function* runFlow({ place, inputs, captured, outputs, flow }: Step, slots: readonly Item[]): Pausing<Item[]> {
-  try {
-    const results = flow ? yield* flow(gather(slots, inputs), gather(slots, captured)) : [];
+    const results = flow ? yield* flow(gather(slots, inputs), { captured: gather(slots, captured), planner }) : [];
     releaseAll(results.splice(outputs.length));
     if (results.length === outputs.length) return results;
     releaseAll(results);
@@ -105,10 +127,6 @@ function* runFlow({ place, inputs, captured, outputs, flow }: Step, slots: reado
   }
 }
 
-function releaseComputed(steps: readonly Step[], slots: readonly Item[]): void {
-  for (const { outputs } of steps) for (let i = 0; i < outputs.length; i++) slots[outputs[i]]?.release();
-}
-
-function gather(slots: readonly Item[], indices: readonly number[]): Item[] {
+export function gather(slots: readonly Item[], indices: readonly number[]): Item[] {
   return indices.map((slot) => slots[slot]);
 }

@@ -11,16 +11,13 @@ import { mul } from "../ops/arithmetic.js";
 import { full } from "../ops/copy.js";
 import { scatter } from "../ops/indexing.js";
 import { sum } from "../ops/reduce.js";
-import { constant, fromBytes, toHost } from "../ops/transfer.js";
+import { constant, fromBytes, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
 import { reshape } from "../ops/view.js";
 import { type Model, storedPlaceOf } from "./format/file.js";
 import type { NodeProto, Span, SparseTensorProto, TensorProto } from "./format/proto.js";
 import { DataType, describeTensor, hostTensorOf, isFourBit, loadedBytesOf, loadedDType } from "./format/tensor-data.js";
 import { allNodes, allTensors } from "./format/walk.js";
 import { placeOf } from "./order.js";
-
-/** A tensor of up to this many elements stays known on the host, where shape arithmetic and rewrites can read it. */
-export const MAX_KNOWN_ELEMENTS = 32;
 
 /** Every weight passes through one buffer of this size. A new one for each would keep the garbage collector busy. */
 const PIECE_BYTES = 2 << 20;
@@ -79,7 +76,7 @@ export class Weights {
     const spec = { dtype: loadedDType(tensor), shape: tensor.dims };
     return framed(() => {
       const value =
-        numel(spec.shape) <= MAX_KNOWN_ELEMENTS
+        numel(spec.shape) <= MOST_KNOWN_ELEMENTS
           ? constant(this.backend, spec.dtype, spec.shape, hostTensorOf(tensor).data)
           : fromBytes(this.backend, spec, bytes);
       this.set(key, value);
@@ -105,13 +102,7 @@ export class Weights {
 }
 
 function isStoredAsLoaded({ dataType, dims }: TensorProto): boolean {
-  return numel(dims) > MAX_KNOWN_ELEMENTS && !isFourBit(dataType) && dataType !== DataType.bool;
-}
-
-/** A constant's elements brought to the host, if they are few. */
-export function knownIfSmall(value: Value): Value {
-  if (value.storage.known || value.numel > MAX_KNOWN_ELEMENTS) return value;
-  return constant(value.backend, value.dtype, value.shape, toHost("loadOnnx", value).data);
+  return numel(dims) > MOST_KNOWN_ELEMENTS && !isFourBit(dataType) && dataType !== DataType.bool;
 }
 
 /** A sparse tensor with its zeros filled in. Its indices are flat, or else one row of coordinates for each value. */

@@ -16,6 +16,11 @@ export { scalar } from "./copy.js";
 /** Enough for any shape, or list of pads or scales. */
 export const MOST_KNOWN_ELEMENTS = 32;
 
+/** Whether `value` is a small constant whose elements the host has. */
+export function isKnown(value: Value): boolean {
+  return value.storage.known !== undefined && value.numel <= MOST_KNOWN_ELEMENTS;
+}
+
 function checkCount(shape: Shape, count: number): void {
   checkLimits("tensor", shape);
   if (count !== numel(shape)) fail("SHAPE", `tensor: ${count} elements do not fill ${formatShape(shape)}`);
@@ -34,12 +39,11 @@ export function fromBytes(backend: Backend, spec: Spec, bytes: Uint8Array): Valu
   if (!mode.tracer) return value;
   // A replay starts from these elements again, whatever the traced code goes on to write.
   value.storage.constant = true;
-  return mode.tracer.foldsConstants ? value : clone(value);
+  return clone(value);
 }
 
 /** A value from row-major elements, converted as by a cast. */
 export function fromHost(backend: Backend, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): Value {
-  if (mode.tracer?.foldsConstants) return constant(backend, dtype, shape, elements);
   return fromBytes(backend, { dtype, shape }, bytesOf(toStored(dtype, elements)));
 }
 
@@ -122,9 +126,9 @@ export async function toHostAsync(who: string, value: Value): Promise<HostTensor
 /** The elements as numbers. Integers past 2^53 are rounded, which suits sizes and "to the end" sentinels. */
 export function toNumbers(who: string, value: Value): number[] {
   const { known } = value.storage;
-  const isKnown = known?.dtype === value.dtype && isContiguous(value);
-  const elements = isKnown ? known.elements : toHost(who, value).data;
-  const first = isKnown ? value.offset : 0;
+  const isAtHand = known?.dtype === value.dtype && isContiguous(value);
+  const elements = isAtHand ? known.elements : toHost(who, value).data;
+  const first = isAtHand ? value.offset : 0;
   const numbers: number[] = [];
   for (let i = 0, count = value.numel; i < count; i++) numbers.push(Number(elements[first + i]));
   return numbers;

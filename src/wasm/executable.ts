@@ -1,7 +1,8 @@
-import type { Executable, Program, Run } from "../core/backend.js";
+import type { Executable, PlaceOf, Program, Run } from "../core/backend.js";
 import { Counted } from "../core/counted.js";
 import { ITEM_SIZE } from "../core/dtype.js";
 import { fail, locate } from "../core/errors.js";
+import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
 import { mostLiveBytes, placeInArena, type SharedArena } from "./arena.js";
 import type { Machine } from "./machine.js";
@@ -13,6 +14,8 @@ export class WasmExecutable extends Counted implements Executable {
   readonly liveBytes: number;
   /** The run whose addresses the regions hold. */
   #linkedFor: Run | undefined;
+  /** For each list of weights that it has run on, the addresses of the regions that depend on them. */
+  readonly #weightAddresses = new WeakMap<readonly Storage[], readonly number[]>();
 
   constructor(
     private readonly machine: Machine,
@@ -31,22 +34,21 @@ export class WasmExecutable extends Counted implements Executable {
     this.arenaBytes = placeInArena(steps.arenaRegions, this.liveBytes);
   }
 
-  start(bound: readonly Value[]): Run {
+  start(parameters: readonly Value[], weights: readonly Storage[], placeOf: PlaceOf): Run {
+    if (this.machine.stopped) fail("DISPOSED", "the device was disposed");
     for (const prepared of this.steps.preparations) prepared.refresh();
-    const addresses = bound.map(({ storage, offset, dtype }) => {
-      const block = this.machine.blockOf(storage);
-      // A paused run must find it where it was.
-      block.pinned = true;
-      return block.address + offset * ITEM_SIZE[dtype];
-    });
+    const addresses = parameters.map(
+      ({ storage, offset, dtype }) => this.machine.pin(storage).address + offset * ITEM_SIZE[dtype],
+    );
+    const weightAddresses = this.#addressesOf(weights);
     const lease = this.arena.take(this.arenaBytes + 4 * this.steps.length);
     this.retain();
     let done = 0;
     const run: Run = {
       advance: (end) => {
-        if (this.#linkedFor !== run) this.#link(lease.address, addresses);
+        if (this.#linkedFor !== run) this.#link(lease.address, addresses, weightAddresses);
         this.#linkedFor = run;
-        this.#execute(done, end);
+        this.#execute(done, end, placeOf);
         done = end;
       },
       close: () => {
@@ -57,23 +59,33 @@ export class WasmExecutable extends Counted implements Executable {
     return run;
   }
 
+  #addressesOf(weights: readonly Storage[]): readonly number[] {
+    let addresses = this.#weightAddresses.get(weights);
+    if (!addresses) {
+      addresses = this.steps.weightRegions.map(({ find }) => find(weights).address);
+      this.#weightAddresses.set(weights, addresses);
+    }
+    return addresses;
+  }
+
   /** The code itself goes after the values. */
-  #link(base: number, addresses: readonly number[]): void {
+  #link(base: number, addresses: readonly number[], weightAddresses: readonly number[]): void {
     const { steps } = this;
     for (const region of steps.arenaRegions) region.address = base + region.offset;
     for (let i = 0; i < addresses.length; i++) steps.parameterRegions[i].address = addresses[i];
+    for (let i = 0; i < weightAddresses.length; i++) steps.weightRegions[i].region.address = weightAddresses[i];
     steps.self.address = base + this.arenaBytes;
     steps.linkInto(this.machine.heap.words);
   }
 
-  #execute(first: number, end: number): void {
+  #execute(first: number, end: number, placeOf: PlaceOf): void {
     const { steps, machine } = this;
     const { firstWords, firstCalls } = steps;
     if (machine.stopped) fail("DISPOSED", "the device was disposed");
     const faulted = machine.execute(steps, firstWords[first], firstWords[end], firstCalls[first], firstCalls[end]);
     if (faulted < 0) return;
     const node = this.program.nodes[firstWords.findLastIndex((word) => word <= faulted)];
-    throw locate(machine.fault(node), node.place);
+    throw locate(machine.fault(node), placeOf(node));
   }
 
   protected free(): void {

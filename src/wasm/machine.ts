@@ -82,6 +82,13 @@ export class Machine {
     return block;
   }
 
+  /** The memory of `storage`, which from now on stays where it is: a plan points at it. */
+  pin(storage: Storage): Block {
+    const block = this.blockOf(storage);
+    block.pinned = true;
+    return block;
+  }
+
   evict(block: Block, restore: () => void): void {
     this.heap.free(block.address);
     block.address = 0;

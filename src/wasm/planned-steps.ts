@@ -1,4 +1,4 @@
-import type { Program } from "../core/backend.js";
+import type { PlanBuffer, Program, Role } from "../core/backend.js";
 import type { Counted } from "../core/counted.js";
 import { ITEM_SIZE } from "../core/dtype.js";
 import { locate } from "../core/errors.js";
@@ -6,6 +6,7 @@ import { sameLayout } from "../core/layout.js";
 import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
+import { movedTo } from "../graph/descriptors.js";
 import type { Lifetime } from "./arena.js";
 import { ArenaGuards } from "./arena-guards.js";
 import type { Machine } from "./machine.js";
@@ -21,12 +22,26 @@ function arenaBytesFor(bytes: number): number {
   return Math.ceil(bytes / 64) * 64;
 }
 
+const STABLE_ROLES: readonly Role[] = ["weight", "constant", "state"];
+
+/** The same recipe, on other storages of the same sizes. */
+function withSources({ key, bytes, sources: standIns, fill, restore }: Preparation, sources: Value[]): Preparation {
+  const fillFromSources = (steps: Steps, target: Pointer): void => {
+    for (const [i, { storage }] of standIns.entries()) steps.alias(storage, sources[i].storage);
+    fill(steps, target);
+  };
+  return { key, bytes, sources, fill: fillFromSources, restore };
+}
+
 /** The steps of a whole program, with the live range of every region that they use. */
 export class PlannedSteps extends Steps {
   /** In order of first use. */
   readonly arenaRegions: ArenaRegion[] = [];
   readonly parameterRegions: Region[];
+  /** What is prepared from state, and so must follow its writes. */
   readonly preparations: Prepared[] = [];
+  /** The regions that hold a weight, or what is prepared from weights, and how to find each for a run's own. */
+  readonly weightRegions: { readonly region: Region; find(weights: readonly Storage[]): Region }[] = [];
   /** The counts that the plan holds on what its steps point at. */
   readonly held: Counted[] = [];
   /** Where each node's steps and host calls begin, and then where the last node's end. */
@@ -34,9 +49,6 @@ export class PlannedSteps extends Steps {
   readonly firstCalls: number[] = [0];
 
   readonly #regions = new Map<Storage, Region>();
-  readonly #written = new Set<Storage>();
-  readonly #lastUses = new Map<Storage, number>();
-  readonly #parameters: ReadonlySet<Storage>;
   readonly #guards = this.settings.guardArena ? new ArenaGuards() : undefined;
   #node = 0;
 
@@ -47,18 +59,10 @@ export class PlannedSteps extends Steps {
     private readonly program: Program,
   ) {
     super(target);
-    this.#parameters = new Set(program.parameters);
     this.parameterRegions = program.parameters.map((storage) => {
       const region = { address: 0 };
       this.#regions.set(storage, region);
       return region;
-    });
-    program.nodes.forEach(({ inputs, outputs }, index) => {
-      for (const input of inputs) if (input) this.#lastUses.set(input.storage, index);
-      for (const { storage } of outputs) {
-        this.#lastUses.set(storage, index);
-        if (!storage.traced) this.#written.add(storage);
-      }
     });
   }
 
@@ -82,16 +86,22 @@ export class PlannedSteps extends Steps {
   }
 
   override isStable({ storage }: Value): boolean {
-    return (
-      !storage.traced && !this.#written.has(storage) && !this.#parameters.has(storage) && !this.isTemporary(storage)
-    );
+    const buffer = this.program.buffers.get(storage);
+    return buffer !== undefined && !buffer.isWritten && STABLE_ROLES.includes(buffer.role);
   }
 
   override prepared(preparation: Preparation): Pointer {
-    if (!preparation.sources.every((source) => this.isStable(source))) return super.prepared(preparation);
+    const { sources } = preparation;
+    if (!sources.every((source) => this.isStable(source))) return super.prepared(preparation);
+    const roles = sources.map(({ storage }) => this.#bufferOf(storage).role);
+    for (const { storage } of sources) if (!storage.traced) this.held.push(storage.retain());
+    if (roles.includes("weight")) {
+      if (roles.includes("state")) return super.prepared(preparation);
+      return { region: this.#weightRegion((weights) => this.#prepareFrom(weights, preparation)), offset: 0 };
+    }
     const prepared = this.cache.acquire(preparation);
-    this.held.push(prepared, ...preparation.sources.map(({ storage }) => storage.retain()));
-    if (!preparation.sources.every(({ storage }) => storage.constant)) this.preparations.push(prepared);
+    this.held.push(prepared);
+    if (roles.includes("state")) this.preparations.push(prepared);
     return prepared.pointer;
   }
 
@@ -100,30 +110,51 @@ export class PlannedSteps extends Steps {
     if (node !== this.program.nodes[this.#node]) return;
     const [output] = node.outputs;
     const { storage } = input;
-    const diesHere = storage.traced && !this.#parameters.has(storage) && this.#lastUses.get(storage) === this.#node;
-    if (!diesHere || !output.storage.traced || this.#regions.has(output.storage)) return;
+    const [source, target] = [this.program.buffers.get(storage), this.#bufferOf(output.storage)];
+    if (source?.role !== "temporary" || source.last !== this.#node) return;
+    if (target.role !== "temporary" || this.#regions.has(output.storage)) return;
     if (storage.bytes !== output.storage.bytes || ITEM_SIZE[input.dtype] !== ITEM_SIZE[output.dtype]) return;
     if (![input, ...node.inputs].every((other) => other?.storage !== storage || sameLayout(other, output))) return;
 
     const region = this.regionOf(storage) as ArenaRegion;
     if (region.last > this.#node) return;
-    region.last = this.#lastUses.get(output.storage) as number;
+    region.last = target.last;
     this.#regions.set(output.storage, region);
-    this.#lastUses.delete(storage);
   }
 
   protected regionOf(storage: Storage): Region {
     let region = this.#regions.get(storage);
     if (region) return region;
-    if (storage.traced) region = this.#newRegion(storage.bytes, this.#lastUses.get(storage) as number);
+    const { role, number, last } = this.#bufferOf(storage);
+    if (role === "temporary") region = this.#newRegion(storage.bytes, last);
+    else if (role === "weight") region = this.#weightRegion((weights) => this.machine.pin(weights[number]));
     else {
-      const block = this.machine.blockOf(storage);
-      block.pinned = true;
+      region = this.machine.pin(storage);
       this.held.push(storage.retain());
-      region = block;
     }
     this.#regions.set(storage, region);
     return region;
+  }
+
+  #bufferOf(storage: Storage): PlanBuffer {
+    return this.program.buffers.get(storage) as PlanBuffer;
+  }
+
+  #weightRegion(find: (weights: readonly Storage[]) => Region): Region {
+    const region = { address: 0 };
+    this.weightRegions.push({ region, find });
+    return region;
+  }
+
+  /** What is prepared from constants stays for as long as they do, so nobody needs a count on it. */
+  #prepareFrom(weights: readonly Storage[], preparation: Preparation): Region {
+    const sources = preparation.sources.map((source) => {
+      const { role, number } = this.#bufferOf(source.storage);
+      return role === "weight" ? movedTo(source, weights[number]) : source;
+    });
+    const prepared = this.cache.acquire(withSources(preparation, sources));
+    prepared.release();
+    return prepared.pointer.region;
   }
 
   #newRegion(bytes: number, last: number): ArenaRegion {

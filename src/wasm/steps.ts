@@ -104,6 +104,11 @@ export abstract class Steps extends StepCode {
     return value;
   }
 
+  /** From now on, values on `standIn` lie in `storage`. */
+  alias(standIn: Storage, storage: Storage): void {
+    this.#temporaries.set(standIn, this.regionOf(storage));
+  }
+
   /** `value` itself if it has these strides, or else a temporary copy that does. */
   arranged(value: Value, strides: readonly number[]): Value {
     if (hasStrides(value, strides)) return value;
@@ -148,10 +153,6 @@ export abstract class Steps extends StepCode {
     super.clear();
     if (this.hostCalls.length > 0) this.hostCalls.length = 0;
     if (this.#temporaries.size > 0) this.#temporaries.clear();
-  }
-
-  protected isTemporary(storage: Storage): boolean {
-    return this.#temporaries.has(storage);
   }
 
   protected abstract regionOf(storage: Storage): Region;

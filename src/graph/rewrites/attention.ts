@@ -73,6 +73,8 @@ function falseOn(backend: Backend): Value {
   const value = unownedValue(backend, { dtype: "bool", shape: [] });
   value.storage.known = { dtype: "bool", elements: [0] };
   value.storage.constant = true;
+  // The plan takes the only count.
+  value.storage.release();
   return value;
 }
 

@@ -46,6 +46,16 @@ export const readThroughCopies: Rewrite = (node, graph) => {
   return inputs === node.inputs ? undefined : withValues(node, inputs);
 };
 
+/** Has a node write where its result would only have been copied to. That saves the copy into a plan's output. */
+export const writeThroughCopies: Rewrite = (node, graph) => {
+  if (!isNodeOf(node, copyOp)) return undefined;
+  const [[original], [copy]] = [node.inputs, node.outputs];
+  const isPlain = original.dtype === copy.dtype && sameLayout(original, copy) && [original, copy].every(coversStorage);
+  const writer =
+    isPlain && graph.isDefinedByWrite(copy) && graph.hasNoOtherReader(original) && graph.writerOf(original);
+  return writer ? withValues(writer, writer.inputs, [movedTo(writer.outputs[0], copy.storage)]) : undefined;
+};
+
 /** Whether two values hold the same elements for as long as neither storage is written. */
 export function sameElements(a: Value | undefined, b: Value | undefined): boolean {
   if (!a || !b || a.dtype !== b.dtype) return a === b;
@@ -63,6 +73,19 @@ function sameAttrs(a: unknown, b: unknown): boolean {
   );
 }
 
+/** Whether two nodes give the same results for as long as none of their inputs is written. */
+export function sameComputation(a: Node, b: Node): boolean {
+  return (
+    a.op === b.op &&
+    a.inputs.length === b.inputs.length &&
+    a.inputs.every((input, i) => sameElements(input, b.inputs[i])) &&
+    a.outputs.every(
+      (output, i) => output.dtype === b.outputs[i]?.dtype && sameShape(output.shape, b.outputs[i].shape),
+    ) &&
+    sameAttrs(a.attrs, b.attrs)
+  );
+}
+
 /** How many of a storage's latest readers are searched for a twin. A limit keeps planning linear. */
 const RECENT_READERS = 8;
 
@@ -74,14 +97,7 @@ export function reuseResults(): Rewrite {
     const key = (node.inputs.find((input) => input && !input.storage.known) as Value | undefined)?.storage;
     if (!key || node.op === copyOp || node.outputs.length > 1 || !graph.isDefinedByWrite(output)) return undefined;
     const recent = readers.get(key) ?? [];
-    const twin = recent.find(
-      (other) =>
-        other.op === node.op &&
-        other.inputs.length === node.inputs.length &&
-        other.inputs.every((input, i) => sameElements(input, node.inputs[i])) &&
-        sameAttrs(other.attrs, node.attrs) &&
-        graph.producerOf(other.outputs[0]) === other,
-    );
+    const twin = recent.find((other) => sameComputation(other, node) && graph.producerOf(other.outputs[0]) === other);
     if (twin) return { op: copyOp, inputs: twin.outputs, attrs: output, outputs: node.outputs, place: node.place };
     if (recent.push(node) > RECENT_READERS) recent.shift();
     readers.set(key, recent);

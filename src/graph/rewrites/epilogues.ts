@@ -60,7 +60,8 @@ function withOperand(graph: Graph, node: ProductNode, op: Op, aligned: Value): P
   const combined = (before: Value | undefined, vector: Value): Value =>
     before ? graph.emit(op, [before, vector], undefined) : vector;
   // With one row a residual looks like a second bias, and to add the two would be a node more at every run.
-  const isResidual = op === addOp && bias && !residual && aligned.storage.traced && isContiguous(aligned);
+  const isComputed = aligned.storage.traced && !graph.isInvariant(aligned);
+  const isResidual = op === addOp && bias && !residual && isComputed && isContiguous(aligned);
   const strided = isResidual ? undefined : perChannel(node, aligned);
   if (!strided) {
     const inputs = [a, b, scale, bias, aligned] as const;

@@ -1,12 +1,11 @@
 import type { Backend } from "../../core/backend.js";
 import type { Node } from "../../core/op.js";
-import type { Storage } from "../../core/storage.js";
+import type { Boundary } from "../buffers.js";
 import { Graph } from "../graph.js";
-import type { Boundary } from "../liveness.js";
 import { recognizeActivation } from "./activations.js";
 import { recognizeAttention } from "./attention.js";
 import { fuseChain } from "./chains.js";
-import { readThroughCopies, reuseResults } from "./copies.js";
+import { readThroughCopies, reuseResults, writeThroughCopies } from "./copies.js";
 import { fuseEpilogue } from "./epilogues.js";
 import { absorbAffine, recognizeNorm } from "./norms.js";
 
@@ -15,12 +14,18 @@ export function rewriteAll(
   backend: Backend,
   nodes: readonly Node[],
   boundary: Boundary,
-  folded: Storage[],
-): readonly Node[] {
+): { nodes: readonly Node[]; hoisted: readonly Node[] } {
   const passes = [
     [readThroughCopies, recognizeActivation, recognizeNorm, absorbAffine, recognizeAttention, reuseResults()],
     [fuseEpilogue],
-    [fuseChain],
+    [writeThroughCopies, fuseChain],
   ];
-  return passes.reduce((current, pass) => new Graph(backend, current, boundary, folded).rewrite(pass), nodes);
+  const weights = new Set(boundary.weights);
+  const hoisted: Node[] = [];
+  for (const pass of passes) {
+    const graph = new Graph(backend, nodes, boundary, weights);
+    nodes = graph.rewrite(pass);
+    hoisted.push(...graph.hoisted);
+  }
+  return { nodes, hoisted };
 }

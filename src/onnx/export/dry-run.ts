@@ -14,7 +14,6 @@ function storagesOf({ inputs, outputs }: Node): Storage[] {
  * What depends on a traced storage never runs. The rest runs only if the host reads it, or keeps it after the trace.
  */
 export class DryRun implements Tracer {
-  readonly foldsConstants = false;
   /** With a count on each storage for each time that a node names it. */
   readonly #deferred: Node[] = [];
 

@@ -5,12 +5,13 @@ import { releaseAll } from "../../core/counted.js";
 import { fail } from "../../core/errors.js";
 import { framed } from "../../core/frame.js";
 import { formatShape, normalizeDim, range } from "../../core/shape.js";
-import type { Value } from "../../core/value.js";
-import { full } from "../../ops/copy.js";
+import { Value } from "../../core/value.js";
+import { clone, full } from "../../ops/copy.js";
 import { padConstant, stack } from "../../ops/join.js";
-import { scalar } from "../../ops/transfer.js";
+import { fromHost, isKnown, scalar } from "../../ops/transfer.js";
 import { narrow, select } from "../../ops/view.js";
 import {
+  type Flow,
   type Item,
   type OnnxNode,
   type Operator,
@@ -18,8 +19,10 @@ import {
   type Pausing,
   Sequence,
   type Subgraph,
+  type Surroundings,
 } from "../operator.js";
-import { checkLength, checkRank, integersOf, numberOf } from "./arguments.js";
+import { elementsOf } from "../pacing.js";
+import { checkLength, checkRank, integersOf } from "./arguments.js";
 import { asList, asTensor, sequenceOf } from "./sequence.js";
 
 /** The items that `make` returns, with a count on each. */
@@ -31,8 +34,11 @@ function retained(make: () => readonly Item[]): Item[] {
   return items;
 }
 
-function isTrue(who: string, condition: Item): boolean {
-  return numberOf(who, "the condition", asTensor(who, condition)) !== 0;
+/** The one element of a condition or a count. */
+function* elementOf(who: string, name: string, item: Item): Pausing<number> {
+  const value = asTensor(who, item);
+  if (value.numel !== 1) fail("SHAPE", `${who}: ${name} must be one number, not ${value}`);
+  return Number(value.literal ?? (yield* elementsOf(who, value)).data[0]);
 }
 
 function bodyOf({ subgraph, opType }: OnnxNode, name: string, inputCount: number, leastOutputs: number): Subgraph {
@@ -45,28 +51,36 @@ function bodyOf({ subgraph, opType }: OnnxNode, name: string, inputCount: number
 /** What Loop, Scan and SequenceMap share: a body runs again and again, passing on its first outputs and piling the rest. */
 interface Iteration {
   readonly body: Subgraph;
-  readonly captured: readonly Item[];
+  readonly around: Surroundings;
   readonly initial: readonly Item[];
+  /** The body's first output says whether to go on. */
+  readonly isConditional?: boolean;
   /** In a frame: the body's inputs for one turn, or undefined to stop. */
   inputsOf(turn: number, carried: readonly Item[]): readonly Item[] | undefined;
   /** In a frame: the node's results. */
   finish(carried: readonly Item[], piles: readonly Item[][]): readonly Item[];
 }
 
-function* iterate({ body, captured, initial, inputsOf, finish }: Iteration): Pausing<Item[]> {
+/** A plan is built on the elements of a known input, and what a loop carries has new ones at every turn. */
+function asVariable(item: Item): Item {
+  if (!(item instanceof Value) || !isKnown(item) || item.dtype === "bool") return item;
+  return clone(item);
+}
+
+function* iterate({ body, around, initial, isConditional, inputsOf, finish }: Iteration): Pausing<Item[]> {
   let carried = initial.map((item) => item?.retain());
   let inputs: Item[] = [];
   const piles = body.emptyOutputs.slice(initial.length).map((): Item[] => []);
   try {
     for (let turn = 0; ; turn++) {
-      let isDone = false;
+      let isDone = isConditional && !(yield* elementOf("Loop", "the condition", carried[0]));
       inputs = retained(() => {
-        const next = inputsOf(turn, carried);
+        const next = isDone ? undefined : inputsOf(turn, carried);
         isDone = next === undefined;
-        return next ?? [];
+        return (around.planner ? next?.map(asVariable) : next) ?? [];
       });
       if (isDone) return retained(() => finish(carried, piles));
-      const results = yield* body.run(inputs, captured);
+      const results = yield* body.run(inputs, around);
       releaseAll([...inputs.splice(0), ...carried]);
       carried = results.splice(0, initial.length);
       for (const [i, result] of results.entries()) piles[i].push(result);
@@ -105,24 +119,27 @@ const loop = flow([0, Infinity], (node) => {
   const { backend } = node;
   const inputCount = Math.max(node.inputCount, 2);
   const body = bodyOf(node, "body", inputCount, inputCount - 1);
-  return ([limit, condition, ...initial], captured) => {
-    const turns = limit ? framed(() => numberOf("Loop", "the trip count", asTensor("Loop", limit))) : Infinity;
-    return iterate({
+  const counterAt = (turn: number, { planner }: Surroundings): Value | undefined => {
+    if (!body.reads(0)) return undefined;
+    return planner ? fromHost(backend, "int64", [], [turn]) : scalar(backend, "int64", turn);
+  };
+  return function* ([limit, condition, ...initial], around) {
+    const turns = limit ? yield* elementOf("Loop", "the trip count", limit) : Infinity;
+    return yield* iterate({
       body,
-      captured,
+      around,
       initial: [condition, ...initial],
-      inputsOf(turn, [proceeds, ...carried]) {
-        // Without a condition among the node's inputs, the one that the body gives is ignored.
-        if (turn >= turns || (condition && !isTrue("Loop", proceeds))) return undefined;
-        return [scalar(backend, "int64", turn), proceeds ?? scalar(backend, "bool", true), ...carried];
-      },
+      // Without a condition among the node's inputs, the one that the body gives is ignored.
+      isConditional: condition !== undefined,
+      inputsOf: (turn, [proceeds, ...carried]) =>
+        turn < turns ? [counterAt(turn, around), proceeds ?? scalar(backend, "bool", true), ...carried] : undefined,
       finish: ([, ...carried], piles) => [...carried, ...stacked("Loop", backend, body, piles)],
     });
   };
 });
 
 /** Scan as it is from opset 9 on. */
-function scanOf(node: OnnxNode, inputCount: number): (inputs: Item[], captured: Item[]) => Pausing<Item[]> {
+function scanOf(node: OnnxNode, inputCount: number): Flow {
   const { attributes, backend, opset } = node;
   const stateCount = inputCount - attributes.int("num_scan_inputs");
   if (stateCount < 0 || stateCount >= inputCount) fail("FORMAT", `Scan: num_scan_inputs must be 1 to ${inputCount}`);
@@ -131,7 +148,7 @@ function scanOf(node: OnnxNode, inputCount: number): (inputs: Item[], captured: 
   const [inputAxes, outputAxes, prepends] = ["input_axes", "output_axes", "output_directions"].map((name) =>
     attributes.ints(`scan_${name}`, []),
   );
-  return (inputs, captured) => {
+  return (inputs, around) => {
     const scanned = inputs.slice(stateCount).map((item) => asTensor("Scan", item));
     for (const x of scanned) checkRank("Scan", "a scanned input", x, 1, Infinity);
     const dims = scanned.map((x, i) => normalizeDim("Scan", inputAxes[i] ?? 0, x.rank));
@@ -144,7 +161,7 @@ function scanOf(node: OnnxNode, inputCount: number): (inputs: Item[], captured: 
       scanned.map((x, i) => select(x, dims[i], backwards[i] ? turns - 1 - turn : turn));
     return iterate({
       body,
-      captured,
+      around,
       initial: inputs.slice(0, stateCount),
       inputsOf: (turn, states) => (turn < turns ? [...states, ...slicesAt(turn)] : undefined),
       finish(states, piles) {
@@ -156,16 +173,17 @@ function scanOf(node: OnnxNode, inputCount: number): (inputs: Item[], captured: 
 }
 
 /** In opset 8 every tensor has a batch dimension in front, and each item of the batch may have its own length. */
-function batchedScanOf(node: OnnxNode): (inputs: Item[], captured: Item[]) => Pausing<Item[]> {
+function batchedScanOf(node: OnnxNode): Flow {
   const { backend, outputCount } = node;
   const scan = scanOf(node, node.inputCount - 1);
   const stateCount = node.inputCount - 1 - node.attributes.int("num_scan_inputs");
   const body: Subgraph = {
     inputCount: 0,
+    reads: () => true,
     emptyOutputs: range(outputCount).map(() => undefined),
-    run: (inputs, captured) => scan([...inputs], [...captured]),
+    run: (inputs, around) => scan([...inputs], around),
   };
-  return ([given, ...items], captured) => {
+  return ([given, ...items], around) => {
     const inputs = items.map((item) => asTensor("Scan", item));
     checkRank("Scan", "a scanned input", inputs[stateCount], 2, Infinity);
     const [batch, longest] = inputs[stateCount].shape;
@@ -182,7 +200,7 @@ function batchedScanOf(node: OnnxNode): (inputs: Item[], captured: Item[]) => Pa
       );
     return iterate({
       body,
-      captured,
+      around,
       initial: [],
       inputsOf: (item) => (item < batch ? inputs.map((x, i) => itemOf(x, i, item)) : undefined),
       finish(_, piles) {
@@ -196,21 +214,24 @@ function batchedScanOf(node: OnnxNode): (inputs: Item[], captured: Item[]) => Pa
 export const CONTROL: OperatorTable = {
   If: flow([1, 1], (node) => {
     const [then, otherwise] = ["then_branch", "else_branch"].map((name) => bodyOf(node, name, 0, node.outputCount));
-    return ([condition], captured) => (framed(() => isTrue("If", condition)) ? then : otherwise).run([], captured);
+    return function* ([condition], around) {
+      const branch = (yield* elementOf("If", "the condition", condition)) === 0 ? otherwise : then;
+      return yield* branch.run([], around);
+    };
   }),
   Loop: loop,
   Scan: flow([0, Infinity], (node) => (node.opset < 9 ? batchedScanOf(node) : scanOf(node, node.inputCount))),
   SequenceMap: flow([1, Infinity], (node) => {
     const who = "SequenceMap";
     const body = bodyOf(node, "body", node.inputCount, node.outputCount);
-    return (inputs, captured) => {
+    return (inputs, around) => {
       const { length } = asList(who, inputs[0]);
       if (inputs.some((item) => item instanceof Sequence && item.items.length !== length)) {
         fail("SHAPE", `${who}: the sequences differ in length`);
       }
       return iterate({
         body,
-        captured,
+        around,
         initial: [],
         inputsOf: (turn) =>
           turn < length ? inputs.map((item) => (item instanceof Sequence ? item.items[turn] : item)) : undefined,

@@ -34,7 +34,6 @@ export function gemmOf({ attributes }: OnnxNode): (inputs: Value[]) => Value {
 
 export const LINEAR: OperatorTable = {
   MatMul: direct(2, matmul),
-  "lanewise.Linear": direct(3, biasedMatmul),
   Gemm: operator([2, 3], gemmOf),
   Einsum: operator(VARIADIC, ({ attributes }) => {
     const equation = attributes.string("equation");

@@ -76,7 +76,7 @@ export const SHAPE: OperatorTable = {
   ),
 
   Reshape: operator(2, (node) => {
-    const shapeOf = node.takeSizes(1) ?? listArgument(node, "shape", 1);
+    const shapeOf = listArgument(node, "shape", 1);
     const keepsZeros = node.attributes.flag("allowzero");
     return (inputs) => {
       const x = inputs[0];

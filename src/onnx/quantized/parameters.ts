@@ -37,9 +37,8 @@ export function scaledOperator(
   return operator(inputs, (node) => {
     const { opType } = node;
     const given = (typeof places === "function" ? places(node) : places).filter((place) => node.hasInput(place));
-    const known = given.flatMap((place) => node.constant(place) ?? []);
-    for (const scale of known) checkScales(opType, toHost(opType, floatsOnly(opType, scale)).data);
-    const varying = given.filter((place) => !node.constant(place));
+    const check = (scale: Value): void => checkScales(opType, toHost(opType, floatsOnly(opType, scale)).data);
+    const varying = given.filter((place) => !node.inspect(place, check));
     const evaluate = prepare(node);
     return (values) => {
       const checked = [...values];

@@ -59,7 +59,7 @@ test("bad arithmetic on a shape is refused", async () => {
     ["Div", integer(0), "ARGUMENT"],
   ]) {
     const model = { feeds: { x }, constants: { c }, nodes: [shape, node(opType, ["s", "c"], ["y"])] };
-    await assert.rejects(evaluate(model), { code, message: new RegExp(`^${opType}`) });
+    await assert.rejects(evaluate(model), { code, message: new RegExp(`in the ${opType} node`) });
   }
 });
 

@@ -1,0 +1,84 @@
+// What users see of the plans that a call ran, as if they were one.
+
+import type { Storage } from "../core/storage.js";
+import type { Value } from "../core/value.js";
+import { buffersOf } from "./buffers.js";
+import { mapValues, movedTo, tracedStorage } from "./descriptors.js";
+import type { BoundPlan } from "./plan.js";
+import { opNameOf, planToDot, planToText } from "./print.js";
+
+/** What a compiled function or a model runs, for one set of input shapes. */
+export interface PlanSummary {
+  /** The name of each op, in the order that they run. */
+  readonly ops: readonly string[];
+  /** The memory that all intermediate values share. */
+  readonly arenaBytes: number;
+  /** The most bytes of intermediate values that are needed at once: no arena could be smaller. */
+  readonly liveBytes: number;
+  /** One line for each node. */
+  toString(): string;
+  /** The graph in Graphviz's DOT language. */
+  toDot(): string;
+}
+
+/** One run of a plan. A storage that two calls have among their parameters carries a value from one to the other. */
+export interface PlanCall {
+  readonly bound: BoundPlan;
+  readonly parameters: readonly Storage[];
+}
+
+/** `inputs` and `outputs` are those of the whole. The storages and the plans may have been freed. */
+export function summarize(
+  calls: readonly PlanCall[],
+  inputs: readonly Storage[],
+  outputs: readonly Storage[],
+): PlanSummary {
+  const standIn = standIns();
+  const nodesByCall = calls.map(({ bound: { plan, weights, placeOf }, parameters }) => {
+    const temporary = standIns();
+    const renamed = (value: Value): Value => {
+      const { role, number = 0 } = plan.buffers.get(value.storage) ?? {};
+      if (role === "input") return movedTo(value, standIn(parameters[number]));
+      if (role === "output") return movedTo(value, standIn(parameters[plan.boundary.inputs.length + number]));
+      if (role === "weight") return movedTo(value, weights[number]);
+      return role === "temporary" ? movedTo(value, temporary(value.storage)) : value;
+    };
+    return plan.nodes.map((node) => ({
+      ...node,
+      inputs: mapValues(node.inputs, renamed),
+      outputs: mapValues(node.outputs, renamed),
+      place: placeOf(node),
+    }));
+  });
+  const nodes = nodesByCall.flat();
+  const buffers = buffersOf(nodes, { inputs: inputs.map(standIn), outputs: outputs.map(standIn), weights: [] });
+
+  const carried = [...new Set(calls.flatMap(({ parameters }) => parameters.map(standIn)))];
+  let [start, arenaBytes, liveBytes] = [0, 0, 0];
+  calls.forEach(({ bound: { plan } }) => {
+    const end = start + plan.nodes.length;
+    const beside = carried.reduce((total, storage) => {
+      const buffer = buffers.get(storage);
+      return buffer?.role === "temporary" && buffer.first < end && buffer.last >= start ? total + storage.bytes : total;
+    }, 0);
+    arenaBytes = Math.max(arenaBytes, beside + plan.executable.arenaBytes);
+    liveBytes = Math.max(liveBytes, beside + plan.executable.liveBytes);
+    start = end;
+  });
+  return {
+    ops: nodes.map(opNameOf),
+    arenaBytes,
+    liveBytes,
+    toString: () => planToText(nodes, buffers),
+    toDot: () => planToDot(nodes, buffers),
+  };
+}
+
+/** Gives each storage a traced one to stand for it, the same each time. */
+function standIns(): (storage: Storage) => Storage {
+  const known = new Map<Storage, Storage>();
+  return (storage) => {
+    if (!known.has(storage)) known.set(storage, tracedStorage(storage.backend, storage.bytes));
+    return known.get(storage) as Storage;
+  };
+}

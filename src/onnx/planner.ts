@@ -1,0 +1,247 @@
+// Runs a model's graphs segment by segment. A plan is keyed by its segment's structure and inputs alone, so a new shape
+// plans only the segments that see it, once for all twins, and a branch or a loop's body finds its plans again.
+
+import type { Backend } from "../core/backend.js";
+import { releaseAll } from "../core/counted.js";
+import type { Node } from "../core/op.js";
+import { Value } from "../core/value.js";
+import { HoistCache } from "../graph/hoisted.js";
+import { BoundPlan } from "../graph/plan.js";
+import { PlanCache } from "../graph/plan-cache.js";
+import { HostRead, keyOf, PurePlan } from "../graph/pure-plan.js";
+import type { PlanCall } from "../graph/summary.js";
+import { contiguous } from "../ops/copy.js";
+import { isKnown, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
+import { cutsOf } from "./cuts.js";
+import type { Item, Pausing, Planner } from "./operator.js";
+import { fetched } from "./pacing.js";
+import { clear, evaluate, execute, type GraphProgram, gather } from "./program.js";
+import { Segment } from "./segment.js";
+
+/** What a model's plans may hold beyond those that its segments ran last. */
+export const MOST_PLAN_BYTES = 16 * 2 ** 20;
+
+/** Measured: the JavaScript heap that a twin's weights and packed addresses take, for each plan. */
+const HEAP_BYTES_PER_TWIN = 768;
+
+/** One graph's segments, and what their traces have shown. */
+class Partition {
+  readonly cuts: Set<number>;
+  /** The slots that some node reads on the host. */
+  readonly guarded = new Set<number>();
+  /** The instructions that no plan can hold, since they read what they compute, or take or give what is no tensor. */
+  readonly unplanned = new Set<number>();
+  readonly #segments: (Segment | undefined)[] = [];
+
+  constructor(private readonly program: GraphProgram) {
+    this.cuts = cutsOf(program);
+  }
+
+  segmentAt(first: number): Segment {
+    let segment = this.#segments[first];
+    if (!segment) {
+      let end = first + 1;
+      while (!this.cuts.has(end)) end++;
+      segment = new Segment(this.program, first, end, this.guarded);
+      this.#segments[first] = segment;
+    }
+    return segment;
+  }
+
+  /** The instruction at `index` reads `slot` on the host. */
+  guard(segment: Segment, slot: number): void {
+    this.guarded.add(slot);
+    this.#forget(segment);
+  }
+
+  /** No plan can go on through the instruction at `index`. It begins a segment, and if it did already it runs alone. */
+  cutAt(segment: Segment, index: number): void {
+    if (index === segment.first) this.unplanned.add(index);
+    this.cuts.add(Math.max(index, segment.first + 1));
+    this.#forget(segment);
+  }
+
+  clear(): void {
+    for (const segment of this.#segments) if (segment) this.#forget(segment);
+  }
+
+  #forget(segment: Segment): void {
+    segment.latest?.bound.release();
+    segment.latest?.pure.release();
+    segment.latest = undefined;
+    this.#segments[segment.first] = undefined;
+  }
+}
+
+/** A plan, and each twin that has used it. */
+class SharedPlan {
+  readonly #bound = new Map<Segment, BoundPlan>();
+  #bytes = 0;
+
+  constructor(
+    readonly pure: PurePlan,
+    /** The index in its segment of the instruction that each node came from, by that node's place. */
+    private readonly indices: ReadonlyMap<string | undefined, number>,
+    private readonly plans: ModelPlans,
+  ) {
+    this.#charge(pure.bytes);
+  }
+
+  boundTo(segment: Segment): BoundPlan {
+    let bound = this.#bound.get(segment);
+    if (!bound) {
+      const { hoisted } = this.plans;
+      const before = hoisted.bytes;
+      const weights = segment.weights.map((slot) => (segment.program.initial[slot] as Value).storage);
+      const placeOf = ({ place }: Node): string | undefined =>
+        segment.instructions[this.indices.get(place) ?? -1]?.place;
+      bound = new BoundPlan(this.pure.plan, weights, placeOf, hoisted);
+      this.#bound.set(segment, bound);
+      this.#charge(HEAP_BYTES_PER_TWIN + hoisted.bytes - before);
+    }
+    return bound;
+  }
+
+  release(): void {
+    releaseAll([...this.#bound.values(), this.pure]);
+    this.#charge(-this.#bytes);
+  }
+
+  #charge(bytes: number): void {
+    this.#bytes += bytes;
+    this.plans.bytes += bytes;
+  }
+}
+
+/** The plans of one model, for all of its graphs. */
+export class ModelPlans {
+  /** What the cached plans hold. */
+  bytes = 0;
+  /** How many segments have been traced. */
+  traces = 0;
+  readonly hoisted = new HoistCache();
+  readonly #cache = new PlanCache<SharedPlan>(() => this.bytes > MOST_PLAN_BYTES);
+  readonly #partitions = new Map<GraphProgram, Partition>();
+  /** A short name for each structure. */
+  readonly #families = new Map<string, number>();
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly main: GraphProgram,
+  ) {}
+
+  /** For one run of the model. `calls` gets the first call of each segment. */
+  planner(calls: Map<Segment, PlanCall>): Planner {
+    return { runSegment: (program, first, slots) => this.#run(program, first, slots, calls) };
+  }
+
+  dispose(): void {
+    for (const partition of this.#partitions.values()) partition.clear();
+    this.#cache.clear();
+  }
+
+  /** Returns the index of the next instruction to run: `first` again, if the segment had to change. */
+  *#run(program: GraphProgram, first: number, slots: Item[], calls: Map<Segment, PlanCall>): Pausing<number> {
+    const partition = this.#partitionOf(program);
+    const segment = partition.segmentAt(first);
+    if (partition.unplanned.has(first)) {
+      yield* fetchSlots(slots, segment.inputs, (input) => !this.backend.canRead(input));
+      execute(segment.instructions[0], slots);
+      return segment.end;
+    }
+    if (segment.guards.length > 0) yield* fetchSlots(slots, segment.guards, isSmallAndUnknown);
+
+    const inputs = gather(slots, segment.inputs);
+    if (!inputs.every((input) => input instanceof Value)) {
+      const isBlocked = (slot: number): boolean => segment.inputs.includes(slot) && !(slots[slot] instanceof Value);
+      partition.cutAt(segment, first + segment.instructions.findIndex(({ inputs }) => inputs.some(isBlocked)));
+      return first;
+    }
+    if (!segment.latest?.pure.accepts(inputs) && !this.#select(partition, segment, inputs)) return first;
+
+    const { pure, bound } = segment.latest as NonNullable<Segment["latest"]>;
+    const parameters = pure.retain().parametersFor(inputs);
+    try {
+      if (bound.plan.nodes.length > 0) yield* bound.run(parameters);
+      for (let i = 0; i < segment.outputs.length; i++) slots[segment.outputs[i]] = pure.result(i, bound, parameters);
+    } finally {
+      releaseAll(parameters);
+      pure.release();
+    }
+    if (!calls.has(segment)) calls.set(segment, { bound, parameters: parameters.map(({ storage }) => storage) });
+    clear(slots, segment.dead);
+    return segment.end;
+  }
+
+  #partitionOf(program: GraphProgram): Partition {
+    let partition = this.#partitions.get(program);
+    if (!partition) {
+      partition = new Partition(program);
+      this.#partitions.set(program, partition);
+    }
+    return partition;
+  }
+
+  /** Makes the plan for these inputs the segment's latest. False if the trace changed the partition instead. */
+  #select(partition: Partition, segment: Segment, inputs: readonly Value[]): boolean {
+    if (!this.#families.has(segment.structure)) this.#families.set(segment.structure, this.#families.size);
+    const key = `${this.#families.get(segment.structure)} ${inputs.map(keyOf)}`;
+    const shared = this.#cache.find(key) ?? this.#trace(partition, segment, inputs, key);
+    if (!shared) return false;
+    const before = segment.latest;
+    segment.latest = { bound: shared.boundTo(segment).retain(), pure: shared.pure.retain() };
+    releaseAll([before?.bound, before?.pure]);
+    return true;
+  }
+
+  #trace(partition: Partition, segment: Segment, inputs: readonly Value[], key: string): SharedPlan | undefined {
+    const { program, instructions, first } = segment;
+    const operandSlots = [...segment.inputs, ...segment.weights];
+    let index = 0;
+    const body = (operands: readonly Value[]): Value[] => {
+      const slots = program.initial.slice();
+      for (const [i, slot] of operandSlots.entries()) slots[slot] = operands[i];
+      for (; index < instructions.length; index++) {
+        const instruction = instructions[index];
+        const results = evaluate(instruction, gather(slots, instruction.inputs));
+        for (const [i, slot] of instruction.outputs.entries()) {
+          slots[slot] = results[i];
+          if (!(results[i] instanceof Value) && segment.outputs.includes(slot)) throw new HostRead(-1);
+        }
+      }
+      const isResult = (slot: number): boolean => program === this.main && program.outputs.includes(slot);
+      // The model's results are row-major. Here that copy may join the kernel before it.
+      return segment.outputs.map((slot) =>
+        isResult(slot) ? contiguous(slots[slot] as Value) : (slots[slot] as Value),
+      );
+    };
+
+    this.traces++;
+    try {
+      const pure = new PurePlan(this.backend, inputs, gather(program.initial, segment.weights) as Value[], body);
+      const indices = new Map(instructions.map(({ place }, i) => [place, i]));
+      return this.#cache.add(key, new SharedPlan(pure, indices, this));
+    } catch (error) {
+      if (!(error instanceof HostRead)) throw error;
+      const { operand } = error;
+      const canGuard = operand >= inputs.length || (operand >= 0 && inputs[operand].numel <= MOST_KNOWN_ELEMENTS);
+      if (canGuard) partition.guard(segment, operandSlots[operand]);
+      else partition.cutAt(segment, first + index);
+      return undefined;
+    }
+  }
+}
+
+function isSmallAndUnknown(value: Value): boolean {
+  return value.numel <= MOST_KNOWN_ELEMENTS && !isKnown(value);
+}
+
+/** Replaces the `wanted` values in some slots by constants that the host can read. */
+function* fetchSlots(slots: Item[], indices: readonly number[], isWanted: (value: Value) => boolean): Pausing<void> {
+  for (const slot of indices) {
+    const item = slots[slot];
+    if (!(item instanceof Value) || !isWanted(item)) continue;
+    slots[slot] = yield* fetched("ONNX", item);
+    item.release();
+  }
+}

@@ -1,0 +1,75 @@
+// A run of instructions that is planned as one function of the slots that it reads.
+
+import { Value } from "../core/value.js";
+import type { BoundPlan } from "../graph/plan.js";
+import { signatureOf } from "../graph/plan-cache.js";
+import { keyOf, type PurePlan } from "../graph/pure-plan.js";
+import { isKnown } from "../ops/transfer.js";
+import { ABSENT, type GraphProgram, type Instruction } from "./program.js";
+
+/** The small float and 8-bit constants of these differ from layer to layer, and no rewrite reads them. */
+const TAKES_SMALL_WEIGHTS = /Conv|MatMul|Gemm|Quantiz|QLinear|Norm/;
+
+/** What a constant is to a plan that has it built in. */
+export function identityOf(constant: Value): string {
+  return isKnown(constant)
+    ? keyOf(constant)
+    : `${signatureOf(constant)} ${constant.offset} #${constant.storage.serial}`;
+}
+
+export class Segment {
+  readonly instructions: readonly Instruction[];
+  /** The computed slots that it reads and does not write. */
+  readonly inputs: number[] = [];
+  /** The slots of the constants that its plans are bound to. The others are built in. */
+  readonly weights: number[] = [];
+  /** The slots that it writes and that are read after it. */
+  readonly outputs: number[];
+  /** The inputs that nothing after it reads. */
+  readonly dead: number[];
+  /** The inputs whose elements its nodes read on the host. A plan holds for those elements alone. */
+  readonly guards: number[];
+  /** Segments with the same structure are twins: they differ only in their weights, and share their plans. */
+  readonly structure: string;
+  /** The plan of its latest run, with a count on the bound one. */
+  latest: { readonly pure: PurePlan; readonly bound: BoundPlan } | undefined;
+
+  /** `guarded` has the slots that some node is known to read on the host. */
+  constructor(
+    readonly program: GraphProgram,
+    readonly first: number,
+    readonly end: number,
+    guarded: ReadonlySet<number>,
+  ) {
+    const instructions = program.instructions.slice(first, end);
+    const written = instructions.flatMap(({ outputs }) => outputs);
+    const dead = new Set(instructions.flatMap(({ dead }) => dead));
+    const mayDiffer = new Set(
+      instructions.flatMap(({ opType, inputs }) => (TAKES_SMALL_WEIGHTS.test(opType) ? inputs : [])),
+    );
+
+    const names = new Map<number, string>([[ABSENT, ""]]);
+    for (const [i, slot] of written.entries()) names.set(slot, `t${i}`);
+    const nameOutside = (slot: number): string => {
+      const constant = program.initial[slot];
+      if (!constant) return `in${this.inputs.push(slot)}`;
+      if (!(constant instanceof Value)) return `sequence ${first} ${slot} ${constant.serial}`;
+      const isSetting = isKnown(constant) && (!mayDiffer.has(slot) || /int(32|64)|bool/.test(constant.dtype));
+      if (isSetting || guarded.has(slot)) return identityOf(constant);
+      return `w${this.weights.push(slot)} ${signatureOf(constant)} ${constant.offset} ${constant.storage.bytes}`;
+    };
+    const nameOf = (slot: number): string => {
+      if (!names.has(slot)) names.set(slot, nameOutside(slot));
+      return names.get(slot) as string;
+    };
+    const fateOf = (slot: number): string => (dead.has(slot) ? "" : program.outputs.includes(slot) ? "result" : "kept");
+    this.structure = JSON.stringify(
+      instructions.map(({ identity, inputs, outputs }) => [identity, inputs.map(nameOf), outputs.map(fateOf)]),
+    );
+
+    this.instructions = instructions;
+    this.outputs = written.filter((slot) => !dead.has(slot));
+    this.dead = this.inputs.filter((slot) => dead.has(slot));
+    this.guards = this.inputs.filter((slot) => guarded.has(slot));
+  }
+}
