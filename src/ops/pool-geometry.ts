@@ -76,6 +76,19 @@ export function windowsOf(shape: Shape, { size, sliding }: PoolGeometry): Window
   });
 }
 
+/** Whether some window has no tap in the input. Only those that start in the padding can miss it, so no table is made. */
+export function hasEmptyWindow(shape: Shape, { size, sliding }: PoolGeometry): boolean {
+  if (!sliding) return false;
+  return size.some((outputSize, dim) => {
+    const [inputSize, stride, first] = [shape[2 + dim], sliding.stride[dim], -sliding.padBefore[dim]];
+    const last = first + (outputSize - 1) * stride;
+    for (let start = first; start < 0 && start <= last; start += stride) {
+      if (tapsBefore(inputSize, start, sliding, dim) === tapsBefore(0, start, sliding, dim)) return true;
+    }
+    return last >= inputSize;
+  });
+}
+
 /** How many taps of each window lie in the input or its padding. Those that hang over the end do not count. */
 export function paddedCounts({ inputSize, firsts }: Windows, sliding: SlidingGeometry, dim: number): number[] {
   const end = sliding.padBefore[dim] + inputSize + sliding.padAfter[dim];

@@ -13,6 +13,7 @@ import { cast, zerosLike } from "./copy.js";
 import { gather, scatterAdd } from "./indexing.js";
 import {
   adaptiveGeometry,
+  hasEmptyWindow,
   type PoolGeometry,
   type PoolSettings,
   paddedCounts,
@@ -113,7 +114,7 @@ export function adaptiveAvgPool(x: Value, outputSize: Sizes): Value {
 
 function maxGeometry(x: Value, kernelSize: Sizes, settings: PoolSettings): PoolGeometry {
   const geometry = slidingGeometry("maxPool", checkValue("maxPool", x).shape, kernelSize, settings);
-  if (windowsOf(x.shape, geometry).some(({ counts }) => counts.includes(0))) {
+  if (hasEmptyWindow(x.shape, geometry)) {
     fail("ARGUMENT", `maxPool: a window lies wholly in the padding of ${formatShape(x.shape)}, and has no maximum`);
   }
   return geometry;

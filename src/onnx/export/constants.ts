@@ -1,13 +1,13 @@
 // Tensors that the function did not compute by ops: weights, literals, and tables that it filled in for the sizes at hand.
 
-import { isFloat } from "../../core/dtype.js";
+import { type DType, isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
 import { bytesOf } from "../../core/host-array.js";
 import { sameLayout } from "../../core/layout.js";
 import { sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { MOST_KNOWN_ELEMENTS, toHost, toNumbers } from "../../ops/transfer.js";
-import { type GraphWriter, toleranceFor, type Wire } from "./graph.js";
+import { type GraphWriter, MAX_ADVICE, toleranceFor, type Wire } from "./graph.js";
 import { countOf, isFixed, type Size, sampleOf, sizeFrom } from "./sizes.js";
 
 export function isSameView(a: Value, b: Value): boolean {
@@ -79,15 +79,23 @@ function progression(
 
   const working = dtype === "float64" ? dtype : isFloat(dtype) ? "float32" : "int64";
   let result = graph.cast(graph.count(shape[0]), "int64", working);
-  if (stride !== 1) result = graph.node("Mul", [result, graph.scalar(stride, working)]);
+  if (stride !== 1) result = graph.node("Mul", [result, strideAt(graph, stride, shape[0], working)]);
   if (first !== 0) result = graph.node("Add", [result, graph.scalar(first, working)]);
   return graph.cast(result, working, dtype);
+}
+
+/** A list of one element has no stride, and a formula for the others, such as 1 / (n - 1), may be infinite there. */
+function strideAt(graph: GraphWriter, stride: Size, length: Size, dtype: DType): string {
+  const formula = graph.scalar(stride, dtype);
+  if (isFixed(stride)) return formula;
+  const hasStride = graph.node("Greater", [graph.scalar(length, "int64"), graph.scalar(1, "int64")]);
+  return graph.node("Where", [hasStride, formula, graph.scalar(0, dtype)]);
 }
 
 function refuseTable(): never {
   const advice = "compute it by ops from arange(), or slice a table that is made once";
   return fail(
     "TRACE",
-    `exportOnnx: the elements of a tensor that is filled in on the host differ with the sizes; ${advice}`,
+    `exportOnnx: the elements of a tensor that is filled in on the host differ with the sizes; ${advice}; ${MAX_ADVICE}`,
   );
 }

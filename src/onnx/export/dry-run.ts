@@ -4,6 +4,7 @@ import type { Node } from "../../core/op.js";
 import type { Storage } from "../../core/storage.js";
 import type { Value } from "../../core/value.js";
 import { countDrawOp, drawOp } from "../../ops/generator.js";
+import { OP_WORK } from "./probes.js";
 
 function storagesOf({ inputs, outputs }: Node): Storage[] {
   return [...inputs, ...outputs].flatMap((value) => value?.storage ?? []);
@@ -16,9 +17,12 @@ function storagesOf({ inputs, outputs }: Node): Storage[] {
 export class DryRun implements Tracer {
   /** With a count on each storage for each time that a node names it. */
   readonly #deferred: Node[] = [];
+  /** What it has cost the host, in elements. */
+  work = 0;
 
   record(node: Node): void {
     if (node.op === countDrawOp) return;
+    this.work += OP_WORK;
     const storages = storagesOf(node);
     if (node.op === drawOp || storages.some(({ traced }) => traced)) {
       for (const { storage } of node.outputs) storage.traced = true;
@@ -52,7 +56,10 @@ export class DryRun implements Tracer {
     const overwritten = storages.filter(({ traced }) => traced);
     try {
       for (const storage of overwritten) storage.traced = false;
-      for (const node of nodes) node.outputs[0].backend.run(node);
+      for (const node of nodes) {
+        node.outputs[0].backend.run(node);
+        this.work += node.outputs[0].numel;
+      }
     } finally {
       for (const storage of overwritten) storage.traced = true;
       for (const storage of storages) storage.release();

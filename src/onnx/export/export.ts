@@ -22,6 +22,7 @@ import {
   exampleSizes,
   nameOutputs,
   resultsIn,
+  statedLimits,
 } from "./signature.js";
 import { isFixed, sameSize } from "./sizes.js";
 import { type Exportable, type Subject, subjectOf } from "./subject.js";
@@ -43,6 +44,8 @@ export interface ExportOnnxOptions {
 interface Run extends Recording {
   readonly sizes: Sizes;
   readonly names: readonly string[];
+  /** What it cost the host, in elements. */
+  readonly work: number;
 }
 
 /**
@@ -62,10 +65,11 @@ export function exportOnnx(
   if (mode.tracer) fail("TRACE", "exportOnnx: it cannot be called inside a compiled or an exported function");
   const examples = exampleInputs(inputs, dynamicAxes);
   const sizes = exampleSizes(examples);
+  const limits = statedLimits(examples);
   const subject = subjectOf(model, Object.keys(inputs));
   const traces: Trace[] = [];
   const runAt = (at: Sizes): Run => {
-    const trace = new Trace();
+    const trace = new Trace(at !== sizes);
     traces.push(trace);
     return record(trace, subject, examples, at);
   };
@@ -74,10 +78,11 @@ export function exportOnnx(
     const first = runAt(sizes);
     const names = nameOutputs(first.names, outputNames, examples, dynamicAxes);
     const runs = [first];
-    probe(sizes, (at) => {
+    probe(sizes, limits, (at) => {
       const run = runAt(at);
       checkAlike([first, run], [describeSizes(sizes), describeSizes(at)]);
       runs.push(run);
+      return run.work - first.work;
     });
     const graph = framed(() => withoutGradients(() => writeGraph(runs, examples, names, dynamicAxes, subject.keys)));
     const opsetImport = [{ domain: "", version: OPSET }];
@@ -92,7 +97,7 @@ export function exportOnnx(
 
 function record(trace: Trace, subject: Subject, examples: readonly ExampleInput[], sizes: Sizes): Run {
   const placeholder = ({ name, value: { backend, dtype, shape }, axes }: ExampleInput): Tensor => {
-    const sized = shape.map((size, dim) => sizes.get(axes.get(dim) ?? "") ?? size);
+    const sized = shape.map((size, dim) => sizes.get(axes.get(dim)?.name ?? "") ?? size);
     checkLimits("exportOnnx", sized);
     const value = allocate(backend, { dtype, shape: sized });
     value.storage.traced = true;
@@ -100,8 +105,9 @@ function record(trace: Trace, subject: Subject, examples: readonly ExampleInput[
     return wrap(value);
   };
   const dryRun = new DryRun();
+  let run: Omit<Run, "work">;
   try {
-    return scope(() => {
+    run = scope(() => {
       const inputs = framed(() => examples.map(placeholder));
       const observed = (): unknown => withMode("observer", trace.observer, () => subject.call(inputs));
       const returned = resultsIn(withMode("tracer", dryRun, () => withoutGradients(observed)));
@@ -111,6 +117,7 @@ function record(trace: Trace, subject: Subject, examples: readonly ExampleInput[
   } finally {
     dryRun.finish();
   }
+  return { ...run, work: trace.work + dryRun.work };
 }
 
 function writeGraph(
@@ -127,7 +134,15 @@ function writeGraph(
     return telling.slice(0, 4).join("; ");
   };
   const writer = new GraphWriter([...examples.map(({ name }) => name), ...names], describeSamples);
-  const results = lower(writer, runs, keys);
+  const limits = statedLimits(examples);
+  const admit = (input: Wire): Wire => {
+    const { axes } = examples.find(({ name }) => name === input.name) as ExampleInput;
+    return [...axes].reduce((wire, [dim, { name }]) => {
+      const max = limits.get(name);
+      return max === undefined ? wire : writer.atMost(wire, dim, max, `${name} must be at most ${max}`);
+    }, input);
+  };
+  const results = lower(writer, runs, keys, admit);
 
   const renamed = new Map<string, string>();
   const computed = new Set(writer.nodes.flatMap(({ output }) => output));
@@ -153,7 +168,7 @@ function writeGraph(
       makeValueInfo(
         name,
         value.dtype,
-        value.shape.map((size, dim) => axes.get(dim) ?? size),
+        value.shape.map((size, dim) => axes.get(dim)?.name ?? size),
       ),
     ),
     output: results.map((result, i) => declareOutput(names[i], result, runs, dynamicAxes)),
@@ -176,7 +191,9 @@ function declareOutput(
         runs.map(({ sizes }) => sizes.get(axis) as number),
       ),
     );
-    const axis = given.get(dim);
+    const { name: axis, max } = given.get(dim) ?? {};
+    if (max !== undefined)
+      fail("ARGUMENT", `exportOnnx: only an input's axis has a max, and ${describe(name)} is an output`);
     if (axis !== undefined && axis !== equal && inputAxes.includes(axis)) {
       fail("SHAPE", `exportOnnx: dynamicAxes calls dim ${dim} of ${describe(name)} ${axis}, but it is not that size`);
     }

@@ -3,7 +3,7 @@
 import type { DType, Scalar } from "../../core/dtype.js";
 import { isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
-import type { Shape } from "../../core/shape.js";
+import { MAX_ELEMENTS, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { toBytes } from "../../ops/transfer.js";
 import { type AttributeContent, makeNode, makeTensor } from "../format/build.js";
@@ -45,6 +45,8 @@ interface Measure {
   readonly source: string;
   readonly dim: number;
 }
+
+export const MAX_ADVICE = "if that is so only at sizes that you do not need, give the axis a max";
 
 /** How far a formula may be from a float that it stands for: a few roundings. */
 export function toleranceFor(dtype: DType): number {
@@ -156,6 +158,15 @@ export class GraphWriter {
     return wire(this.node("Reshape", [x, this.vector(target)]));
   }
 
+  /** ONNX has no assertion, so this is a reshape that fails past `max`. Runtimes quote its name, `label`, when it does. */
+  atMost(x: Wire, dim: number, max: number, label: string): Wire {
+    const limits = this.vector(x.shape.map((_, at) => (at === dim ? max : MAX_ELEMENTS)));
+    const shape = this.node("Min", [this.node("Shape", [x]), limits]);
+    const name = this.#numbered("Reshape");
+    this.nodes.push(makeNode("Reshape", [x.name, shape], [name], { allowzero: 1 }, { name: `${name}: ${label}` }));
+    return { ...x, name };
+  }
+
   #once(recipe: string | Value, write: () => string[]): string[] {
     const names = this.#written.get(recipe) ?? write();
     this.#written.set(recipe, names);
@@ -176,10 +187,18 @@ export class GraphWriter {
       const measures = [...this.#measures.values()];
       const same = this.#measures.get(`${samples}`);
       if (same) return [this.cast(this.#dimension(same), "int64", dtype)];
+      // A large float32 is rounded, so it can bear a formula out but cannot help to find it.
+      const isRounded = (sample: number): boolean => dtype === "float32" && Math.abs(sample) >= 2 ** 24;
+      const exact = samples.map((sample) => (isRounded(sample) ? Number.NaN : sample));
+      const holds = (term: Term<Measure>, { scale, shift, divisor }: WholeFormula): boolean =>
+        samples.every(
+          (y, i) =>
+            !isRounded(y) || Math.fround(Math.floor((scale * term.samples[i] + shift) / divisor)) === Math.fround(y),
+        );
       for (const fit of [fitLine, fitQuotient]) {
         for (const term of termsOf(measures)) {
-          const formula = fit(term.samples, samples);
-          if (formula) return [this.cast(this.#whole(term, formula), "int64", dtype)];
+          const formula = fit(term.samples, exact);
+          if (formula && holds(term, formula)) return [this.cast(this.#whole(term, formula), "int64", dtype)];
           if (fit === fitQuotient && term.measures.length > 1) break;
         }
       }
@@ -193,7 +212,7 @@ export class GraphWriter {
         return [this.cast(result, working, dtype)];
       }
       const problem = "a number depends on the dynamic axes in a way that cannot be exported";
-      return fail("TRACE", `exportOnnx: ${problem}: it is ${this.describeSamples(samples)}`);
+      return fail("TRACE", `exportOnnx: ${problem}: it is ${this.describeSamples(samples)}; ${MAX_ADVICE}`);
     })[0];
   }
 

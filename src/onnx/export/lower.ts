@@ -4,7 +4,7 @@ import { fail, locate } from "../../core/errors.js";
 import type { Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { isSameView, writeConstant } from "./constants.js";
-import type { GraphWriter, Wire } from "./graph.js";
+import { type GraphWriter, MAX_ADVICE, type Wire } from "./graph.js";
 import { Call, type Rule } from "./rule.js";
 import { RULES } from "./rules/index.js";
 import { type Size, sizeFrom } from "./sizes.js";
@@ -37,15 +37,20 @@ export function checkAlike(recordings: readonly [Recording, Recording], where: r
   });
   const difference = `at ${where[0]} it ${first}, where at ${where[1]} it ${second}`;
   const causes = "a branch or a loop over a dynamic axis does that, and so does squeeze() with no dim";
-  fail("TRACE", `exportOnnx: the function applies other ops at other sizes: ${difference}; ${causes}`);
+  fail("TRACE", `exportOnnx: the function applies other ops at other sizes: ${difference}; ${causes}; ${MAX_ADVICE}`);
 }
 
 function sizesOf(shapes: readonly Shape[]): Size[] {
   return shapes[0].map((_, dim) => sizeFrom(shapes.map((shape) => shape[dim])));
 }
 
-/** Writes the steps, and returns the results. `keys` holds the names of the module's tensors. */
-export function lower(graph: GraphWriter, recordings: readonly Recording[], keys: ReadonlyMap<Value, string>): Wire[] {
+/** Writes the steps, and returns the results. `keys` names the module's tensors, and each input goes through `admit`. */
+export function lower(
+  graph: GraphWriter,
+  recordings: readonly Recording[],
+  keys: ReadonlyMap<Value, string>,
+  admit: (input: Wire) => Wire,
+): Wire[] {
   const wires = new Map<Step, readonly Wire[]>();
   const read = (operands: readonly Operand[]): Wire => {
     const [{ step, index }] = operands;
@@ -61,7 +66,7 @@ export function lower(graph: GraphWriter, recordings: readonly Recording[], keys
       shape: sizesOf(versions.map((step) => step.outputs[i].shape)),
     }));
     const valuesAt = (i: number): Value[] => versions.flatMap(({ values }) => values?.[i] ?? []);
-    if (name === "input") return [{ ...specs[0], name: attrs as string }];
+    if (name === "input") return [admit({ ...specs[0], name: attrs as string })];
     if (name === "constant") return [writeConstant(graph, valuesAt(0), specs[0], keys.get(valuesAt(0)[0]))];
 
     const sources = inputs.map(

@@ -1,24 +1,45 @@
 // The names and the dynamic axes of an exported model's inputs and outputs.
 
-import { isPlainObject } from "../../core/arguments.js";
+import { checkInteger, checkOptions, isPlainObject } from "../../core/arguments.js";
 import { describe, fail } from "../../core/errors.js";
-import { normalizeDim } from "../../core/shape.js";
+import { MAX_ELEMENTS, normalizeDim } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { Tensor, unwrap } from "../../tensor.js";
 
-/** By input or output name: `{ 0: "batch" }`, or just the dims, which are then named after their tensor. */
-export type DynamicAxes = Readonly<Record<string, Readonly<Record<number, string>> | readonly number[]>>;
+/**
+ * By input or output name: `{ 0: "batch" }`, or just the dims, which are then named after their tensor. An input's axis
+ * may state its largest size, as in `{ 1: { name: "length", max: 512 } }`, and the file then refuses a larger one.
+ */
+export type DynamicAxes = Readonly<
+  Record<
+    string,
+    Readonly<Record<number, string | { readonly name: string; readonly max?: number }>> | readonly number[]
+  >
+>;
+
+interface Axis {
+  readonly name: string;
+  readonly max?: number;
+}
 
 export interface ExampleInput {
   readonly name: string;
   readonly value: Value;
-  /** The names of its dynamic axes, by dim. */
-  readonly axes: ReadonlyMap<number, string>;
+  /** Its dynamic axes, by dim. */
+  readonly axes: ReadonlyMap<number, Axis>;
 }
 
 const WHO = "exportOnnx";
 
-export function axesOf(dynamicAxes: DynamicAxes, name: string, rank: number): Map<number, string> {
+function checkAxis(who: string, given: unknown): Axis {
+  const { name, max } = isPlainObject(given)
+    ? checkOptions(who, given, ["name", "max"])
+    : { name: given, max: undefined };
+  if (typeof name !== "string" || name === "") fail("ARGUMENT", `${who}: an axis needs a name, not ${describe(name)}`);
+  return { name, max: max === undefined ? undefined : checkInteger(who, "max", max, 1) };
+}
+
+export function axesOf(dynamicAxes: DynamicAxes, name: string, rank: number): Map<number, Axis> {
   const given: unknown = Object.hasOwn(dynamicAxes, name) ? dynamicAxes[name] : [];
   const who = `${WHO}: dynamicAxes of ${describe(name)}`;
   if (!Array.isArray(given) && !isPlainObject(given)) {
@@ -27,10 +48,8 @@ export function axesOf(dynamicAxes: DynamicAxes, name: string, rank: number): Ma
   const entries = Array.isArray(given) ? given.map((dim) => [dim, `${name}_dim${dim}`]) : Object.entries(given);
   return new Map(
     entries.map(([dim, axis]) => {
-      if (typeof axis !== "string" || axis === "")
-        fail("ARGUMENT", `${who}: an axis needs a name, not ${describe(axis)}`);
       if (rank === 0) fail("SHAPE", `${who}: the tensor has no dimensions`);
-      return [normalizeDim(who, Number(dim), rank), axis];
+      return [normalizeDim(who, Number(dim), rank), checkAxis(who, axis)];
     }),
   );
 }
@@ -52,7 +71,7 @@ export function exampleInputs(inputs: unknown, dynamicAxes: DynamicAxes): Exampl
 export function exampleSizes(inputs: readonly ExampleInput[]): Map<string, number> {
   const sizes = new Map<string, number>();
   for (const { name, value, axes } of inputs) {
-    for (const [dim, axis] of axes) {
+    for (const [dim, { name: axis }] of axes) {
       const [size, earlier = size] = [value.shape[dim], sizes.get(axis)];
       if (size !== earlier)
         fail("SHAPE", `${WHO}: the axis ${axis} is ${size} in ${describe(name)}, but ${earlier} before`);
@@ -60,6 +79,21 @@ export function exampleSizes(inputs: readonly ExampleInput[]): Map<string, numbe
     }
   }
   return sizes;
+}
+
+/** The largest size of each dynamic axis that states one. Where several inputs do, the least holds. */
+export function statedLimits(inputs: readonly ExampleInput[]): Map<string, number> {
+  const limits = new Map<string, number>();
+  for (const { name, value, axes } of inputs) {
+    for (const [dim, { name: axis, max }] of axes) {
+      if (max === undefined) continue;
+      if (value.shape[dim] > max) {
+        fail("SHAPE", `${WHO}: the axis ${axis} is ${value.shape[dim]} in ${describe(name)}, past its max of ${max}`);
+      }
+      limits.set(axis, Math.min(max, limits.get(axis) ?? MAX_ELEMENTS));
+    }
+  }
+  return limits;
 }
 
 /** The tensors in a result, at any depth of arrays and records, each under its path. */

@@ -5,13 +5,15 @@ import { framed } from "../../core/frame.js";
 import { sameLayout } from "../../core/layout.js";
 import { type Observer, withMode } from "../../core/mode.js";
 import { isNodeOf, type Node } from "../../core/op.js";
-import { type Shape, sameShape } from "../../core/shape.js";
+import { checkLimits, numel, type Shape, sameShape } from "../../core/shape.js";
 import type { Storage } from "../../core/storage.js";
-import type { Spec, Value } from "../../core/value.js";
+import { allocate, type Spec, type Value } from "../../core/value.js";
 import { clone, copyOp } from "../../ops/copy.js";
 import { countDrawOp, drawOp } from "../../ops/generator.js";
 import { bitcastOp, reshapeOp } from "../../ops/view.js";
+import { verbatimOp } from "../verbatim.js";
 import { decompose } from "./decompose.js";
+import { OP_WORK } from "./probes.js";
 import { RULES } from "./rules/index.js";
 
 /**
@@ -60,11 +62,31 @@ interface Family {
 
 type Use = Omit<Node, "outputs">;
 
+function workOf({ name, outputs }: Step): number {
+  if (name === "constant") return numel(outputs[0].shape);
+  // A loaded model's Resize makes a table of several taps for each place along each dimension.
+  const taps = name === verbatimOp.name ? 8 * Math.max(...outputs[0].shape) : 0;
+  return OP_WORK * outputs.length + taps;
+}
+
+/** The results of an op on traced values, without the op. */
+function standIns({ op, inputs, attrs }: Use): Value[] {
+  return [op.infer(inputs, attrs)].flat().map((spec) => {
+    checkLimits(op.name, spec.shape);
+    const value = allocate((inputs[0] as Value).backend, spec);
+    value.storage.traced = true;
+    return value;
+  });
+}
+
 export class Trace {
   readonly #steps: Step[] = [];
   readonly #tracked = new Map<Value, Tracked>();
   readonly #families = new Map<Storage, Family>();
   readonly #held: Storage[] = [];
+
+  /** A probe skips the expansion of an op that ONNX has, such as an LSTM's, whose cost would grow with the sizes. */
+  constructor(private readonly isProbe: boolean) {}
 
   readonly observer: Observer = (use, perform) => {
     const { op } = use;
@@ -74,7 +96,8 @@ export class Trace {
     const results = op.view ? undefined : framed(() => decompose(use));
     if (results) return results.map((result) => clone(result));
     if (!RULES.has(op.name) && !op.view) return this.#expand(use);
-    const outputs = quietly();
+    const isSkipped = this.isProbe && op.expand && use.inputs.some((input) => input?.storage.traced);
+    const outputs = isSkipped ? standIns(use) : quietly();
     if (op.view) this.#view(use, outputs);
     else this.#compute(use, outputs);
     return outputs;
@@ -94,6 +117,11 @@ export class Trace {
     const needed = new Set(results.map(({ step }) => step));
     for (const step of needed) for (const input of step.inputs) if (input) needed.add(input.step);
     return this.#steps.filter((step) => needed.has(step) || step.name === "input");
+  }
+
+  /** What the trace cost the host, in elements. */
+  get work(): number {
+    return this.#steps.reduce((sum, step) => sum + workOf(step), 0);
   }
 
   /** Lets go of the constants. */

@@ -159,6 +159,57 @@ test("what one graph cannot follow along a dynamic axis is refused", () => {
   refuses("TRACE", /need the same name/, (a, b) => a.add(b), { x, y: x }, { dynamicAxes });
 });
 
+test("a bound in the function is found at any size that a tensor can have", () => {
+  const x = lw.ones([1, 8]);
+  const options = { dynamicAxes: { x: { 1: "n" } } };
+  const table = lw.zeros([600]);
+  const cases = [
+    ...[2048, 100_000, 2 ** 30].map((bound) => (a) => a.narrow(1, 0, Math.min(a.shape[1], bound))),
+    (a) => a.add(Math.min(a.shape[1], 10 ** 8)),
+    (a) => (a.shape[1] > 5000 ? a.neg() : a),
+    (a) => a.add(lw.arange(a.shape[1])).mul(Math.min(a.shape[1], 500_000)),
+    // This one runs only up to 600.
+    (a) => a.add(table.narrow(0, 0, a.shape[1])).mul(Math.min(a.shape[1], 590)),
+  ];
+  for (const run of cases) refuses("TRACE", /give the axis a max/, run, { x }, options);
+  const bothLarge = (a) => (Math.min(...a.shape) > 3000 ? a.neg() : a);
+  refuses("TRACE", /other ops/, bothLarge, { x }, { dynamicAxes: { x: [0, 1] } });
+});
+
+test("what is really computed for each size keeps the sizes small", () => {
+  const reads = [
+    (n) => lw.tensor(Array.from({ length: n }, (_, i) => i)),
+    (n) => lw.ones([n, n]).sum().item(),
+    (n) => Array.from({ length: n }, () => lw.ones([1]))[0],
+  ];
+  for (const read of reads) {
+    let largest = 0;
+    const run = (a) => {
+      largest = Math.max(largest, a.shape[0]);
+      return largest > 2 ** 22 ? a : a.add(read(a.shape[0]));
+    };
+    exportOnnx(run, { x: lw.ones([4]) }, BATCH);
+    assert.ok(largest > 1000 && largest <= 2 ** 22, `${largest}`);
+  }
+});
+
+test("an axis with a max is traced up to it, and the file refuses more", async () => {
+  const run = (a) => a.narrow(1, 0, Math.min(a.shape[1], 2048)).neg();
+  const upTo = (max) => ({ dynamicAxes: { x: { 0: "batch", 1: { name: "n", max } } } });
+  const x = lw.ones([1, 8]);
+  refuses("TRACE", /give the axis a max/, run, { x }, upTo(2049));
+  const model = await loadOnnx(exportOnnx(run, { x }, upTo(2048)));
+  assert.deepEqual(model.outputs[0].shape, ["batch", "n"]);
+  assert.deepEqual(model.runSync({ x: lw.ones([3, 2048]) }).output.shape, [3, 2048]);
+  assert.throws(() => model.runSync({ x: lw.ones([1, 2049]) }), { code: "SHAPE", message: /n must be at most 2048/ });
+
+  const pair = await loadOnnx(exportOnnx(run, { x: lw.ones([1, 1]) }, upTo(2)));
+  assert.deepEqual(pair.runSync({ x: lw.tensor([[1, 2]]) }).output.toArray(), [[-1, -2]]);
+  refuses("SHAPE", /n is 8 in "x", past its max of 7/, run, { x }, upTo(7));
+  refuses("ARGUMENT", /max must be/, run, { x }, upTo(0.5));
+  refuses("ARGUMENT", /only an input's axis/, run, { x }, { dynamicAxes: { output: { 1: { name: "n", max: 9 } } } });
+});
+
 test("data-dependent code, state and ops that ONNX lacks are refused", () => {
   const x = lw.ones([3, 3]);
   const [state, norm, dropout] = [lw.zeros([3, 3]), new nn.BatchNorm1d(3), new nn.Dropout()];

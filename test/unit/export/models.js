@@ -205,6 +205,7 @@ export const MODELS = [
   formula((x) => [x.mul(x.shape[1] ** -0.5), x.add(1 / x.numel()), x.sub(x.shape[0] * 0.3)], "N T"),
   formula((x) => [x.var(1), x.std([0, 1]), x.gt(0).all(1), x.logsumexp(0), x.argmax()], "N H"),
   formula((x) => [lw.linspace(-1, 1, x.shape[1]), lw.arange(0, x.shape[0], 0.5), lw.tensor(x.shape)], "N H"),
+  formula((x) => [x.add(lw.linspace(0, 1, x.shape[0])), lw.linspace(3, -7, x.shape[0], { dtype: "float64" })], "T"),
   formula((x) => [x.flip([0, 1]), x.tril(-3), x.triu(2), lw.eye(x.shape[0]), x.cumsum(1)], "N T"),
   formula((x) => [x.roll(2, 1), x.roll(-1, 0)], "N T"),
   formula((x) => [x.sort(1).values, x.topk(3).indices, x.max(0).values], "N H"),
