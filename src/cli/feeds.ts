@@ -25,7 +25,7 @@ export const FEED_OPTIONS: Readonly<Record<string, Option>> = {
 export const INPUT_OPTION: Option = {
   value: "[NAME=]FILE",
   short: "i",
-  help: "an input: npy, IDX, CSV, JPEG or PNG, or several in npz or safetensors (repeatable)",
+  help: "an input: npy, IDX, CSV or an image, or several in npz or safetensors (repeatable)",
 };
 
 /** Each argument is `FILE` or `NAME=FILE`. */

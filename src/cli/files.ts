@@ -5,7 +5,7 @@ import type { CsvOptions } from "../io/index.js";
 import { findNpyArray } from "../io/npy.js";
 import { listNpzArrays } from "../io/npz.js";
 import { listSafetensors } from "../io/safetensors.js";
-import { checkReadable, formatOf } from "../io/sniff.js";
+import { checkReadable, formatOf, IMAGE_FORMATS } from "../io/sniff.js";
 import type { SourceFile } from "../io/source.js";
 import type { NamedArrays } from "../io/tensors.js";
 import type { CommandLine, Option } from "./command.js";
@@ -18,7 +18,8 @@ export async function kindOf(file: SourceFile): Promise<FileKind> {
   const format = await formatOf(file);
   checkReadable(file, format);
   if (format === undefined) return /\.onnx$/i.test(file.name) ? "onnx" : "csv";
-  const kinds = { zip: "npz", gzip: "idx", json: "safetensors", png: "image", jpeg: "image" } as const;
+  if (IMAGE_FORMATS.some((image) => image === format)) return "image";
+  const kinds = { zip: "npz", gzip: "idx", json: "safetensors" } as const;
   return format in kinds ? kinds[format as keyof typeof kinds] : (format as FileKind);
 }
 

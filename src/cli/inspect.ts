@@ -15,7 +15,7 @@ import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatType, table } from "./terminal.js";
 
 export const inspect: Command = {
-  summary: "Describe an ONNX, safetensors, checkpoint, npy, npz, IDX, CSV, JPEG or PNG file",
+  summary: "Describe an ONNX, safetensors, checkpoint, npy, npz, IDX, CSV or image file",
   operands: ["FILE"],
   options: {
     values: { help: "ONNX: also list the values that its nodes compute, at which it can be cut" },

@@ -1,4 +1,4 @@
-// JPEG and PNG, through the browser's own codecs in a page and through sharp in Node.
+// Images, through the browser's own codecs in a page and through sharp in Node, Deno and Bun.
 
 import { fail } from "../core/errors.js";
 import { isNode, requirePeer } from "./node.js";
@@ -13,6 +13,10 @@ export interface Pixels {
 
 export type ImageFormat = "png" | "jpeg";
 
+/** An image that a page already holds. */
+export type Drawable =
+  HTMLCanvasElement | OffscreenCanvas | HTMLImageElement | HTMLVideoElement | ImageBitmap | VideoFrame;
+
 interface Codec {
   /** Upright, as RGBA, and with no colour profile applied, as Pillow reads it. */
   decode(label: string, bytes: Uint8Array<ArrayBuffer>): Promise<Pixels>;
@@ -22,7 +26,11 @@ interface Codec {
 const MAX_PIXELS = 2 ** 27;
 
 export function imageCodec(who: string): Codec {
-  return isNode() && typeof createImageBitmap === "undefined" ? sharpCodec(who) : browserCodec;
+  // Deno has createImageBitmap and OffscreenCanvas, but no context that would give their pixels.
+  if (typeof OffscreenCanvasRenderingContext2D !== "undefined") return browserCodec;
+  return isNode()
+    ? sharpCodec(who)
+    : fail("UNSUPPORTED", `${who}: this host has no canvas with which to handle images`);
 }
 
 function checkPixelCount(label: string, { width, height }: { width: number; height: number }): void {
@@ -30,31 +38,62 @@ function checkPixelCount(label: string, { width, height }: { width: number; heig
 }
 
 function failDecoding(label: string): (error: Error) => never {
-  return (error) => fail("FORMAT", `${label}: is truncated or damaged: ${error.message.split("\n")[0]}`, error);
+  return (error) =>
+    fail(
+      "FORMAT",
+      `${label}: is truncated or damaged, or of a kind that this host does not decode: ${error.message.split("\n")[0]}`,
+      error,
+    );
+}
+
+const BITMAP_SETTINGS = {
+  imageOrientation: "from-image",
+  colorSpaceConversion: "none",
+  premultiplyAlpha: "none",
+} as const;
+
+/** What a page can draw. The tag holds for an element of another frame too, which `instanceof` does not. */
+export function isDrawable(candidate: unknown): candidate is Drawable {
+  const tags = / (HTML(Canvas|Image|Video)Element|OffscreenCanvas|ImageBitmap|VideoFrame)\]$/;
+  return tags.test(Object.prototype.toString.call(candidate));
+}
+
+/** What is shown at the moment of the call, at its own size. An image element may still be loading. */
+export async function pixelsOfDrawable(who: string, drawable: Drawable): Promise<Pixels> {
+  if ("decode" in drawable) {
+    await drawable.decode().catch((error) => fail("IO", `${who}: the image element could not load its source`, error));
+  }
+  if ("readyState" in drawable && drawable.readyState < drawable.HAVE_CURRENT_DATA) {
+    fail("ARGUMENT", `${who}: the video has no frame yet; wait for its loadeddata event`);
+  }
+  const bitmap = await createImageBitmap(drawable, BITMAP_SETTINGS).catch((error: Error) =>
+    fail("ARGUMENT", `${who}: the source is empty or closed: ${error.message}`, error),
+  );
+  try {
+    return takePixels(who, bitmap);
+  } catch (error) {
+    if ((error as Error).name !== "SecurityError") throw error;
+    const advice = 'set crossOrigin = "anonymous" on the image or video, and serve it with CORS';
+    return fail("IO", `${who}: the browser hides pixels that came from another origin; ${advice}`, error);
+  }
+}
+
+/** Closes the bitmap. */
+function takePixels(label: string, bitmap: ImageBitmap): Pixels {
+  try {
+    checkPixelCount(label, bitmap);
+    const { width, height } = bitmap;
+    const context = canvasOf(width, height);
+    context.drawImage(bitmap, 0, 0);
+    return { width, height, channels: 4, data: new Uint8Array(context.getImageData(0, 0, width, height).data.buffer) };
+  } finally {
+    bitmap.close();
+  }
 }
 
 const browserCodec: Codec = {
   async decode(label, bytes) {
-    const settings = {
-      imageOrientation: "from-image",
-      colorSpaceConversion: "none",
-      premultiplyAlpha: "none",
-    } as const;
-    const bitmap = await createImageBitmap(new Blob([bytes]), settings).catch(failDecoding(label));
-    try {
-      checkPixelCount(label, bitmap);
-      const { width, height } = bitmap;
-      const context = canvasOf(width, height);
-      context.drawImage(bitmap, 0, 0);
-      return {
-        width,
-        height,
-        channels: 4,
-        data: new Uint8Array(context.getImageData(0, 0, width, height).data.buffer),
-      };
-    } finally {
-      bitmap.close();
-    }
+    return takePixels(label, await createImageBitmap(new Blob([bytes]), BITMAP_SETTINGS).catch(failDecoding(label)));
   },
 
   async encode(pixels, format, quality) {

@@ -8,9 +8,18 @@ import { bytesOf } from "../core/host-array.js";
 import { stridesInOrder } from "../core/layout.js";
 import { formatShape } from "../core/shape.js";
 import type { Tensor } from "../tensor.js";
-import { fromRgba, type ImageFormat, imageCodec, type Pixels, toRgba } from "./image-codecs.js";
+import {
+  type Drawable,
+  fromRgba,
+  type ImageFormat,
+  imageCodec,
+  isDrawable,
+  type Pixels,
+  pixelsOfDrawable,
+  toRgba,
+} from "./image-codecs.js";
 import { saveFile } from "./save.js";
-import { expectFormat } from "./sniff.js";
+import { expectFormat, IMAGE_FORMATS } from "./sniff.js";
 import { type Source, withSource } from "./source.js";
 import { LOAD_OPTIONS, type LoadOptions } from "./stored.js";
 import { checkTensor, tensorOfBytes } from "./tensors.js";
@@ -38,13 +47,18 @@ export interface ImageDataLike {
 
 const CHANNELS = { gray: 1, rgb: 3, rgba: 4 } as const;
 
-/** Reads a JPEG or PNG file as uint8 `[channels, height, width]`, turned upright by its EXIF tag. Node needs `sharp`. */
-export async function loadImage(source: Source, options?: ImageOptions & LoadOptions): Promise<Tensor> {
+/**
+ * Gives uint8 `[channels, height, width]`, turned upright by any EXIF tag. It takes a JPEG, PNG, WebP, AVIF or GIF file,
+ * for which Node needs `sharp`, or a page's canvas, image, video or bitmap.
+ */
+export async function loadImage(source: Source | Drawable, options?: ImageOptions & LoadOptions): Promise<Tensor> {
   const checked = checkOptions("loadImage", options, [...LOAD_OPTIONS, "mode"]);
-  const pixels = await withSource("loadImage", source, checked, async (file) => {
-    await expectFormat(file, "a JPEG or PNG image", "jpeg", "png");
-    return imageCodec("loadImage").decode(file.label, await file.read());
-  });
+  const pixels = isDrawable(source)
+    ? await pixelsOfDrawable("loadImage", source)
+    : await withSource("loadImage", source, checked, async (file) => {
+        await expectFormat(file, "a JPEG, PNG, WebP, AVIF or GIF image", ...IMAGE_FORMATS);
+        return imageCodec("loadImage").decode(file.label, await file.read());
+      });
   checked.signal?.throwIfAborted();
   return tensorOfRgba("loadImage", pixels, checked);
 }

@@ -12,7 +12,7 @@ const UNREAD = {
   gguf: "a GGUF file; run it with loadLlm, or lanewise chat",
   hdf5: "an HDF5 file; save a Keras model as ONNX, and arrays as npz",
   parquet: "a Parquet file; save it as CSV",
-  picture: "a WebP, GIF, BMP, TIFF, HEIC or AVIF image; save it as JPEG or PNG",
+  picture: "a BMP, TIFF or HEIC image; save it as JPEG or PNG",
 } as const;
 
 const DESCRIPTIONS = {
@@ -21,6 +21,9 @@ const DESCRIPTIONS = {
   gzip: "compressed with gzip",
   png: "a PNG image",
   jpeg: "a JPEG image",
+  webp: "a WebP image",
+  avif: "an AVIF image",
+  gif: "a GIF image",
   safetensors: "a safetensors file",
   json: "JSON",
   idx: "an IDX file",
@@ -30,6 +33,8 @@ const DESCRIPTIONS = {
 } as const;
 
 export type Format = keyof typeof DESCRIPTIONS;
+
+export const IMAGE_FORMATS = ["jpeg", "png", "webp", "avif", "gif"] as const;
 
 /** Each format's mark, and the offset at which it stands. `startsWith` says why bytes past 127 are numbers. */
 const MARKS: readonly (readonly [format: Format, offset: number, ...mark: (string | number)[]])[] = [
@@ -43,13 +48,13 @@ const MARKS: readonly (readonly [format: Format, offset: number, ...mark: (strin
   ["ort", 3, "\0ORTM"],
   ["hdf5", 0, 0x89, "HDF"],
   ["parquet", 0, "PAR1\x15"],
-  ["picture", 8, "WEBPVP8"],
-  ["picture", 0, "GIF87a"],
-  ["picture", 0, "GIF89a"],
+  ["webp", 8, "WEBPVP8"],
+  ["gif", 0, "GIF87a"],
+  ["gif", 0, "GIF89a"],
+  ["avif", 4, "ftypavi"],
   ["picture", 0, "II*\0"],
   ["picture", 0, "MM\0*"],
   ["picture", 4, "ftyphei"],
-  ["picture", 4, "ftypavi"],
 ];
 
 export async function formatOf(file: SourceFile): Promise<Format | undefined> {

@@ -137,22 +137,22 @@ export abstract class Module {
 
   /**
    * Copies tensors in, from any device and dtype. If a shape differs, or under `strict` (the default) a key, it throws
-   * and nothing changes.
+   * and nothing changes. A tensor that has several keys, as a tied weight does, needs only one of them.
    */
   loadStateDict(state: Readonly<Record<string, Tensor>>, options?: { strict?: boolean }): LoadReport {
     const who = "loadStateDict";
     const { strict = true } = checkOptions(who, options, ["strict"]);
     if (!isPlainObject(state)) fail("ARGUMENT", `${who}: expected a record of tensors, not ${describe(state)}`);
     const own = this.stateDict();
+    const given = Object.entries(own).filter(([key]) => Object.hasOwn(state, key));
+    // A tied weight needs only one of its keys, and safetensors' `save_model` stores no more.
+    const loaded = new Set(given.map(([, tensor]) => tensor));
     // As in PyTorch, weights from before batch norm counted its batches still load.
-    const missingKeys = Object.keys(own).filter(
-      (key) => !Object.hasOwn(state, key) && !key.endsWith("num_batches_tracked"),
-    );
+    const missingKeys = Object.keys(own).filter((key) => !loaded.has(own[key]) && !key.endsWith("num_batches_tracked"));
     const unexpectedKeys = Object.keys(state).filter((key) => !Object.hasOwn(own, key));
     const faults = [...listKeys("missing", missingKeys), ...listKeys("unexpected", unexpectedKeys)];
     if (checkFlag(who, "strict", strict) && faults.length > 0)
       fail("ARGUMENT", `${who}: the keys differ: ${faults.join("; ")}`);
-    const given = Object.entries(own).filter(([key]) => Object.hasOwn(state, key));
     overwriteAll(given.map(([key, tensor]) => [unwrap(tensor, who), checkEntry(who, key, state[key], tensor.shape)]));
     return { missingKeys, unexpectedKeys };
   }

@@ -55,8 +55,8 @@ const FILES = {
     nodes: [{ ...node("Neg", ["x"], ["negated"]), name: "first" }, node("Relu", ["negated"], ["y"])],
     outputs: [["y", ...ROWS]],
   }),
-  "photo.webp": await sharp(await io.encodeImage(red))
-    .webp()
+  "photo.tiff": await sharp(await io.encodeImage(red))
+    .tiff()
     .toBuffer(),
   "x.npy": io.encodeNpy(tensor([[1, 2]], { dtype: "float64" })),
   "x.idx.gz": io.encodeIdx(tensor([[1, 2]]), { compress: true }),
@@ -178,7 +178,7 @@ test("a wrong command line exits with 2, and a failure with 1, each with its cau
     ["run add.onnx -i c=x.npy", 2, /no input "c"; it has "a"/],
     ["bench add.onnx --runs 0", 2, /--runs must be a whole number/],
     ["run scale.onnx -i x.npy --scale 0,5", 2, /--scale must be a number/],
-    ["run colours.onnx -i photo.webp", 1, /is a WebP.*save it as JPEG or PNG/],
+    ["run colours.onnx -i photo.tiff", 1, /is a BMP, TIFF.*save it as JPEG or PNG/],
     ["run x.npy -i scale.onnx", 1, /x.npy: is not an ONNX model: it is an npy file/],
     ["bench add.onnx --shape a=2,2 --dim batch=3", 1, /made-up inputs.*set batch with --dim/],
     ["run page.onnx", 1, /is an HTML page/],

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageOps
-from safetensors.torch import save_file
+from safetensors.torch import save_file, save_model
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
@@ -47,6 +47,13 @@ def write_arrays() -> None:
     save_file(tensors, VECTORS / "dtypes.safetensors", {"format": "pt"})
 
 
+def write_tied() -> None:
+    model = torch.nn.Sequential(torch.nn.Embedding(3, 2), torch.nn.Linear(2, 3, bias=False))
+    model[0].weight.data = torch.arange(6.0).reshape(3, 2)
+    model[1].weight = model[0].weight
+    save_model(model, VECTORS / "tied.safetensors")
+
+
 def write_images() -> None:
     """Each image's pixels as Pillow reads them go in pixels.npz."""
     y, x = np.mgrid[:12, :20]
@@ -61,6 +68,11 @@ def write_images() -> None:
     }
     for name, image in images.items():
         image.save(VECTORS / name)
+    rgb = images["rgb.png"]
+    rgb.save(VECTORS / "rgb.webp", lossless=True)
+    rgb.save(VECTORS / "rgb.avif", quality=100, subsampling="4:4:4")
+    rgb.save(VECTORS / "animated.gif", save_all=True, append_images=[rgb.rotate(180)])
+    images |= dict.fromkeys(["rgb.webp", "rgb.avif", "animated.gif"])
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[ORIENTATION] = orientation
@@ -108,5 +120,6 @@ def write_transforms() -> None:
 if __name__ == "__main__":
     VECTORS.mkdir(exist_ok=True)
     write_arrays()
+    write_tied()
     write_images()
     write_transforms()

@@ -25,6 +25,13 @@ test("Deno, allowed only to read files", () => {
   assertWorked(findResult(run(project, installed("deno"), "run", "--allow-read", "server.js")));
 });
 
+test("Deno decodes an image with sharp", () => {
+  const program = `import { loadImage } from "./dist/node/io.js";
+    console.log((await loadImage("test/unit/io/vectors/rgb.png")).toArray().map((plane) => plane[2][1]).join());`;
+  // The pixel at x = 1 and y = 2, by the formula of file_vectors.py.
+  assert.equal(run(ROOT, installed("deno"), "eval", "--no-lock", program).trim(), "12,40,231");
+});
+
 test("Bun", () => assertWorked(findResult(run(project, installed("bun"), "--no-install", "server.js"))));
 
 for (const flags of [["no_nodejs_compat"], ["nodejs_compat"]]) {

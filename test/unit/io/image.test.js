@@ -15,13 +15,13 @@ function assertPixelsClose(actual, expected, levels, name) {
   );
 }
 
-test("grey, palette, RGB and RGBA images, and every EXIF orientation, read as Pillow reads them", async () => {
+test("images of every format, mode and EXIF orientation, read as Pillow reads them", async () => {
   const cases = Object.entries(await io.loadNpz(vector("pixels.npz")));
-  assert.equal(cases.length, 16);
+  assert.equal(cases.length, 19);
   for (const [key, expected] of cases) {
     const [mode, name] = key.split(" ");
-    // JPEG leaves the rounding of its inverse transform to the decoder.
-    assertPixelsClose(await io.loadImage(vector(name), { mode }), expected, name.endsWith(".jpg") ? 1 : 0, key);
+    // JPEG and AVIF leave some rounding to the decoder.
+    assertPixelsClose(await io.loadImage(vector(name), { mode }), expected, /\.(jpg|avif)$/.test(name) ? 1 : 0, key);
   }
 });
 
@@ -49,13 +49,13 @@ test("ImageData converts both ways", () => {
 });
 
 test("a truncated, foreign or enormous image is refused", async () => {
-  for (const name of ["rgb.png", "exif1.jpg"]) {
+  for (const name of ["rgb.png", "exif1.jpg", "rgb.webp", "rgb.avif"]) {
     const bytes = readFileSync(vector(name));
     for (const cut of [bytes.subarray(0, 30), bytes.subarray(0, -30)]) {
       await rejectsCleanly(() => io.loadImage(cut), "FORMAT", /truncated or damaged/);
     }
   }
-  await rejectsCleanly(() => io.loadImage(utf8("<svg/>")), "FORMAT", /not a JPEG or PNG/);
+  await rejectsCleanly(() => io.loadImage(utf8("<svg/>")), "FORMAT", /not a JPEG, PNG/);
 
   const enormous = readFileSync(vector("gray.jpg"));
   const frameHeader = enormous.indexOf(Uint8Array.of(0xff, 0xc0));

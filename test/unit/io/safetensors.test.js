@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { createDevice, tensor } from "lanewise";
 import * as io from "lanewise/io";
+import { Embedding, Linear, Sequential } from "lanewise/nn";
 import { elementBytes } from "../../../dist/io/tensors.js";
 import { patternedBytes, rejectsCleanly, rejectsWith, scratchFolder, serve, utf8, vector } from "./support.js";
 
@@ -131,4 +132,15 @@ test("a download that breaks off, an HTTP error and a full device leak nothing",
   await rejectsWith(io.loadSafetensors(bytes, { device }), "OUT_OF_MEMORY", /./);
   assert.equal(device.memory().liveBytes, before);
   device.dispose();
+});
+
+test("a file from save_model, which stores a tied weight once, loads into a module that ties it too", async () => {
+  const state = await io.loadSafetensors(vector("tied.safetensors"));
+  const [embedding, head] = [new Embedding(3, 2), new Linear(2, 3, { bias: false })];
+  const model = new Sequential(embedding, head);
+  assert.throws(() => model.loadStateDict(state), { message: /missing.*1\.weight/ });
+  head.weight = embedding.weight;
+  assert.deepEqual(model.loadStateDict(state), { missingKeys: [], unexpectedKeys: [] });
+  // Row 1 is [2, 3], against the rows [0, 1], [2, 3] and [4, 5].
+  assert.deepEqual(model.forward(tensor([1], { dtype: "int64" })).toArray(), [[3, 13, 23]]);
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import fs, { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -93,4 +93,42 @@ test("a save goes through a link and keeps a private file private", { skip: proc
   assert.equal(readFileSync(file, "utf8"), "new");
   assert.ok(lstatSync(link).isSymbolicLink());
   assert.equal(statSync(file).mode & 0o777, 0o600);
+});
+
+const systemError = (code) => Object.assign(new Error(code), { code });
+
+test("a save succeeds where nothing can be synced, and fails where a sync loses bytes", (t) => {
+  const path = join(scratchFolder(t), "file");
+  let codes;
+  t.mock.method(fs, "fsyncSync", (descriptor) => {
+    const code = codes[fs.fstatSync(descriptor).isDirectory() ? "folder" : "file"];
+    if (code) throw systemError(code);
+  });
+  for (codes of [{ folder: "EPERM" }, { file: "ENOTSUP", folder: "EINVAL" }]) saveFile("save", path, [utf8("old")]);
+  codes = { file: "EIO" };
+  assert.throws(() => saveFile("save", path, [utf8("new")]), { code: "IO" });
+  assert.equal(readFileSync(path, "utf8"), "old");
+});
+
+test("on Windows, a save waits for a scanner to let go of the file", (t) => {
+  const path = join(scratchFolder(t), "file");
+  const { platform } = process;
+  t.after(() => Object.defineProperty(process, "platform", { value: platform }));
+  Object.defineProperty(process, "platform", { value: "win32" });
+  const { mock } = t.mock.method(fs, "renameSync");
+  for (const call of [0, 1]) {
+    mock.mockImplementationOnce(() => {
+      throw systemError("EPERM");
+    }, call);
+  }
+  saveFile("save", path, [utf8("new")]);
+  assert.equal(readFileSync(path, "utf8"), "new");
+});
+
+test("a piece over 2 GiB is saved in writes that Node accepts", (t) => {
+  const { mock } = t.mock.method(fs, "writeFileSync", () => {});
+  // Memory that is never touched costs nothing.
+  saveFile("save", join(scratchFolder(t), "file"), [new Uint8Array(2 ** 31 + 8)]);
+  const writes = mock.calls.map(({ arguments: [, bytes] }) => [bytes.byteOffset, bytes.length]);
+  assert.deepEqual(writes.flat(), [0, 2 ** 30, 2 ** 30, 2 ** 30, 2 ** 31, 8]);
 });
