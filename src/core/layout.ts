@@ -70,7 +70,8 @@ export function isDense(layout: Layout): boolean {
 
 /** Whether several elements share one place, so that writing to them has no meaning. */
 export function isExpanded({ shape, strides }: Layout): boolean {
-  return shape.some((size, dim) => size > 1 && strides[dim] === 0);
+  // The strides outside a dimension of size 0 are 0 too.
+  return shape.some((size, dim) => size > 1 && strides[dim] === 0) && !shape.includes(0);
 }
 
 /** Whether the same index reaches the same place in both. */

@@ -80,3 +80,13 @@ test("a scatter in place spoils what a backward pass has saved, and says so", ()
     assert.throws(() => loss.backward(), { code: "AUTOGRAD" });
   });
 });
+
+test("an empty tensor can be written to, whichever of its sizes is 0", () => {
+  const shapes = [
+    [0, 3],
+    [3, 0],
+    [2, 4, 0],
+  ];
+  for (const shape of shapes) assert.deepEqual(zeros(shape, { device }).add_(1).fill_(2).shape, shape);
+  assert.deepEqual(zeros([3, 0], { device }).indexAdd_(0, ids([1]), zeros([1, 0], { device })).shape, [3, 0]);
+});
