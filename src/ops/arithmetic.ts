@@ -2,7 +2,7 @@ import { isFloat } from "../core/dtype.js";
 import { fail, LanewiseError } from "../core/errors.js";
 import type { Value } from "../core/value.js";
 import { eq, ge, gt, le, logicalAnd, logicalOr, lt, where } from "./compare.js";
-import { zerosLike } from "./copy.js";
+import { cast, zerosLike } from "./copy.js";
 import { applyElementwise, type ElementwiseOp, elementwiseOp, type Operand, resultType } from "./elementwise.js";
 
 const BOTH = [0, 1];
@@ -36,7 +36,8 @@ export const mul = (a: Operand, b: Operand): Value => applyElementwise(mulOp, a,
 /** True division: integers give float32. */
 export const div = (a: Operand, b: Operand): Value => applyElementwise(divOp, a, b);
 export const reciprocal = (x: Value): Value => div(1, x);
-export const square = (x: Value): Value => mul(x, x);
+/** Booleans give int64, as they do to the power of 2. */
+export const square = (x: Value): Value => (x.dtype === "bool" ? cast(x, "int64") : mul(x, x));
 
 function divisionByZero(dividend: number): LanewiseError {
   return new LanewiseError("ARGUMENT", `integer division of ${dividend} by zero`);

@@ -79,3 +79,8 @@ for (const dtype of DTYPES) {
     }
   });
 }
+
+test("the square of booleans is int64, as in PyTorch", () => {
+  const squares = tensor([true, false]).square();
+  assert.deepEqual([squares.dtype, squares.toArray()], ["int64", [1, 0]]);
+});
