@@ -1,11 +1,21 @@
 import { test } from "node:test";
 import { LanewiseError, scope } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
+import { cutLimits } from "../../dist/onnx/cuts.js";
 import { mapValues } from "../models/arrays.js";
 import { assertAgrees, assertUnchanged, checkCases, device, tensorOf } from "./support.js";
 
 /** Indices of a case's sets of feeds. Earlier ones come back, to meet what was kept for them. */
 const ORDER = [0, 1, 2, 0, 3, 1];
+
+/** Most of these graphs are too small to be cut into segments, unless the limits are lowered. */
+const CUT_LIMITS = [
+  { ...cutLimits },
+  { ...cutLimits, leastWeightBytes: 1 },
+  { ...cutLimits },
+  { ...cutLimits, leastWeightBytes: 1 },
+  { leastWeightBytes: 1, mostInstructions: 3 },
+];
 
 /** The same elements, with the last two dimensions stored the other way round. */
 function transposedInMemory(array) {
@@ -14,16 +24,17 @@ function transposedInMemory(array) {
 
 async function checkGraph({ seed, model: bytes, runs }) {
   if (runs.length === 0) return assertAgrees(undefined, null);
+  Object.assign(cutLimits, CUT_LIMITS[seed % CUT_LIMITS.length]);
   const model = await loadOnnx(Buffer.from(bytes, "base64"), { device });
   const done = [];
   try {
     for (const [turn, index] of ORDER.entries()) {
       const run = runs[index];
-      const feeds = mapValues(run.feeds, (array) => (turn === seed % 24 ? transposedInMemory : tensorOf)(array));
+      const feeds = mapValues(run.feeds, (array) => (turn === seed % 23 ? transposedInMemory : tensorOf)(array));
       const entry = { run, label: `run ${turn}, with feeds ${index}`, feeds, results: {} };
       done.push(entry);
       try {
-        entry.results = (seed + turn) % 5 === 0 ? await model.run(feeds) : model.runSync(feeds);
+        entry.results = (seed + turn) % 7 === 0 ? await model.run(feeds) : model.runSync(feeds);
       } catch (error) {
         if (!(run.refusal && error instanceof LanewiseError)) throw error;
       }

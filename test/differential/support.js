@@ -101,13 +101,12 @@ export async function checkCases(t, kind, quickCount, check) {
       else failures.push({ seed: each.seed, error, text: failures.length < MOST_PRINTED ? each.text : "" });
     }
   }
+  const { compared, undecided } = tally;
+  t.diagnostic(`${range[1] - range[0] + 1} ${kind}s: ${compared} results compared, ${undecided} left undecided`);
   const report = failures.map(({ seed, error, text }) => {
     const cause = range[0] === range[1] ? error.stack : error.message;
     return `SEEDS=${seed} npm run test:differential ${kind}s\n${cause}\n${text}`;
   });
   assert.ok(failures.length === 0, `${failures.length} ${kind}s differ\n\n${report.join("\n")}`);
-
-  const { compared, undecided } = tally;
-  t.diagnostic(`${range[1] - range[0] + 1} ${kind}s: ${compared} results compared, ${undecided} left undecided`);
   if (range[1] - range[0] >= BATCH) assert.ok(compared >= LEAST_COMPARED * (compared + undecided), "too few compared");
 }

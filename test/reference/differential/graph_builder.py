@@ -6,11 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
+
 # A name stands for a size that varies. Dimensions of one name are equal in every run.
 Dims = tuple[int | str, ...]
 
 FED_SIZES = ("B", "S", "T")
 WIDTHS = (1, 2, 3, 4, 4, 5, 6, 8, 8, 9, 12, 17)
+# With these a product's weights pass 8 KB, from which size a planner may treat them otherwise.
+WIDE_WIDTHS = (48, 48, 48, 50, 96)
+MOST_LISTED = 300
 TYPE_CODES = {"float": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "double": 11}
 END = 2**63 - 1
 
@@ -60,6 +65,10 @@ def is_fixed(*sizes: int | str) -> bool:
     return all(isinstance(size, int) for size in sizes)
 
 
+def is_image(x: Value) -> bool:
+    return x.rank in (3, 4) and is_fixed(x.dims[1]) and x.dims[1] <= 16
+
+
 def attribute_text(content) -> str:
     if isinstance(content, str):
         return content if isinstance(content, Text) else f'"{content}"'
@@ -72,10 +81,14 @@ class Graph:
     def __init__(self, seed: int):
         self.rng, self.weights = random.Random(seed), random.Random(f"weights {seed}")
         self.opset = self.rng.choice([13, 17, 18, 21])
+        self.is_wide = self.chance(0.2)
+        self.widths = WIDE_WIDTHS if self.is_wide else WIDTHS
         self.scope = Scope([])
         self.depth = 0
         self.inputs: dict[str, Value] = {}
         self.initializers: list[str] = []
+        # The elements of initializers that are too large to list in the text.
+        self.unlisted: dict[str, np.ndarray] = {}
         self.read: set[str] = set()
         # Outputs that no node may pick as an operand, each with how far off it may be.
         self.aside: dict[Value, float] = {}
@@ -92,6 +105,10 @@ class Graph:
         """A choice that now and then differs between the repeats of a block. It must not change any dimension."""
         usual = self.pick(*options)
         return self.weights.choice(options) if self.weights.random() < 0.08 else usual
+
+    def has_width(self, x: Value) -> bool:
+        """Whether the last dimension suits a product with a weight."""
+        return is_fixed(x.dims[-1]) and x.dims[-1] <= max(self.widths)
 
     def axis(self, x: Value) -> int:
         return self.pick(*range(-x.rank, x.rank))
@@ -127,10 +144,26 @@ class Graph:
             self.initializers.append(f"{value.declaration()} = {listed}")
         return known
 
+    def _unlisted(self, dtype: str, dims: Dims, low: float, high: float) -> Value:
+        """It has few distinct elements, so that the cached model compresses."""
+        seed = self.weights.getrandbits(32)
+        value = Value(self.fresh("c"), dtype, dims)
+        known = self._constants.setdefault((dtype, dims, seed), value)
+        if known is value:
+            rng = np.random.default_rng(seed)
+            levels = rng.uniform(low, high, 8).astype(dtype.replace("float", "float32"))
+            self.unlisted[value.name] = rng.choice(levels, dims)
+            self.initializers.append(f"{value.declaration()} = {{}}")
+        return known
+
     def weight(self, dims: Dims, low: float = -1, high: float = 1) -> Value:
+        if math.prod(dims) > MOST_LISTED:
+            return self._unlisted("float", dims, low, high)
         return self.constant("float", dims, [f"{self.weights.uniform(low, high):.6f}" for _ in range(math.prod(dims))])
 
     def integers(self, dtype: str, dims: Dims, low: int, high: int) -> Value:
+        if math.prod(dims) > MOST_LISTED:
+            return self._unlisted(dtype, dims, low, high)
         return self.constant(dtype, dims, [self.weights.randint(low, high) for _ in range(math.prod(dims))])
 
     def _value_of(self, operand) -> Value | None:

@@ -1,7 +1,7 @@
 """If, Loop, Scan and repeated blocks, around any other layers."""
 
 from graph_builder import Graph, Value, replaced
-from graph_layers import LAYERS, comparison
+from graph_layers import LAYERS, PRODUCT_LAYERS, comparison
 from graph_quantized import QUANTIZED_LAYERS
 from graph_shapes import RESHAPERS, slice_axis
 
@@ -9,7 +9,8 @@ from graph_shapes import RESHAPERS, slice_axis
 def layer(g: Graph, x: Value) -> Value:
     """Any layer, with the dimensions of `x`."""
     is_control = g.depth < 2 and g.chance(0.1 if g.depth else 0.25)
-    y = g.pick(*(CONTROL_LAYERS if is_control else LAYERS + QUANTIZED_LAYERS))(g, x)
+    plain = PRODUCT_LAYERS if g.is_wide and g.chance(0.45) else LAYERS + QUANTIZED_LAYERS
+    y = g.pick(*(CONTROL_LAYERS if is_control else plain))(g, x)
     if g.chance(0.08):
         # A size that varies in the middle of a block, and leaves no trace in the shape of its result.
         detour = g.pick(*RESHAPERS)(g, y)

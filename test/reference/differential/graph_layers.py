@@ -2,7 +2,7 @@
 
 import math
 
-from graph_builder import END, FED_SIZES, WIDTHS, Graph, Value, is_fixed, replaced
+from graph_builder import END, FED_SIZES, Graph, Value, is_fixed, is_image, replaced
 
 LOWEST_FLOAT = -3.4028234663852886e38
 
@@ -137,26 +137,28 @@ def project(g: Graph, x: Value, width: int) -> Value:
     if kind == "transposed":
         weight = g.transpose(g.weight((width, depth), -bound, bound), [1, 0])
     else:
-        weight = g.input((depth, width)) if kind == "fed" else g.weight((depth, width), -bound, bound)
+        is_fed = kind == "fed" and not g.is_wide
+        weight = g.input((depth, width)) if is_fed else g.weight((depth, width), -bound, bound)
     return g.op("MatMul", x, g.op("Mul", weight, g.weight((width,))) if kind == "scaled" else weight, dims=dims)
 
 
 def dense(g: Graph, x: Value) -> Value:
     width = x.dims[-1]
-    if not is_fixed(width) or width > 20:
+    if not g.has_width(x):
         return arithmetic(g, x)
-    hidden = epilogue(g, project(g, x, g.pick(*WIDTHS)), -1) if g.chance(0.4) else x
+    hidden = epilogue(g, project(g, x, g.pick(*g.widths)), -1) if g.chance(0.4) else x
     y = epilogue(g, project(g, hidden, width), -1)
     return g.either_way("Add", y, x) if g.chance(0.4) else y
 
 
 def convolution(g: Graph, x: Value) -> Value:
-    if x.rank not in (3, 4) or not is_fixed(x.dims[1]) or x.dims[1] > 9:
+    if not is_image(x):
         return dense(g, x)
     channels, spatial, size = x.dims[1], x.rank - 2, g.pick(1, 3, 3)
     groups, dilation = g.pick(1, 1, channels), g.pick(1, 1, 2)
     window = {"pads": [dilation * (size // 2)] * 2 * spatial, "dilations": [dilation] * spatial}
-    weight = g.weight((channels, channels // groups, *[size] * spatial), -0.4, 0.4)
+    bound = 1.5 / math.sqrt(channels // groups * size**spatial)
+    weight = g.weight((channels, channels // groups, *[size] * spatial), -bound, bound)
     bias = g.weight((channels,)) if g.chance(0.6) else None
     y = g.op(g.pick("Conv", "Conv", "ConvTranspose"), x, weight, bias, dims=x.dims, group=groups, **window)
     if g.chance(0.4):
@@ -165,6 +167,18 @@ def convolution(g: Graph, x: Value) -> Value:
     if g.chance(0.2):
         y = g.op(g.vary("MaxPool", "AveragePool"), y, kernel_shape=[3] * spatial, pads=[1] * 2 * spatial)
     return epilogue(g, y, 1)
+
+
+def recurrent(g: Graph, x: Value) -> Value:
+    if x.rank != 3 or not g.has_width(x) or x.dims[-1] > 50:
+        return dense(g, x)
+    (op, gates), width = g.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4)), x.dims[-1]
+    bound = 1 / math.sqrt(width)
+    weights = [g.weight((1, gates * width, width), -bound, bound) for _ in range(2)]
+    bias = g.weight((1, 2 * gates * width)) if g.chance(0.5) else None
+    direction = g.vary("forward", "reverse")
+    y = g.op(op, x, *weights, bias, dims=(x.dims[0], 1, *x.dims[1:]), hidden_size=width, direction=direction)
+    return g.op("Squeeze", y, [1], dims=x.dims)
 
 
 def positions(g: Graph, x: Value, axis: int) -> Value:
@@ -202,7 +216,7 @@ def attention_weights(g: Graph, scores: Value) -> Value:
 
 def attention(g: Graph, x: Value) -> Value:
     width = x.dims[-1]
-    if x.rank not in (2, 3, 4) or not is_fixed(width) or width > 20:
+    if x.rank not in (2, 3, 4) or not g.has_width(x):
         return norm(g, x)
     query, key, value = (project(g, x, width) if g.chance(0.5) else x for _ in range(3))
     has_heads = x.rank == 3 and width % 2 == 0 and g.chance(0.7)
@@ -259,7 +273,7 @@ def scatter(g: Graph, x: Value) -> Value:
 def sizes_as_numbers(g: Graph, x: Value) -> Value:
     """A shape or a fed integer that reaches the elements, where a plan for another run would hold a stale number."""
     axis = g.axis(x) % x.rank
-    kind = g.pick("scale", "scale", "positions", "table", "filled", "triangle")
+    kind = g.pick("scale", "scale", "positions", "table", "embedding", "filled", "triangle")
     size = g.count() if g.chance(0.3) else g.size_of(g.pick(x, *(y for y in g.scope.pool[:3] if y.rank > axis)), axis)
     for _ in range(g.pick(0, 0, 1, 2)):
         size = g.op(g.vary("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max"), size, g.vary(2, 3, -2))
@@ -272,6 +286,8 @@ def sizes_as_numbers(g: Graph, x: Value) -> Value:
         start, trailing = g.count(), [1] * (x.rank - 1 - axis)
         bounds = g.vector(start), g.vector(g.op("Add", start, g.size_of(x, axis)))
         return g.op("Add", x, g.op("Slice", g.weight((21, *trailing)), *bounds, dims=(x.dims[axis], *trailing)))
+    if kind == "embedding" and g.has_width(x):
+        return g.op("Add", x, g.op("Gather", g.weight((50, x.dims[-1])), g.op("Mod", size, 50), dims=x.dims[-1:]))
     if kind == "positions":
         return g.op("Add", x, g.op("Cos", g.cast(g.op("Add", positions(g, x, -1), size), "float")))
     return g.op("Mul", x, g.op("Cos", g.cast(size, "float")))
@@ -279,5 +295,6 @@ def sizes_as_numbers(g: Graph, x: Value) -> Value:
 
 LAYERS = (
     *(activation, spelled_activation, arithmetic, norm, norm, dense, dense, convolution, attention, attention),
-    *(twins, scatter, sizes_as_numbers, sizes_as_numbers),
+    *(recurrent, twins, scatter, sizes_as_numbers, sizes_as_numbers),
 )
+PRODUCT_LAYERS = (dense, dense, convolution, attention)

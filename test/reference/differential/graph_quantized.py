@@ -4,7 +4,7 @@ Scales are powers of two wherever a result is used again. onnxruntime's float ar
 kernels must give the very same codes, ties included.
 """
 
-from graph_builder import END, WIDTHS, Graph, Value, is_fixed, replaced
+from graph_builder import END, Graph, Value, is_image, replaced
 from graph_layers import epilogue
 
 Parameters = tuple[float, str, int | None]
@@ -45,10 +45,6 @@ def quantized_bias(g: Graph, width: int) -> Value | None:
     return g.op("DequantizeLinear", g.integers("int32", (width,), -300, 300), 1 / 256, dtype="float")
 
 
-def is_image(x: Value) -> bool:
-    return x.rank in (3, 4) and is_fixed(x.dims[1]) and x.dims[1] <= 9
-
-
 def exact_operator(g: Graph, x: Value) -> Value:
     kind = g.pick("product", "product", "convolution", "convolution", "add", "move", "concat", "clamp")
     width, spatial = x.dims[-1], x.rank - 2
@@ -58,7 +54,7 @@ def exact_operator(g: Graph, x: Value) -> Value:
         weight = quantized_weight(g, (channels, channels // groups, *[size] * spatial), 0)
         pads = [size // 2] * 2 * spatial
         return g.op("Conv", x, weight, quantized_bias(g, channels), dims=x.dims, group=groups, pads=pads)
-    if kind in ("product", "convolution") and is_fixed(width) and width <= 20:
+    if kind in ("product", "convolution") and g.has_width(x):
         if x.rank == 2 and g.chance(0.6):
             transposed = g.pick(0, 1)
             operands = x, quantized_weight(g, (width, width), 1 - transposed), quantized_bias(g, width)
@@ -113,7 +109,7 @@ def dynamic(g: Graph, x: Value) -> Value:
     is_convolution = is_image(x) and g.chance(0.6)
     axis = 1 if is_convolution else -1
     width = x.dims[axis]
-    if not is_fixed(width) or width > max(WIDTHS):
+    if not (is_convolution or g.has_width(x)):
         return qdq(g, x)
     # Its range comes from the data, and the codes of data that was quantized before would tie.
     source = g.op("Sin", g.op("Add", x, 0.3183)) if g.chance(0.8) else g.op("Exp", g.op("Sin", x))

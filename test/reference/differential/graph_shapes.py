@@ -1,7 +1,7 @@
 """Operators that change a shape: by constants, by arithmetic on shapes, by fed integers and by the data itself."""
 
-from graph_builder import END, Graph, Value, is_fixed, replaced
-from graph_layers import comparison
+from graph_builder import END, Graph, Value, is_fixed, is_image, replaced
+from graph_layers import comparison, epilogue, project
 
 
 def transpose(g: Graph, x: Value) -> Value:
@@ -107,6 +107,18 @@ def reduce(g: Graph, x: Value) -> Value:
     return g.reduce(op, x, [g.axis(x)], keep=x.rank == 1 or g.chance(0.5))
 
 
+def downsample(g: Graph, x: Value) -> Value:
+    if not is_image(x):
+        return epilogue(g, project(g, x, g.pick(*g.widths)), -1) if g.has_width(x) else reduce(g, x)
+    spatial, sizes = x.rank - 2, [g.size() for _ in x.dims[2:]]
+    window = {"kernel_shape": [3] * spatial, "strides": [2] * spatial, "pads": [1] * 2 * spatial}
+    if g.chance(0.4):
+        return g.op(g.vary("MaxPool", "AveragePool"), x, dims=(*x.dims[:2], *sizes), **window)
+    filters = g.pick(1, 4, 16)
+    weight = g.weight((filters, x.dims[1], *[3] * spatial), -0.3, 0.3)
+    return epilogue(g, g.op("Conv", x, weight, dims=(x.dims[0], filters, *sizes), **window), 1)
+
+
 def select(g: Graph, x: Value) -> Value:
     """A result whose size depends on the data. What may be empty is joined to `x`, to make it no longer so."""
     axis, kind = g.axis(x) % x.rank, g.pick("top", "nonzero", "compress", "unique")
@@ -130,4 +142,7 @@ def select(g: Graph, x: Value) -> Value:
     return g.op("Concat", chosen, rest, dims=replaced(chosen.dims, axis, g.size()), axis=axis)
 
 
-RESHAPERS = (transpose, transpose, reshape, reshape, slice_axis, concat, split, gather, grow, reduce, select, select)
+RESHAPERS = (
+    *(transpose, transpose, reshape, reshape, slice_axis, concat, split, gather, grow, reduce, downsample),
+    *(select, select),
+)

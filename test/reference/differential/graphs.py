@@ -7,8 +7,8 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 from cases import encode, expectation, main, nudges
-from graph_builder import WIDTHS, Graph, Value
-from graph_control import CONTROL_RESHAPERS, layer
+from graph_builder import Graph, Value
+from graph_control import CONTROL_RESHAPERS, layer, repeat
 from graph_shapes import RESHAPERS
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
@@ -27,10 +27,13 @@ REFUSALS = (errors.Fail, errors.InvalidArgument, errors.RuntimeException, errors
 
 def make_graph(seed: int) -> tuple[Graph, list[Value], str]:
     g = Graph(seed)
-    width, channels = g.pick(*WIDTHS), g.pick(1, 2, 3, 4, 8)
+    width, channels = g.pick(*g.widths), 16 if g.is_wide else g.pick(1, 2, 3, 4, 8)
     sequence, image = ("B", "S", width), ("B", channels, "S", g.pick(1, 3, 4))
-    x = g.input(g.pick(sequence, sequence, image, ("S", width), (width, width), ("S", "S"), (2, channels, width)))
+    odd = [] if g.is_wide else [(width, width), ("S", "S"), (2, channels, width)]
+    x = g.input(g.pick(sequence, sequence, image, ("S", width), *odd))
     g.scope.pool.append(x)
+    if g.is_wide and g.chance(0.5):
+        x = repeat(g, x)
     for _ in range(g.pick(1, 2, 3, 4)):
         if g.chance(0.15):
             x = g.pick(*(y for y in g.scope.pool if y.dtype == "float" and 0 < y.rank <= 4))
@@ -66,7 +69,11 @@ def session_of(model: bytes) -> onnxruntime.InferenceSession:
 
 def make_case(seed: int) -> dict:
     g, outputs, text = make_graph(seed)
-    model = onnx.parser.parse_model(text).SerializeToString()
+    parsed = onnx.parser.parse_model(text)
+    for tensor in parsed.graph.initializer:
+        if tensor.name in g.unlisted:
+            tensor.raw_data = g.unlisted[tensor.name].tobytes()
+    model = parsed.SerializeToString()
     case = {"text": text, "model": base64.b64encode(model).decode(), "runs": []}
     try:
         session = session_of(model)
