@@ -2,7 +2,7 @@
 // where they lie, once for all the heads that share them. Long runs of them are cut into spans, so that even one head
 // keeps several threads busy, and a second step merges the spans.
 
-import { addWeightedRow, clearRow } from "../gemm/rows";
+import { addWeightedRow, clearRow, prefetch } from "../gemm/rows";
 import { ceilDiv, wordAt } from "../runtime/types";
 import { multiplyAdd } from "../simd/lanes";
 import {
@@ -19,10 +19,10 @@ import {
   weighKeys,
 } from "./attention-query";
 import { blendLines } from "./resample";
-import { floats, withinRow } from "./rows";
+import { floats, rescaleRow, withinRow } from "./rows";
 
-/** The fewest keys that are worth a tile. @shared */
-export const LEAST_SPAN: i32 = 256;
+/** How many keys have their scores at once. No span is shorter, but for the last. @shared */
+export const SPAN_BLOCK: i32 = 256;
 
 /** @shared */
 export const MOST_SPANS: i32 = 8;
@@ -31,7 +31,13 @@ export const MOST_SPANS: i32 = 8;
 const SUMS_AT: usize = 16;
 
 /** The values of this many keys stay in the first-level cache while each head and each run of columns takes its turn. */
-const VALUES_AT_ONCE = 16;
+const VALUES_AT_ONCE = 64;
+
+/** The bytes from the scores of one head to those of the next. */
+const SCORES_PITCH: usize = 4 * SPAN_BLOCK;
+
+/** How far ahead of their use keys are fetched. */
+const KEYS_AHEAD = 8;
 
 @unmanaged
 export class AttentionSpanArgs extends AttentionArgs {
@@ -44,7 +50,7 @@ export class AttentionSpanArgs extends AttentionArgs {
 
 /** It follows from the keys that are seen alone, and so neither threads nor the capacity change a result. @inline */
 function spanLength(seen: i32): i32 {
-  return max(LEAST_SPAN, (ceilDiv(seen, MOST_SPANS) + 15) & ~15);
+  return max(SPAN_BLOCK, (ceilDiv(seen, MOST_SPANS) + 15) & ~15);
 }
 
 /** `head` counts through all the items. */
@@ -63,15 +69,7 @@ function addPairs(x: v128, y: v128): v128 {
  * Stores the dot products of a query with four keys, and those of the next head's too if the constant `isPair` is true.
  * Where fewer keys are `left`, the last one repeats. @inline
  */
-function dotFour(
-  args: AttentionArgs,
-  query: usize,
-  keyA: usize,
-  left: i32,
-  scores: usize,
-  scoresPitch: usize,
-  isPair: bool,
-): void {
+function dotFour(args: AttentionArgs, query: usize, keyA: usize, left: i32, scores: usize, isPair: bool): void {
   const bytes = floats(args.keyWidth);
   const next = query + <usize>wordAt(args.headPitches, 1);
   const keyB = keyA + (left > 1 ? args.keyPitch : 0);
@@ -110,22 +108,27 @@ function dotFour(
     d = f32x4.add(d, withinRow(f32x4.mul(q, v128.load(keyD + at)), at, bytes));
   }
   v128.store(scores, addPairs(addPairs(a, b), addPairs(c, d)));
-  if (isPair) v128.store(scores + scoresPitch, addPairs(addPairs(e, f), addPairs(g, h)));
+  if (isPair) v128.store(scores + SCORES_PITCH, addPairs(addPairs(e, f), addPairs(g, h)));
 }
 
-/** The dot products of `count` keys with the query of each head that shares them. */
-function scoreKeys(args: AttentionArgs, queries: usize, keys: usize, count: i32, scores: usize, pitch: usize): void {
+/**
+ * The dot products of `count` keys with the query of each head that shares them. The rows of a cache are adjacent, and
+ * their values are fetched on the way, since memory delivers two streams faster than one.
+ */
+function scoreKeys(args: AttentionArgs, queries: usize, keys: usize, values: usize, count: i32, scores: usize): void {
   const headPitch = <usize>wordAt(args.headPitches, 1);
   const heads = args.headsPerKeyHead;
+  const isCache = args.keyPitch === floats(args.keyWidth) && args.valuePitch === floats(args.valueWidth);
   // Only a lone head handles a width that ends within a vector.
   const paired = args.keyWidth & 3 ? 0 : heads & ~1;
-  for (; count > 0; count -= 4, keys += 4 * args.keyPitch, scores += 16) {
-    let head = 0;
-    for (; head < paired; head += 2) {
-      dotFour(args, queries + headPitch * head, keys, count, scores + pitch * head, pitch, true);
+  for (; count > 0; count -= 4, keys += 4 * args.keyPitch, values += 4 * args.valuePitch, scores += 16) {
+    if (isCache && count >= KEYS_AHEAD + 4) {
+      prefetch(keys + KEYS_AHEAD * args.keyPitch, 4 * args.keyPitch, scores);
+      prefetch(values, 4 * args.valuePitch, scores);
     }
-    for (; head < heads; head++)
-      dotFour(args, queries + headPitch * head, keys, count, scores + pitch * head, 0, false);
+    let head = 0;
+    for (; head < paired; head += 2) dotFour(args, queries + headPitch * head, keys, count, scores + SCORES_PITCH * head, true);
+    for (; head < heads; head++) dotFour(args, queries + headPitch * head, keys, count, scores + SCORES_PITCH * head, false);
   }
 }
 
@@ -135,7 +138,6 @@ function addSixteen(
   values: usize,
   count: i32,
   weights: usize,
-  weightsPitch: usize,
   sums: usize,
   isPair: bool,
 ): void {
@@ -152,7 +154,7 @@ function addSixteen(
   const end = weights + floats(count);
   do {
     const v = v128.load32_splat(weights);
-    const w = isPair ? v128.load32_splat(weights + weightsPitch) : v;
+    const w = isPair ? v128.load32_splat(weights + SCORES_PITCH) : v;
     let value = v128.load(values);
     a = multiplyAdd(value, v, a);
     if (isPair) e = multiplyAdd(value, w, e);
@@ -180,24 +182,17 @@ function addSixteen(
 }
 
 /** Adds `count` weighted values, at least one, to the sums of each head that shares them. */
-function addValues(
-  args: AttentionSpanArgs,
-  values: usize,
-  count: i32,
-  weights: usize,
-  pitch: usize,
-  sums: usize,
-): void {
+function addValues(args: AttentionSpanArgs, values: usize, count: i32, weights: usize, sums: usize): void {
   const whole = floats(args.valueWidth & ~15);
   const rest = args.valueWidth & 15;
-  for (let left = args.headsPerKeyHead; left > 0; left -= 2, weights += 2 * pitch, sums += 2 * args.partialPitch) {
+  for (let left = args.headsPerKeyHead; left > 0; left -= 2, weights += 2 * SCORES_PITCH, sums += 2 * args.partialPitch) {
     for (let at: usize = 0; at < whole; at += 64) {
-      if (left > 1) addSixteen(args, values + at, count, weights, pitch, sums + at, true);
-      else addSixteen(args, values + at, count, weights, 0, sums + at, false);
+      if (left > 1) addSixteen(args, values + at, count, weights, sums + at, true);
+      else addSixteen(args, values + at, count, weights, sums + at, false);
     }
     for (let head = 0; rest > 0 && head < min(left, 2); head++) {
       for (let key = 0; key < count; key++) {
-        const weight = load<f32>(weights + pitch * head + floats(key));
+        const weight = load<f32>(weights + SCORES_PITCH * head + floats(key));
         addWeightedRow(weight, values + args.valuePitch * key + whole, sums + args.partialPitch * head + whole, rest);
       }
     }
@@ -205,7 +200,7 @@ function addValues(
 }
 
 /**
- * A tile is one span of one head of keys, for one query. The scratch takes 64 bytes, and a float for each key of a span
+ * A tile is one span of one head of keys, for one query. The scratch takes 64 bytes, and a float for each key of a block
  * and each head that shares it.
  * @kernel
  */
@@ -218,22 +213,29 @@ export function attendToSpan(args: AttentionSpanArgs, tile: i32, scratch: usize)
   const end = endOfSeen(args, head, query);
   const length = spanLength(end - start);
   const firstKey = start + span * length;
-  const count = min(length, end - firstKey);
-  if (count <= 0) return;
-
+  const endKey = min(firstKey + length, end);
+  const queries = head.query + args.queryPitch * query;
   const scores = scratch + 64;
-  const pitch = floats(length);
   const partials = partialOf(args, firstHead, query, span);
-  scoreKeys(args, head.query + args.queryPitch * query, head.key + args.keyPitch * firstKey, count, scores, pitch);
-  for (let member = 0; member < args.headsPerKeyHead; member++) {
-    const partial = partials + args.partialPitch * member;
-    locateHead(args, firstHead + member, scratch);
-    weighKeys(args, head, query, firstKey, count, scores + pitch * member, beginRunning(partial));
-    clearRow(partial + SUMS_AT, (args.valueWidth + 3) & ~3);
-  }
-  for (let key = 0; key < count; key += VALUES_AT_ONCE) {
-    const values = head.value + args.valuePitch * (firstKey + key);
-    addValues(args, values, min(VALUES_AT_ONCE, count - key), scores + floats(key), pitch, partials + SUMS_AT);
+  for (let key = firstKey; key < endKey; key += SPAN_BLOCK) {
+    const count = min(SPAN_BLOCK, endKey - key);
+    const values = head.value + args.valuePitch * key;
+    scoreKeys(args, queries, head.key + args.keyPitch * key, values, count, scores);
+    for (let member = 0, partial = partials; member < args.headsPerKeyHead; member++, partial += args.partialPitch) {
+      const sums = partial + SUMS_AT;
+      if (key === firstKey) {
+        beginRunning(partial);
+        clearRow(sums, (args.valueWidth + 3) & ~3);
+      }
+      // Of all that weighing reads, only the mask may differ between these heads.
+      if (args.mask) locateHead(args, firstHead + member, scratch);
+      const keep = weighKeys(args, head, query, key, count, scores + SCORES_PITCH * member, changetype<Running>(partial));
+      if (keep !== 1) rescaleRow(sums, sums, floats(args.valueWidth), 0, keep, 0);
+    }
+    for (let done = 0; done < count; done += VALUES_AT_ONCE) {
+      const taken = min(VALUES_AT_ONCE, count - done);
+      addValues(args, values + args.valuePitch * done, taken, scores + floats(done), partials + SUMS_AT);
+    }
   }
 }
 
