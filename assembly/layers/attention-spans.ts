@@ -127,8 +127,10 @@ function scoreKeys(args: AttentionArgs, queries: usize, keys: usize, values: usi
       prefetch(values, 4 * args.valuePitch, scores);
     }
     let head = 0;
-    for (; head < paired; head += 2) dotFour(args, queries + headPitch * head, keys, count, scores + SCORES_PITCH * head, true);
-    for (; head < heads; head++) dotFour(args, queries + headPitch * head, keys, count, scores + SCORES_PITCH * head, false);
+    for (; head < paired; head += 2)
+      dotFour(args, queries + headPitch * head, keys, count, scores + SCORES_PITCH * head, true);
+    for (; head < heads; head++)
+      dotFour(args, queries + headPitch * head, keys, count, scores + SCORES_PITCH * head, false);
   }
 }
 
@@ -185,7 +187,11 @@ function addSixteen(
 function addValues(args: AttentionSpanArgs, values: usize, count: i32, weights: usize, sums: usize): void {
   const whole = floats(args.valueWidth & ~15);
   const rest = args.valueWidth & 15;
-  for (let left = args.headsPerKeyHead; left > 0; left -= 2, weights += 2 * SCORES_PITCH, sums += 2 * args.partialPitch) {
+  for (
+    let left = args.headsPerKeyHead;
+    left > 0;
+    left -= 2, weights += 2 * SCORES_PITCH, sums += 2 * args.partialPitch
+  ) {
     for (let at: usize = 0; at < whole; at += 64) {
       if (left > 1) addSixteen(args, values + at, count, weights, sums + at, true);
       else addSixteen(args, values + at, count, weights, sums + at, false);
@@ -229,7 +235,15 @@ export function attendToSpan(args: AttentionSpanArgs, tile: i32, scratch: usize)
       }
       // Of all that weighing reads, only the mask may differ between these heads.
       if (args.mask) locateHead(args, firstHead + member, scratch);
-      const keep = weighKeys(args, head, query, key, count, scores + SCORES_PITCH * member, changetype<Running>(partial));
+      const keep = weighKeys(
+        args,
+        head,
+        query,
+        key,
+        count,
+        scores + SCORES_PITCH * member,
+        changetype<Running>(partial),
+      );
       if (keep !== 1) rescaleRow(sums, sums, floats(args.valueWidth), 0, keep, 0);
     }
     for (let done = 0; done < count; done += VALUES_AT_ONCE) {

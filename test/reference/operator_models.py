@@ -29,10 +29,13 @@ def int32(*elements) -> np.ndarray:
 
 class Row:
     def __init__(self, opset: int):
-        self.opset, self.nodes, self.feeds, self.constants = opset, [], {}, []
+        self.opset, self.nodes, self.feeds, self.constants, self.results = opset, [], {}, [], []
 
-    def add(self, op: str, *inputs, outputs=(0,), fixed=(), **attributes) -> None:
-        """The inputs at `fixed` are initializers, and the others are fed. `outputs` are the indices to keep."""
+    def add(self, op: str, *inputs, outputs=(0,), fixed=(), unused=(), **attributes) -> None:
+        """The inputs at `fixed` are initializers, and the others are fed. `outputs` are the indices to name.
+
+        Those of them that are `unused` are no outputs of the model.
+        """
         domain, _, op_type = op.rpartition(".")
         title = f"{len(self.nodes)} {op_type} {attributes}"
         names = ["" if array is None else f"{len(self.nodes)}.{i}" for i, array in enumerate(inputs)]
@@ -42,6 +45,7 @@ class Row:
             elif name:
                 self.feeds[name] = array
         results = [f"{title} {i}" if i in outputs else "" for i in range(max(outputs) + 1)]
+        self.results += [name for i, name in enumerate(results) if name and i not in unused]
         self.nodes.append(helper.make_node(op_type, names, results, title, domain=domain, **attributes))
 
     def save(self, folder: Path) -> None:
@@ -49,7 +53,7 @@ class Row:
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             for name, array in self.feeds.items()
         ]
-        outputs = [onnx.ValueInfoProto(name=name) for node in self.nodes for name in node.output if name]
+        outputs = [onnx.ValueInfoProto(name=name) for name in self.results]
         graph = helper.make_graph(self.nodes, "row", inputs, outputs, self.constants)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), folder / "model.onnx")

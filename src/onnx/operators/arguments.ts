@@ -62,6 +62,14 @@ export function refuseInputs({ opType, inputCount, hasInput }: OnnxNode, first: 
     if (hasInput(i)) fail("UNSUPPORTED", `${opType}: input ${i} is not supported`);
 }
 
+/** For integer attributes of which only the default is supported. To spell that default out is never an error. */
+export function refuseSettings({ attributes, opType }: OnnxNode, defaults: Readonly<Record<string, number>>): void {
+  for (const [name, only] of Object.entries(defaults)) {
+    const setting = attributes.int(name, only);
+    if (setting !== only) fail("UNSUPPORTED", `${opType}: ${name} is ${setting}, and only ${only} is supported`);
+  }
+}
+
 /** A vector that lies along `dim` of a tensor of `shape`, to broadcast against it. */
 export function along(vector: Value, dim: number, shape: Shape): Value {
   return reshape(vector, [vector.numel, ...shape.slice(dim + 1).map(() => 1)]);

@@ -1,17 +1,18 @@
 // What the attention operators share. Heads are [batch, heads, length, width].
 
+import { isInteger } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
+import { formatShape, replaceAt, type Shape, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { add, div, mul, sub } from "../../ops/arithmetic.js";
-import { attention, repeatHeads, softmaxOfVisible } from "../../ops/attention.js";
-import { ge, le, logicalAnd, where } from "../../ops/compare.js";
+import { add } from "../../ops/arithmetic.js";
+import { applyMask, attention, attentionStages, repeatHeads } from "../../ops/attention.js";
+import { logicalAnd } from "../../ops/compare.js";
 import { cast } from "../../ops/copy.js";
 import { positions } from "../../ops/create.js";
-import { cat, split, stack } from "../../ops/join.js";
-import { matmul } from "../../ops/matmul.js";
-import { widened } from "../../ops/reduce.js";
-import { tanh } from "../../ops/unary.js";
-import { expand, narrow, reshape, slice, transpose, unsqueeze } from "../../ops/view.js";
+import { cat, padConstant } from "../../ops/join.js";
+import { allWidened } from "../../ops/precision.js";
+import { reshape, transpose } from "../../ops/view.js";
+import type { OnnxNode } from "../operator.js";
 import { checkRank } from "./arguments.js";
 
 /** From [batch, length, heads * width]. What already has four dimensions stays as it is. */
@@ -28,27 +29,34 @@ export function mergeHeads(x: Value): Value {
   return reshape(transpose(x, 1, 2), [batch, length, heads * width]);
 }
 
-export function appended(past: Value | undefined, latest: Value): Value {
-  return past ? cat([past, latest], 2) : latest;
+/** Refuses a cache or a state that does not have `shape`, by the name under which it was fed. */
+export function checkCache(node: OnnxNode, index: number, cache: Value | undefined, shape: Shape): void {
+  if (cache && sameShape(cache.shape, shape)) return;
+  const name = `input ${index}`;
+  fail("SHAPE", `${node.opType}: the cache ${name} must be ${formatShape(shape)} here, not ${cache ?? "absent"}`);
 }
 
-/** One number for each item of the batch, to broadcast against scores. */
-export function perItem(vector: Value): Value {
-  return reshape(cast(vector, "int32"), [vector.numel, 1, 1, 1]);
+/** The latest keys and values after those of the node's inputs `index` and `index + 1`, if it has them. */
+export function appended(node: OnnxNode, index: number, past: readonly Value[], latest: readonly Value[]): Value[] {
+  if (!past.some(Boolean)) return [...latest];
+  return latest.map((rows, i) => {
+    checkCache(node, index + i, past[i], replaceAt(rows.shape, 2, past[0]?.shape[2] ?? 0));
+    return cat([past[i], rows], 2);
+  });
 }
 
-/** Turns pairs of features by the angles of `cos` and `sin` [batch, length, pairs]. Later features stay as they are. */
-export function rotated(who: string, heads: Value, cos: Value, sin: Value, isInterleaved: boolean): Value {
-  for (const table of [cos, sin]) checkRank(who, "a table of angles at the positions", table, 3);
-  const [pairs, width] = [cos.shape[2], heads.shape[3]];
-  if (2 * pairs > width) fail("SHAPE", `${who}: ${pairs} angles are too many for heads of ${width}`);
-  const x = widened(heads);
-  const [first, second, rest] = split(x, [pairs, pairs, width - 2 * pairs], 3);
-  const [real, imaginary] = isInterleaved ? [0, 1].map((start) => slice(x, 3, start, 2 * pairs, 2)) : [first, second];
-  const [c, s] = [cos, sin].map((table) => unsqueeze(widened(table), 1));
-  const parts = [sub(mul(real, c), mul(imaginary, s)), add(mul(real, s), mul(imaginary, c))];
-  const turned = isInterleaved ? [reshape(stack(parts, 4), [...x.shape.slice(0, 3), 2 * pairs])] : parts;
-  return cast(cat(2 * pairs < width ? [...turned, rest] : turned, 3), heads.dtype);
+/** Positions [batch, length], from such or from the first of them. */
+export function placesOf(given: Value, length: number): Value {
+  return given.numel === 1 ? add(reshape(given, [1, 1]), positions(given.backend, length)) : given;
+}
+
+/** A mask for `keys` keys, which hides those past its end. Integers are added to the scores, as floats are. */
+export function lengthened(given: Value, keys: number): Value {
+  const mask = isInteger(given.dtype) ? cast(given, "float32") : given;
+  const missing = keys - (mask.shape.at(-1) ?? keys);
+  if (missing <= 0) return mask;
+  const none = mask.shape.map(() => 0);
+  return padConstant(mask, none, replaceAt(none, mask.rank - 1, missing), mask.dtype === "bool" ? false : -Infinity);
 }
 
 export interface Attending {
@@ -56,8 +64,10 @@ export interface Attending {
   readonly scale?: number;
   /** Bool masks, which are true where a query sees a key, and floats to add to the scores. */
   readonly masks?: readonly (Value | undefined)[];
-  /** The position of the first query among the keys: one for all, or `perItem`. */
-  readonly offset?: number | Value;
+  /** The position of the first query among the keys. */
+  readonly offset?: number;
+  /** In its place: how many keys each item has, of which the queries are the last. */
+  readonly lengths?: Value;
   /** How many keys before and after its own position a query sees. By default all. */
   readonly behind?: number;
   readonly ahead?: number;
@@ -71,11 +81,8 @@ export interface Attending {
 
 export interface Attended {
   readonly result: Value;
-  readonly stages?: readonly [product: Value, capped: Value, masked: Value, weights: Value];
-}
-
-function applyMask(scores: Value, mask: Value): Value {
-  return mask.dtype === "bool" ? where(mask, scores, -Infinity) : add(scores, mask);
+  /** As `attentionStages` lists them. */
+  readonly stages?: readonly Value[];
 }
 
 function joinMasks(a: Value, b: Value): Value {
@@ -85,30 +92,18 @@ function joinMasks(a: Value, b: Value): Value {
 
 /** A query that sees no key gives zeros. */
 export function attend(query: Value, key: Value, value: Value, how: Attending): Attended {
-  const { scale = 1 / Math.sqrt(query.shape[3]), offset = 0, behind = Infinity, ahead = Infinity, softcap = 0 } = how;
-  const isFused = softcap <= 0 && !how.sinks && !how.wantsStages;
-  const causalOffset = isFused && ahead < Infinity && typeof offset === "number" ? offset + ahead : undefined;
-  const distances = (): Value =>
-    sub(positions(key.backend, key.shape[2]), add(positions(key.backend, query.shape[2], 2), offset));
-  const masks = [
-    ahead < Infinity && causalOffset === undefined ? le(distances(), ahead) : undefined,
-    behind < key.shape[2] ? ge(distances(), -behind) : undefined,
-    ...(how.masks ?? []),
-  ].filter((mask) => mask !== undefined);
+  const { scale = 1 / Math.sqrt(query.shape[3]), offset = 0, behind = Infinity, ahead = Infinity, sinks } = how;
+  const masks = how.masks?.filter((mask) => mask !== undefined) ?? [];
   const mask = masks.length > 0 ? masks.reduce(joinMasks) : undefined;
-  if (isFused) {
-    return { result: attention(query, key, value, { mask, scale, causal: causalOffset !== undefined, causalOffset }) };
-  }
-
-  const [keys, values] = [key, value].map((x) => repeatHeads(widened(x), query.shape[1]));
-  const product = matmul(mul(widened(query), scale), transpose(keys, 2, 3));
-  const capped = softcap > 0 ? mul(tanh(div(product, softcap)), softcap) : product;
-  const masked = mask ? applyMask(capped, mask) : capped;
-  const sinks = how.sinks && expand(reshape(how.sinks, [-1, 1, 1]), [...masked.shape.slice(0, 3), 1]);
-  const weights = narrow(softmaxOfVisible(sinks ? cat([masked, sinks], 3) : masked), 3, 0, key.shape[2]);
-  const narrowed = (x: Value): Value => cast(x, query.dtype);
-  return {
-    result: narrowed(matmul(weights, values)),
-    stages: how.wantsStages ? [narrowed(product), narrowed(capped), narrowed(masked), narrowed(weights)] : undefined,
-  };
+  const lengths = how.lengths && cast(how.lengths, "int32");
+  // To see some keys ahead is to be causal from a later position.
+  const causal = ahead < Infinity;
+  const lead = causal ? ahead : 0;
+  const window = behind < Infinity ? behind + 1 + lead : undefined;
+  const attrs = { scale, causal, causalOffset: offset + lead, window, softcap: Math.max(how.softcap ?? 0, 0) };
+  const result = attention(query, key, value, { ...attrs, mask, lengths, sinks });
+  if (!how.wantsStages) return { result };
+  const inputs = allWidened([query, repeatHeads(key, query.shape[1]), value, mask, lengths, sinks] as const);
+  const stages = attentionStages(inputs, { ...attrs, zeroMaskedRows: true });
+  return { result, stages: stages.map((scores) => cast(scores, query.dtype)) };
 }

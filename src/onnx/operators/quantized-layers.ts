@@ -87,7 +87,7 @@ export const QUANTIZED_LAYERS: OperatorTable = {
     dequantize,
   ),
   "com.microsoft.QAttention": scaledOperator([5, 9], [3, 4], (node) => {
-    const attend = projectedAttentionOf(node);
+    const attend = projectedAttentionOf(node, 8);
     return ([x, weight, bias, xScale, weightScale, mask, xZero, weightZero, past]) => {
       const [left, right] = [quantizedAt([x, xScale, xZero], 0), quantizedAt([weight, weightScale, weightZero], 0)];
       return attend(cast(generalMatmul(left, right, { bias: cast(bias, "float32") }), bias.dtype), mask, past);

@@ -1,9 +1,10 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
 import { broadcastStrides, contiguousStrides } from "../../core/layout.js";
 import type { Node } from "../../core/op.js";
-import { numel } from "../../core/shape.js";
+import { numel, range } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
 import { type AttentionAttrs, type AttentionInputs, attentionOp } from "../../ops/attention.js";
+import { type LinearAttentionInputs, linearAttentionOp } from "../../ops/linear-attention.js";
 import { type RopeAttrs, type RopeInputs, ropeOp } from "../../ops/rope.js";
 import * as kernels from "../generated/kernels.js";
 import type { Pointer } from "../step-code.js";
@@ -51,6 +52,10 @@ function pitchesOf(value: Value | undefined): number[] {
   return broadcastStrides(value, [0, 0, 0, 0]).map((stride) => stride * ITEM_SIZE[value.dtype]);
 }
 
+function rowMajor(steps: Steps, value: Value): Pointer {
+  return steps.at(steps.arranged(value, contiguousStrides(value.shape)));
+}
+
 function lengthPitch(lengths: Value | undefined): number {
   return lengths && lengths.numel > 1 ? 4 * lengths.strides[0] : 0;
 }
@@ -68,7 +73,7 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
     value,
     mask,
     lengths: steps.at(lengths),
-    sinks: steps.at(sinks && steps.arranged(sinks, [1])),
+    sinks: sinks && rowMajor(steps, sinks),
     output: steps.at(output),
     headPitches: steps.table([...pitches.flatMap((operand) => operand.slice(0, 2)), lengthPitch(lengths), 0]),
     queryPitch: pitches[0][2],
@@ -95,10 +100,10 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
 function prepareByRow(steps: Steps, args: SharedArgs, items: number, work: number): void {
   const { keys, valueWidth, headsPerKeyHead } = args;
   const rows = items * args.heads * args.queries;
-  const spans = Math.min(Math.ceil(keys / kernels.LEAST_SPAN), kernels.MOST_SPANS);
+  const spans = Math.min(Math.ceil(keys / kernels.SPAN_BLOCK), kernels.MOST_SPANS);
   const partialPitch = 16 + 4 * inVectors(valueWidth);
   const spanArgs = { ...args, partials: steps.workspace(rows * spans * partialPitch), partialPitch, spans };
-  const scratch = 64 + 4 * headsPerKeyHead * (Math.max(Math.ceil(keys / spans), kernels.LEAST_SPAN) + 16);
+  const scratch = 64 + 4 * headsPerKeyHead * kernels.SPAN_BLOCK;
   kernels.attendToSpan(steps, { tiles: (rows / headsPerKeyHead) * spans, work, scratch }, spanArgs);
   kernels.mergeSpans(steps, { tiles: rows, work: rows * spans * valueWidth, scratch: 128 }, spanArgs);
 }
@@ -132,7 +137,6 @@ function prepareRope(steps: Steps, { inputs, outputs: [output], attrs }: Node<Ro
   const input = withAdjacentRows(steps, inputs[0]);
   const [itemPitch, headPitch, tokenPitch] = pitchesOf(input);
   const [, cos, sin, positions] = inputs;
-  const inOrder = (value: Value): Pointer => steps.at(steps.arranged(value, contiguousStrides(value.shape)));
   const rows = numel(cos.shape.slice(0, -1));
   const [tokens, tokensPerTile] = [items * length, perTile(heads * width)];
   kernels.rope(
@@ -144,11 +148,11 @@ function prepareRope(steps: Steps, { inputs, outputs: [output], attrs }: Node<Ro
       headPitch,
       tokenPitch,
       output: steps.at(output),
-      cos: inOrder(cos),
-      sin: inOrder(sin),
+      cos: rowMajor(steps, cos),
+      sin: rowMajor(steps, sin),
       rows,
       pairs: cos.shape[cos.rank - 1],
-      positions: positions && inOrder(positions),
+      positions: positions && rowMajor(steps, positions),
       widePositions: positions?.dtype === "int64",
       isPerItem: (positions?.numel ?? rows) > length,
       interleaved: attrs.interleaved,
@@ -161,6 +165,23 @@ function prepareRope(steps: Steps, { inputs, outputs: [output], attrs }: Node<Ro
   );
 }
 
+function prepareLinearAttention(steps: Steps, { inputs, outputs }: Node<LinearAttentionInputs, undefined>): void {
+  const [items, heads, length, keyWidth] = inputs[1].shape;
+  const valueWidth = inputs[2].shape[3];
+  const [query, key, value, past, decay, rates] = range(6).map((i) => inputs[i] && rowMajor(steps, inputs[i]));
+  const [output, present] = outputs.map((result) => steps.at(result));
+  const group = inputs[0].shape[1] / heads;
+  kernels.linearAttention(
+    steps,
+    {
+      tiles: items * heads * Math.ceil(valueWidth / kernels.STATE_COLUMNS),
+      work: (4 + 2 * group) * length * outputs[1].numel,
+      scratch: 4 * (keyWidth + 1) * (kernels.STATE_COLUMNS + 1),
+    },
+    { query, key, value, past, decay, rates, output, present, group, length, keyWidth, valueWidth },
+  );
+}
+
 export const attentionBindings: readonly Binding[] = [
   bind(attentionOp, {
     supports([query, key, value, mask, , sinks]) {
@@ -170,5 +191,6 @@ export const attentionBindings: readonly Binding[] = [
     },
     prepare: prepareAttention,
   }),
+  bind(linearAttentionOp, { supports: allFloat32, prepare: prepareLinearAttention }),
   bind(ropeOp, { supports: ([x, cos, sin]) => allFloat32([x, cos, sin]), prepare: prepareRope }),
 ];

@@ -2,14 +2,17 @@ import { ITEM_SIZE } from "../../core/dtype.js";
 import { mergeDims, physicalOrder } from "../../core/layout.js";
 import { numel, range, replaceAt, type Shape } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
+import { extendCacheOp } from "../../ops/cache.js";
 import {
   gatherOp,
   type Indexing,
   indexSelectOp,
+  type Scattering,
   type ScatterReduce,
   scatterOp,
   scatterReduceOp,
 } from "../../ops/indexing.js";
+import { sliceLayout } from "../../ops/view.js";
 import * as kernels from "../generated/kernels.js";
 import { Combiner } from "../generated/kernels.js";
 import { type Binding, bind, type Steps } from "../steps.js";
@@ -118,36 +121,55 @@ function checkIndices(steps: Steps, table: Value, index: Value, indexing: Indexi
 }
 
 /** Only elements along `dim` can collide, so each tile walks the whole of it, in order, at any thread count. */
+function scatter(steps: Steps, table: Value, index: Value, list: Value, { dim, wraps, reduce }: Scattering): void {
+  const { shape } = list;
+  const count = shape[dim];
+  const operands = [replaceAt(table.strides, dim, 0), list.strides, index.strides];
+  const loops = mergeDims(replaceAt(shape, dim, 1), operands);
+  const isInnermost = numel(shape.slice(dim + 1)) === 1;
+  const place = loops.sizes.length - (isInnermost ? 0 : 1);
+  loops.sizes.splice(place, 0, count);
+  for (const i of range(operands.length)) loops.strides[i].splice(place, 0, operands[i][dim]);
+
+  const linesPerTile = Math.ceil(ELEMENTS_PER_TILE / count);
+  const walk = { table, list, index, dim, wraps, loops };
+  if (isInnermost) {
+    move(steps, walk, linesPerTile, count, reduce);
+    return;
+  }
+  // Long rows stream best, so they are cut only as far as the threads need.
+  const share = Math.min(loops.sizes[place + 1], list.numel / count / steps.settings.threads);
+  const columns = LEAST_COLUMNS * Math.ceil(share / LEAST_COLUMNS);
+  move(steps, walk, count * Math.ceil(linesPerTile / columns), columns, reduce);
+}
+
 function bindScatter(op: typeof scatterOp): Binding {
   return bind(op, {
-    prepare(steps, { inputs: [x, index, list], attrs: { dim, wraps, reduce }, outputs: [table] }) {
+    prepare(steps, { inputs: [x, index, list], attrs, outputs: [table] }) {
       const isInPlace = x.storage === table.storage;
       if (!isInPlace) steps.copy(x, table);
       if (list.numel === 0) return;
-      if (isInPlace) checkIndices(steps, table, index, { dim, wraps });
-      const { shape } = list;
-      const count = shape[dim];
-      const operands = [replaceAt(table.strides, dim, 0), list.strides, index.strides];
-      const loops = mergeDims(replaceAt(shape, dim, 1), operands);
-      const isInnermost = numel(shape.slice(dim + 1)) === 1;
-      const place = loops.sizes.length - (isInnermost ? 0 : 1);
-      loops.sizes.splice(place, 0, count);
-      for (const i of range(operands.length)) loops.strides[i].splice(place, 0, operands[i][dim]);
-
-      const linesPerTile = Math.ceil(ELEMENTS_PER_TILE / count);
-      const walk = { table, list, index, dim, wraps, loops };
-      if (isInnermost) return move(steps, walk, linesPerTile, count, reduce);
-      // Long rows stream best, so they are cut only as far as the threads need.
-      const share = Math.min(loops.sizes[place + 1], list.numel / count / steps.settings.threads);
-      const columns = LEAST_COLUMNS * Math.ceil(share / LEAST_COLUMNS);
-      move(steps, walk, count * Math.ceil(linesPerTile / columns), columns, reduce);
+      if (isInPlace) checkIndices(steps, table, index, attrs);
+      scatter(steps, table, index, list, attrs);
     },
   });
 }
 
+const extendCache = /* @__PURE__ */ bind(extendCacheOp, {
+  prepare(steps, { inputs: [cache, places, rows, filler], attrs: { capacity }, outputs: [extended] }) {
+    const filled = cache.shape[2];
+    const rowsOf = (start: number, length: number): Value =>
+      new Value(extended.storage, extended.dtype, sliceLayout(extended, { dim: 2, start, length, step: 1 }));
+    steps.copy(cache, rowsOf(0, filled));
+    steps.copy(filler, rowsOf(filled, capacity - filled));
+    if (rows.numel > 0) scatter(steps, extended, places, rows, { dim: 2, wraps: false, reduce: "replace" });
+  },
+});
+
 export const indexingBindings: readonly Binding[] = [
   indexSelect,
   gatherElements,
+  extendCache,
   /* @__PURE__ */ bindScatter(scatterOp),
   /* @__PURE__ */ bindScatter(scatterReduceOp),
 ];
