@@ -17,6 +17,8 @@ export interface PassContext {
   constant(name: string): Value | undefined;
   /** Adds an initializer with a value that the pass computed. */
   define(name: string, value: Value): void;
+  /** Lets go of a constant at once. Nothing may read it after the pass. */
+  forget(name: string): void;
 }
 
 /**
@@ -43,6 +45,10 @@ export function runPasses(graph: GraphProto, weights: Weights): void {
       weights.set(tensor, value);
       tensors.set(name, tensor);
       graph.initializer.push(tensor);
+    },
+    forget(name) {
+      const tensor = tensors.get(name);
+      if (tensor) weights.forget(tensor);
     },
   };
   for (const pass of PASSES) if (framed(() => withoutGradients(() => pass(graph, context)))) orderGraph(graph);

@@ -1,11 +1,14 @@
 import { apply, checkValue } from "../core/apply.js";
+import { isHalf } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { broadcastStrides, contiguousStrides } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, numel, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
+import { cast } from "./copy.js";
 import { checkEpilogue, checkFactorTypes, type EpilogueAttrs, type ProductInputs } from "./epilogue.js";
 import { biasedProduct, hostMultiplyAdd } from "./product.js";
+import { checkData, expandMatrix, type MatrixForm } from "./stored/form.js";
 import { reshape, squeeze, transpose, unsqueeze } from "./view.js";
 
 const NO_ACTIVATION: EpilogueAttrs = {};
@@ -51,18 +54,40 @@ export const matmulOp: Op<ProductInputs, EpilogueAttrs> = {
   flops: ([a], [output]) => 2 * output.numel * a.shape[a.rank - 1],
 };
 
+export interface StoredProductAttrs extends MatrixForm, EpilogueAttrs {
+  /** The input must keep 16 bits. Otherwise a kernel may round each 32 of its floats to 8 bits, as llama.cpp does. */
+  readonly precise?: boolean;
+}
+
+/** Float32 [..., depth] times the transpose of a stored matrix, then the epilogue. */
+export const storedLinearOp: Op<ProductInputs, StoredProductAttrs> = {
+  name: "storedLinear",
+  infer(inputs, attrs) {
+    const [x, data] = inputs;
+    const { rows, depth } = attrs;
+    checkData("storedLinear", data, attrs);
+    if (x.dtype !== "float32") fail("DTYPE", `storedLinear: the input must be float32, not ${x.dtype}`);
+    if (x.shape.at(-1) !== depth) fail("SHAPE", `storedLinear: inner sizes differ: ${x} @ [${depth}, ${rows}]`);
+    const shape = [...x.shape.slice(0, -1), rows];
+    checkEpilogue("storedLinear", inputs, attrs, shape, rows);
+    return { dtype: "float32", shape };
+  },
+  expand: ([x, data, , bias], form) => linear(x, expandMatrix(data, form), bias),
+  flops: (_, [output], { depth }) => 2 * output.numel * depth,
+};
+
 /** The matrix product by NumPy's rules: leading dimensions broadcast, and a vector counts as one row or one column. */
 export function matmul(a: Value, b: Value): Value {
   checkInnerSizes(checkValue("matmul", a), checkValue("matmul", b));
   if (b.rank === 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
   if (a.rank === 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
-  return biasedProduct("matmul", [a, b, undefined], -1, multiply);
+  return multiply("matmul", a, b);
 }
 
 /** `a @ b + bias`, for `b` of [in, out]. */
 export function biasedMatmul(a: Value, b: Value, bias: Value): Value {
   if (a.rank === 1) return squeeze(biasedMatmul(unsqueeze(a, 0), b, bias), 0);
-  return biasedProduct("matmul", [a, b, bias], -1, multiply);
+  return multiply("matmul", a, b, bias);
 }
 
 /** `x @ weight.T + bias`, for `x` of [..., in] and `weight` of [out, in]. */
@@ -74,11 +99,17 @@ export function linear(x: Value, weight: Value, bias?: Value): Value {
     fail("SHAPE", `linear: the input must be [..., in] and the weight [out, in], not ${shapes}`);
   }
   if (x.rank === 1) return squeeze(linear(unsqueeze(x, 0), weight, bias), 0);
-  return biasedProduct("linear", [x, transposed(weight), bias], -1, multiply);
+  return multiply("linear", x, transposed(weight), bias);
 }
 
-function multiply(inputs: ProductInputs): Value {
-  return apply(matmulOp, inputs, NO_ACTIVATION);
+function multiply(who: string, a: Value, b: Value, bias?: Value): Value {
+  // A 16-bit weight that lies as a layer's does is read in place, and not widened first.
+  const isHalfWeight = isHalf(b.dtype) && b.rank === 2 && b.strides[0] === 1 && b.strides[1] === b.shape[0];
+  const isAlike = a.dtype === b.dtype && (bias === undefined || checkValue(who, bias).dtype === b.dtype);
+  if (!isHalfWeight || !isAlike)
+    return biasedProduct(who, [a, b, bias], -1, (all) => apply(matmulOp, all, NO_ACTIVATION));
+  const inputs = [cast(a, "float32"), transposed(b), undefined, bias && cast(bias, "float32")] as const;
+  return cast(apply(storedLinearOp, inputs, { rows: b.shape[1], depth: b.shape[0] }), a.dtype);
 }
 
 function transposed(matrices: Value): Value {

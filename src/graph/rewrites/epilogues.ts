@@ -10,13 +10,15 @@ import { addOp, clampOp, mulOp } from "../../ops/arithmetic.js";
 import { convOp, convTransposeOp } from "../../ops/conv.js";
 import { copyOp } from "../../ops/copy.js";
 import type { Activation, EpilogueAttrs, ProductInputs } from "../../ops/epilogue.js";
-import { matmulOp } from "../../ops/matmul.js";
+import { matmulOp, storedLinearOp } from "../../ops/matmul.js";
 import { tanhOp } from "../../ops/unary.js";
 import { laidOut } from "../descriptors.js";
 import type { Graph, Rewrite } from "../graph.js";
 import { eitherWay, numberIn } from "./algebra.js";
 
 type ProductNode = Node<ProductInputs, EpilogueAttrs>;
+
+const MATRIX_PRODUCTS: readonly Op[] = [matmulOp, storedLinearOp];
 
 const CURVES: readonly Op[] = [geluOp, geluTanhOp, siluOp, sigmoidOp, tanhOp, hardswishOp];
 
@@ -29,7 +31,7 @@ function activationOf({ op, inputs }: Node): Activation | undefined {
 /** The product that made `value`, if `result` can take the place of its output: as it is, or through a reshape. */
 function openProduct(graph: Graph, value: Value, result: Value): ProductNode | undefined {
   const node = graph.writerOf(value) as ProductNode | undefined;
-  if (!node || (node.op !== matmulOp && node.op !== convOp && node.op !== convTransposeOp)) return undefined;
+  if (!node || ![...MATRIX_PRODUCTS, convOp, convTransposeOp].includes(node.op)) return undefined;
   if (node.attrs.activation || !graph.hasNoOtherReader(value)) return undefined;
   const [product] = node.outputs;
   const isSame = sameLayout(product, value) || (isContiguous(product) && isContiguous(value) && coversStorage(value));
@@ -47,7 +49,7 @@ function alignedTo(product: Value, result: Value, operand: Value): Value | undef
 
 /** An aligned operand as a vector, if it varies along the channels alone. */
 function perChannel(node: ProductNode, aligned: Value): Value | undefined {
-  const channelDim = node.op === matmulOp ? aligned.rank - 1 : 1;
+  const channelDim = MATRIX_PRODUCTS.includes(node.op) ? aligned.rank - 1 : 1;
   if (aligned.shape.some((size, dim) => dim !== channelDim && size > 1 && aligned.strides[dim] !== 0)) return undefined;
   return laidOut(aligned, { shape: [aligned.shape[channelDim]], strides: [aligned.strides[channelDim]] });
 }

@@ -22,6 +22,7 @@ import { SAMPLING } from "./sampling.js";
 import { SEQUENCE } from "./sequence.js";
 import { SHAPE } from "./shape.js";
 import { SIGNAL } from "./signal.js";
+import { STORED } from "./stored.js";
 import { WINDOWS } from "./windows.js";
 
 /** The newest version of the standard operator set. */
@@ -47,7 +48,7 @@ const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   Signal: SIGNAL,
   Losses: LOSSES,
   "Fused by onnxruntime": FUSED_MICROSOFT,
-  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...QUANTIZED_LAYERS },
+  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...QUANTIZED_LAYERS, ...STORED },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,
 };

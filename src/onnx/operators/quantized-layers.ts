@@ -6,8 +6,9 @@ import { normalizeDim } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { cast, full } from "../../ops/copy.js";
 import { indexSelect } from "../../ops/indexing.js";
-import { checkBlockSize, unpack } from "../../ops/quantized/blockwise.js";
+import { checkBlockSize } from "../../ops/quantized/blockwise.js";
 import { dequantize, type Quantized } from "../../ops/quantized/convert.js";
+import { fieldsOf } from "../../ops/stored/expansion.js";
 import { flatten, narrow, reshape, transpose } from "../../ops/view.js";
 import { type Evaluate, type Operator, type OperatorTable, operator } from "../operator.js";
 import { generalMatmul } from "../quantized/matmul.js";
@@ -60,7 +61,7 @@ const gatherBlockQuantized = operator([3, 4], ({ attributes, opType: who, backen
     const [dim, blockDim] = [gatherAxis, blockAxis].map((axis) => normalizeDim(who, axis, table.rank));
     if (dim === blockDim) fail("UNSUPPORTED", `${who}: gather_axis and quantize_axis must differ`);
     const chosen = (from: Value): Value => indexSelect(from, dim, flatten(indices), { wraps: true });
-    const chosenCodes = (from: Value): Value => (isPacked ? unpack(chosen(from), bits) : chosen(from));
+    const chosenCodes = (from: Value): Value => (isPacked ? fieldsOf(chosen(from), bits) : chosen(from));
     const [codes, scale] = [chosenCodes(table), chosen(scales)];
     const spread = (parameter: Value): Value => overBlocks(who, parameter, codes, blockDim, blockSize);
     const zero = zeros

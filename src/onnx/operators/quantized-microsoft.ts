@@ -9,12 +9,11 @@ import { where } from "../../ops/compare.js";
 import { cast } from "../../ops/copy.js";
 import { cat } from "../../ops/join.js";
 import { adaptiveGeometry, slidingGeometry } from "../../ops/pool-geometry.js";
-import { blockwiseMatmul } from "../../ops/quantized/blockwise.js";
 import { type MeanWindows, quantizedAdd, quantizedAvgPool, requantize } from "../../ops/quantized/combine.js";
 import { dequantize, quantize, quantizeDynamic } from "../../ops/quantized/convert.js";
 import { softmax } from "../../ops/softmax.js";
 import { flatten, permute, reshape, transpose } from "../../ops/view.js";
-import { type OnnxNode, type Operator, type OperatorTable, operator } from "../operator.js";
+import { type OnnxNode, type Operator, type OperatorTable } from "../operator.js";
 import { generalMatmul } from "../quantized/matmul.js";
 import { encodingOf, perTensorAt, quantizedAt, scaledOperator } from "../quantized/parameters.js";
 import { checkRank } from "./arguments.js";
@@ -85,14 +84,6 @@ export const QUANTIZED_MICROSOFT: OperatorTable = {
   }),
   "com.microsoft.DynamicQuantizeMatMul": scaledOperator([3, 5], [2], () => (inputs) => {
     return generalMatmul(quantizeDynamic(inputs[0]), quantizedAt(inputs, 1), { bias: inputs[4] });
-  }),
-  "com.microsoft.MatMulNBits": operator([3, 6], (node) => {
-    const { attributes } = node;
-    const [depth, columns] = [attributes.int("K"), attributes.int("N")];
-    const format = { depth, columns, bits: attributes.int("bits", 4), blockSize: attributes.int("block_size") };
-    attributes.ignore("accuracy_level");
-    if (node.hasInput(4)) fail("UNSUPPORTED", "MatMulNBits: g_idx is not supported");
-    return ([x, codes, scales, zeros, , bias]) => blockwiseMatmul([x, codes, scales, zeros, bias], format);
   }),
 
   "com.microsoft.QLinearAdd": scaledOperator([2, 8], [1, 4, 6], (node) => {

@@ -7,6 +7,7 @@ import { DataType, isFourBit } from "../format/tensor-data.js";
 import { allNodes, subgraphsOf } from "../format/walk.js";
 import { GraphIndex, intAttribute } from "../graph-index.js";
 import type { GraphPass, PassContext } from "../passes.js";
+import { keepStoredWidths } from "../stored-weights.js";
 import { FOUR_BIT_DATA } from "./parameters.js";
 import { fuseQdq } from "./qdq.js";
 
@@ -84,4 +85,9 @@ function floatsOf(name: string, index: GraphIndex, context: PassContext): Value 
   return shape && !shape.includes(0) ? reshape(source, shape) : undefined;
 }
 
-export const QUANTIZED_PASSES: readonly GraphPass[] = [declareFourBitTypes, fuseScaledProducts, fuseQdq];
+export const QUANTIZED_PASSES: readonly GraphPass[] = [
+  declareFourBitTypes,
+  fuseScaledProducts,
+  fuseQdq,
+  keepStoredWidths,
+];

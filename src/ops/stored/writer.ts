@@ -9,6 +9,7 @@ import { type Spec, unownedValue, type Value } from "../../core/value.js";
 import { copyInto } from "../copy.js";
 import { fromBytes } from "../transfer.js";
 import { narrow } from "../view.js";
+import type { MatrixForm } from "./form.js";
 import {
   blockOf,
   FLOAT_FORMATS,
@@ -18,7 +19,7 @@ import {
   type WeightFormat,
 } from "./formats.js";
 import { type BlockLayout, PANEL_ROWS, panelsShape } from "./layout.js";
-import type { MatrixForm, StoredMatrix } from "./matrix.js";
+import type { StoredMatrix } from "./matrix.js";
 import { PanelPacker } from "./panel-packer.js";
 import { quantizeRows } from "./quantize.js";
 

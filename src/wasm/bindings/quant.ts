@@ -2,20 +2,14 @@
 
 import { numel, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { blockCount, blockwiseMatmulOp } from "../../ops/quantized/blockwise.js";
 import { quantizedAddOp, quantizedAvgPoolOp } from "../../ops/quantized/combine.js";
 import { type CodeRange, dequantizeOp, isByte, quantizeDynamicOp, quantizeOp } from "../../ops/quantized/convert.js";
 import * as kernels from "../generated/kernels.js";
 import type { Launch } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { poolLaunch } from "./pool.js";
-import { evenBlock, roundUp } from "./products/loops.js";
-import { tileWork } from "./products/tiling.js";
 import { codeConvBinding } from "./quant-conv.js";
-import { codeMatmulBinding, rowMajor } from "./quant-product.js";
-
-/** The rows of a tile of a blockwise product stay in the first-level cache while its columns pass. */
-const BLOCKWISE_ROW_BYTES = 24 * 1024;
+import { codeMatmulBinding } from "./quant-product.js";
 
 function runsOf(count: number): Launch {
   return { tiles: Math.ceil(count / kernels.CODE_RUN), work: 2 * count, scratch: kernels.ENCODER_BYTES };
@@ -112,41 +106,6 @@ const avgPoolBinding = /* @__PURE__ */ bind(quantizedAvgPoolOp, {
   },
 });
 
-const blockwiseBinding = /* @__PURE__ */ bind(blockwiseMatmulOp, {
-  supports: ([, , , zeros], { bits, blockSize }) => bits >= 4 && blockSize >= 32 && zeros?.dtype !== "float32",
-  prepare(steps, { inputs: [x, codes, scales, zeros, bias], outputs: [out], attrs }) {
-    const { depth, columns, bits, blockSize } = attrs;
-    const rows = x.numel / depth;
-    const blocks = blockCount(attrs);
-    const roundedStride = roundUp(blocks * (2 * blockSize + 8) + 16, 64);
-    const work = 2 * out.numel * depth;
-    const tileRows = evenBlock(rows, BLOCKWISE_ROW_BYTES / roundedStride, 3);
-    const tileColumns = evenBlock(columns, tileWork(steps.settings, work) / (2 * Math.min(tileRows, rows) * depth), 16);
-    const args: kernels.BlockwiseArgs = {
-      rows,
-      depth,
-      columns,
-      bits,
-      blockSize,
-      blocks,
-      input: rowMajor(steps, x),
-      rounded: steps.workspace(rows * roundedStride),
-      roundedStride,
-      weights: rowMajor(steps, codes),
-      scales: rowMajor(steps, scales),
-      zeros: rowMajor(steps, zeros),
-      bias: rowMajor(steps, bias),
-      out: steps.at(out),
-      tileRows,
-      tileColumns,
-    };
-    kernels.roundBlocks(steps, { tiles: rows, work: 16 * x.numel }, args);
-    const tiles = Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
-    const nibbleGemm = blockSize === 32 ? kernels.shortNibbleGemm : kernels.nibbleGemm;
-    (bits === 4 ? nibbleGemm : kernels.byteGemm)(steps, { tiles, work, scratch: 4 * blocks + 16 }, args);
-  },
-});
-
 export const quantBindings: readonly Binding[] = [
   codeMatmulBinding,
   codeConvBinding,
@@ -155,5 +114,4 @@ export const quantBindings: readonly Binding[] = [
   quantizeDynamicBinding,
   addBinding,
   avgPoolBinding,
-  blockwiseBinding,
 ];

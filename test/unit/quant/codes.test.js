@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { avgPool, maxPool } from "../../../dist/ops/pool.js";
 import { slidingGeometry } from "../../../dist/ops/pool-geometry.js";
-import { blockwiseMatmul } from "../../../dist/ops/quantized/blockwise.js";
 import { quantizedAdd, quantizedAvgPool } from "../../../dist/ops/quantized/combine.js";
 import { dequantize, fullRange, quantize, quantizeDynamic } from "../../../dist/ops/quantized/convert.js";
 import { onEachBuild } from "../../support/devices.js";
@@ -117,48 +116,3 @@ test("pooling codes agrees with pooling their floats", () => {
 });
 
 /** Field `index` of the bytes from `first` on. */
-function fieldOf({ elements }, first, index, bits) {
-  return (elements[first + Math.floor((index * bits) / 8)] >> ((index * bits) % 8)) & (2 ** bits - 1);
-}
-
-test("blockwise products match a float64 loop", () => {
-  onEachBuild((backend) => {
-    const draws = new Draws(4);
-    for (let round = 0; round < 60; round++) {
-      const [bits, blockSize] = [draws.oneOf(4, 4, 4, 2, 8, 8), draws.oneOf(16, 32, 32, 64, 128)];
-      const [rows, depth, columns] = [
-        draws.oneOf(1, 1, 3, 5, 65),
-        draws.integer(1, 300),
-        round ? draws.integer(1, 9) : 2000,
-      ];
-      const blocks = Math.ceil(depth / blockSize);
-      const [columnBytes, zeroBytes] = [(blocks * blockSize * bits) / 8, Math.ceil((blocks * bits) / 8)];
-      const [x, codes] = [draws.floats([rows, depth]), draws.codes("uint8", [columns, columnBytes])];
-      const [scales, bias] = [draws.floats([columns, blocks]), draws.oneOf(undefined, draws.floats([columns]))];
-      const zeros = draws.oneOf(undefined, draws.codes("uint8", [columns, zeroBytes]));
-      const inputs = [x, codes, scales, zeros, bias].map((array) => upload(backend, array));
-      read(blockwiseMatmul(inputs, { depth, columns, bits, blockSize })).forEach((actual, i) => {
-        const [row, column] = [Math.floor(i / columns), i % columns];
-        let [sum, size] = [bias?.elements[column] ?? 0, 0.01];
-        for (let k = 0; k < depth; k++) {
-          const block = Math.floor(k / blockSize);
-          const zero = zeros ? fieldOf(zeros, column * zeroBytes, block, bits) : 2 ** (bits - 1);
-          const weight =
-            (fieldOf(codes, column * columnBytes, k, bits) - zero) * scales.elements[column * blocks + block];
-          sum += weight * x.elements[row * depth + k];
-          size += Math.abs(weight);
-        }
-        // The kernel holds each input, here at most 1, to half a step of 1 / 32767.
-        assert.ok(Math.abs(actual - sum) <= size / 60000, `${actual} is not ${sum}`);
-      });
-    }
-  });
-});
-
-test("a 4-bit product gives zeros for zeros, and passes a NaN on", () => {
-  onEachBuild((backend) => {
-    const x = floats(backend, Array(64).fill(0).with(40, NaN), [2, 32]);
-    const inputs = [x, upload(backend, new Draws(5).codes("uint8", [1, 16])), floats(backend, [1])];
-    assert.deepEqual(read(blockwiseMatmul(inputs, { depth: 32, columns: 1, bits: 4, blockSize: 32 })), [0, NaN]);
-  });
-});
