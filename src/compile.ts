@@ -156,7 +156,7 @@ export function compile<Args extends unknown[], Result>(
   const compiled = (...args: Args): Result => {
     if (disposed) fail("DISPOSED", "compile: the compiled function was disposed");
     // Inside another capture, or an export, the ops become part of that.
-    if (mode.tracer || mode.observer) return scope(() => fn(...args));
+    if (mode.tracer) return scope(() => fn(...args));
 
     const values: Value[] = [];
     const signature = JSON.stringify([mode.recordsGradients, unwrapInto(values, args, keyOf)]);

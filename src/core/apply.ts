@@ -20,8 +20,7 @@ export function applyAll<In extends Inputs, Attrs>(
   attrs: NoInfer<Attrs>,
 ): readonly Value[] {
   const backend = commonBackend(op.name, inputs);
-  if (!mode.observer) return applyOn(backend, op, inputs, attrs);
-  return mode.observer({ op, inputs, attrs, place: mode.place }, () => applyOn(backend, op, inputs, attrs));
+  return mode.tracer?.lowering?.lower({ op, inputs, attrs }) ?? applyOn(backend, op, inputs, attrs);
 }
 
 /**
@@ -39,9 +38,8 @@ export function applyInto<In extends Inputs, Attrs>(
   if (!backend.supports(op, inputs, attrs)) backend.refuse(op, inputs);
   if (outputs.some((output) => output.storage.constant)) fail("ARGUMENT", `${op.name}: cannot write to a constant`);
   const node = { op, inputs, attrs, outputs, place: mode.place };
-  const perform = (): readonly Value[] => dispatch(backend, node);
-  if (mode.observer) mode.observer(node, perform);
-  else perform();
+  if (mode.tracer?.lowering) mode.tracer.lowering.recordWrite(node);
+  else dispatch(backend, node);
   for (const output of outputs) output.storage.version++;
 }
 
@@ -73,12 +71,13 @@ function applyOn(backend: Backend, op: Op, inputs: Inputs, attrs: unknown): read
   const outputs = op.view
     ? makeViews(op, inputs[0] as Value, attrs, specs)
     : compute(backend, op, inputs, attrs, specs);
+  if (op.view) mode.tracer?.lowering?.recordView({ op, inputs, attrs, outputs, place: mode.place });
   if (tracked && op.gradient) record({ op, inputs, attrs, outputs, place: mode.place });
   return outputs;
 }
 
 function compute(backend: Backend, op: Op, inputs: Inputs, attrs: unknown, specs: readonly Spec[]): readonly Value[] {
-  if (backend.supports(op, inputs, attrs)) {
+  if (mode.tracer?.lowering || backend.supports(op, inputs, attrs)) {
     const outputs = specs.map((spec) => allocate(backend, spec));
     return dispatch(backend, { op, inputs, attrs, outputs, place: mode.place });
   }

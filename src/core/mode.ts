@@ -1,6 +1,6 @@
 // The state that changes what `apply` does.
 
-import type { Node } from "./op.js";
+import type { Node, Use } from "./op.js";
 import type { Value } from "./value.js";
 
 /** A `Slot`, as a tracer sees it. */
@@ -12,6 +12,8 @@ export interface Holder<Content = unknown> {
 /** Takes nodes in place of the device. */
 export interface Tracer {
   record(node: Node): void;
+  /** Set where the trace is for another runtime, and not for the device. */
+  readonly lowering?: Lowering;
   /** The host wants the elements of `value`, which is no constant. Makes them real, or throws. */
   reveal(who: string, value: Value): void;
   /** What takes the place of a `Slot` during the trace. */
@@ -24,13 +26,21 @@ export interface Tracer {
   beforeTrackedWrite?(who: string, value: Value): void;
 }
 
-/** Sees each op, views included, with its results. `perform` runs or traces it, and may apply further ops. */
-export type Observer = (node: Omit<Node, "outputs">, perform: () => readonly Value[]) => readonly Value[];
+/** Chooses the ops of a trace that is to be written out. It holds for any size, so no constant of it is folded. */
+export interface Lowering {
+  /** The results by way of other ops, or undefined to have this one recorded, whatever the device supports. */
+  lower(use: Use): readonly Value[] | undefined;
+  /** A plan needs no node for a view, since each value says where it lies. Another runtime does. */
+  recordView(node: Node): void;
+  /** Takes the place of `record` for a node that writes to values that exist. */
+  recordWrite(node: Node): void;
+  /** Records `use` in place of the ops that `evaluate` applies. */
+  recordAsOne(use: Use, evaluate: () => readonly Value[]): readonly Value[];
+}
 
 interface Mode {
   recordsGradients: boolean;
   tracer: Tracer | undefined;
-  observer: Observer | undefined;
   /** Times a node that really runs, eagerly or in a plan. */
   profiler: ((node: Node, run: () => void) => void) | undefined;
   /** Becomes `Node.place`. */
@@ -40,7 +50,6 @@ interface Mode {
 export const mode: Mode = {
   recordsGradients: true,
   tracer: undefined,
-  observer: undefined,
   profiler: undefined,
   place: undefined,
 };

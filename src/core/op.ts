@@ -80,6 +80,9 @@ export interface Node<In extends Inputs = Inputs, Attrs = unknown> {
   readonly place?: string;
 }
 
+/** A node before it has results. */
+export type Use = Omit<Node, "outputs">;
+
 /** Whether `node` uses `op`, narrowing its types if so. */
 export function isNodeOf<In extends Inputs, Attrs>(node: Node | undefined, op: Op<In, Attrs>): node is Node<In, Attrs> {
   return node?.op === op;

@@ -22,10 +22,11 @@ export abstract class Recorder implements Tracer {
   abstract reveal(who: string, value: Value): void;
 
   record(node: Node): void {
-    for (const input of node.inputs) if (input) this.#use(input.storage);
+    for (const input of node.inputs) if (input) this.use(input.storage);
     for (const { storage } of node.outputs) {
-      if (storage.serial > this.start && storage.memory === undefined && !this.real.has(storage)) this.#trace(storage);
-      else this.#use(storage);
+      if (storage.serial > this.start && storage.memory === undefined && !this.real.has(storage))
+        this.markTraced(storage);
+      else this.use(storage);
     }
     this.nodes.push(node);
   }
@@ -33,12 +34,16 @@ export abstract class Recorder implements Tracer {
   /** Stands for any input with this layout. Its storage reaches from the first element to the last. */
   placeholder(backend: Value["backend"], { dtype, shape, strides }: Pick<Value, "dtype" | "shape" | "strides">): Value {
     const span = shape.includes(0) ? 0 : shape.reduce((last, size, dim) => last + (size - 1) * strides[dim], 1);
-    return new Value(this.#trace(new Storage(backend, span * ITEM_SIZE[dtype])), dtype, { shape, strides, offset: 0 });
+    return new Value(this.markTraced(new Storage(backend, span * ITEM_SIZE[dtype])), dtype, {
+      shape,
+      strides,
+      offset: 0,
+    });
   }
 
   /** Stands for any weight that lies as this one does, in a storage of the same size. */
   weight(like: Value): Value {
-    return new Value(this.#trace(new Storage(like.backend, like.storage.bytes)), like.dtype, like);
+    return new Value(this.markTraced(new Storage(like.backend, like.storage.bytes)), like.dtype, like);
   }
 
   /** Lets go of everything. */
@@ -49,13 +54,19 @@ export abstract class Recorder implements Tracer {
     this.nodes = [];
   }
 
-  #trace(storage: Storage): Storage {
+  protected markTraced(storage: Storage): Storage {
     if (!storage.traced) this.traced.push(storage);
     storage.traced = true;
     return storage;
   }
 
-  #use(storage: Storage): void {
+  /** For a result that is about to be computed after all. */
+  protected markReal(storage: Storage): void {
+    storage.traced = false;
+    this.use(storage);
+  }
+
+  protected use(storage: Storage): void {
     if (storage.traced && storage.serial < this.start) {
       fail("TRACE", "a tensor that was made during a capture was used after it; return it from the compiled function");
     }

@@ -88,7 +88,7 @@ export function evaluate({ place, isRandom, evaluate }: Instruction, inputs: Ite
   mode.place = place;
   try {
     // An export must see this arithmetic, to write it out for every size.
-    const folds = !isRandom && !mode.observer && inputs.every(isKnownOrAbsent);
+    const folds = !isRandom && !mode.tracer?.lowering && inputs.every(isKnownOrAbsent);
     return (folds && evaluate ? fold(evaluate, inputs) : evaluate?.(inputs)) ?? [];
   } catch (error) {
     throw locate(error, place);

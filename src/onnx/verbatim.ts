@@ -6,7 +6,7 @@ import type { Value } from "../core/value.js";
 import type { AttributeProto } from "./format/proto.js";
 import type { Evaluate, OnnxNode } from "./operator.js";
 
-/** Only ever shown to an observer: the node's own function gives the results. */
+/** Only ever recorded for an export: the node's own function gives the results. */
 export const verbatimOp: Op<Inputs, { readonly opType: string; readonly attributes: readonly AttributeProto[] }> = {
   name: "verbatim",
   infer: () => [],
@@ -19,10 +19,11 @@ export function verbatim(prepare: (node: OnnxNode) => Evaluate): (node: OnnxNode
     const attrs = { opType: node.opType, attributes: node.attributes.protos };
     const named = Array.from({ length: node.inputCount }, (_, i) => node.hasInput(i));
     return (values) => {
+      const lowering = mode.tracer?.lowering;
       // An input that the operator took at load is no longer at hand.
-      if (!mode.observer || named.some((isNamed, i) => isNamed && !values[i])) return evaluate(values);
+      if (!lowering || named.some((isNamed, i) => isNamed && !values[i])) return evaluate(values);
       const use = { op: verbatimOp, inputs: values.slice(0, named.length), attrs, place: mode.place };
-      return mode.observer(use, () => [evaluate(values)].flat() as Value[]);
+      return lowering.recordAsOne(use, () => [evaluate(values)].flat() as Value[]);
     };
   };
 }

@@ -5,7 +5,6 @@ import { checkChoice } from "../core/arguments.js";
 import { isHalf, isInteger, type Scalar } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { stridesLike } from "../core/layout.js";
-import { mode } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { formatShape, normalizeDim, replaceAt, type Shape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
@@ -186,8 +185,7 @@ function scatterAs(who: string, x: Value, dim: number, index: Value, source: Val
   const op = reduce === "replace" || reduce === "sum" ? scatterOp : scatterReduceOp;
   const [attrs, part] = [{ dim, wraps, reduce }, corner(from, indices.shape)];
   const widens = reduce !== "replace" && isHalf(x.dtype);
-  // An observer, such as the export to ONNX, follows only copies in place.
-  if (options.inPlace && !widens && !isTracked(x, source) && !mode.observer) {
+  if (options.inPlace && !widens && !isTracked(x, source)) {
     const apart = (operand: Value): Value => (operand.storage === x.storage ? clone(operand) : operand);
     applyInto(op, [into, apart(indices), apart(part)], attrs, [into]);
     return x;

@@ -2,7 +2,7 @@
 
 import { applyAll } from "../../core/apply.js";
 import { type DType, ITEM_SIZE, isFloat, isHalf } from "../../core/dtype.js";
-import type { Inputs, Node, Op } from "../../core/op.js";
+import type { Inputs, Op, Use } from "../../core/op.js";
 import { numel } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { sigmoid } from "../../ops/activation.js";
@@ -27,7 +27,6 @@ import { type PoolGeometry, windowsOf } from "../../ops/pool-geometry.js";
 import { amax } from "../../ops/reduce.js";
 import { abs, atan, ceil, exp, floor, log, round, sqrt, tanh, trunc } from "../../ops/unary.js";
 import { narrow } from "../../ops/view.js";
-import { verbatimOp } from "../verbatim.js";
 import { RULES } from "./rules/index.js";
 
 /** Returns nothing where the op can stay as it is. */
@@ -129,8 +128,7 @@ function adaptivePool(op: Op, x: Value, attrs: PoolGeometry): Value | undefined 
 }
 
 /** The results of a use of an op by way of other ops, or nothing if ONNX takes it as it is. */
-export function decompose({ op, inputs, attrs }: Omit<Node, "outputs">): readonly Value[] | undefined {
-  if (op === verbatimOp) return undefined;
+export function decompose({ op, inputs, attrs }: Use): readonly Value[] | undefined {
   op.infer(inputs, attrs);
   const results = widened(op, inputs, attrs);
   if (results) return results;

@@ -1,19 +1,20 @@
 import { checkOptions, isPlainObject } from "../../core/arguments.js";
 import { describe, fail } from "../../core/errors.js";
-import { framed } from "../../core/frame.js";
+import { framed, own } from "../../core/frame.js";
+import { contiguousStrides } from "../../core/layout.js";
 import { mode, withMode, withoutGradients } from "../../core/mode.js";
 import { checkLimits } from "../../core/shape.js";
-import { allocate, type Value } from "../../core/value.js";
+import type { Value } from "../../core/value.js";
 import { scope } from "../../tensor/handle.js";
 import { type Tensor, unwrap, wrap } from "../../tensor.js";
 import { makeNode, makeValueInfo } from "../format/build.js";
 import { encode } from "../format/encode.js";
 import type { GraphProto, ValueInfoProto } from "../format/proto.js";
 import { create } from "../format/schema.js";
-import { DryRun } from "./dry-run.js";
 import { GraphWriter, type Wire } from "./graph.js";
 import { checkAlike, lower, type Recording } from "./lower.js";
 import { describeSizes, probe, type Sizes } from "./probes.js";
+import { ExportRecorder } from "./recorder.js";
 import {
   axesOf,
   type DynamicAxes,
@@ -69,7 +70,7 @@ export function exportOnnx(
   const subject = subjectOf(model, Object.keys(inputs));
   const traces: Trace[] = [];
   const runAt = (at: Sizes): Run => {
-    const trace = new Trace(at !== sizes);
+    const trace = new Trace();
     traces.push(trace);
     return record(trace, subject, examples, at);
   };
@@ -96,28 +97,28 @@ export function exportOnnx(
 }
 
 function record(trace: Trace, subject: Subject, examples: readonly ExampleInput[], sizes: Sizes): Run {
+  const recorder = new ExportRecorder();
+  const values = new Map<string, Value>();
   const placeholder = ({ name, value: { backend, dtype, shape }, axes }: ExampleInput): Tensor => {
     const sized = shape.map((size, dim) => sizes.get(axes.get(dim)?.name ?? "") ?? size);
     checkLimits("exportOnnx", sized);
-    const value = allocate(backend, { dtype, shape: sized });
-    value.storage.traced = true;
-    trace.input(name, value);
+    const value = own(recorder.input(backend, { dtype, shape: sized, strides: contiguousStrides(sized) }));
+    values.set(name, value);
     return wrap(value);
   };
-  const dryRun = new DryRun();
   let run: Omit<Run, "work">;
   try {
     run = scope(() => {
       const inputs = framed(() => examples.map(placeholder));
-      const observed = (): unknown => withMode("observer", trace.observer, () => subject.call(inputs));
-      const returned = resultsIn(withMode("tracer", dryRun, () => withoutGradients(observed)));
+      const returned = resultsIn(withMode("tracer", recorder, () => withoutGradients(() => subject.call(inputs))));
+      trace.read(values, recorder.nodes);
       const results = returned.map(([, tensor]) => trace.operandOf(unwrap(tensor, "exportOnnx")));
       return { sizes, names: returned.map(([name]) => name), steps: trace.stepsFor(results), results };
     });
   } finally {
-    dryRun.finish();
+    recorder.close();
   }
-  return { ...run, work: trace.work + dryRun.work };
+  return { ...run, work: trace.work + recorder.work };
 }
 
 function writeGraph(

@@ -1,18 +1,15 @@
 // One run of a function as a list of steps that write to nothing in place and know nothing of strides.
 
 import { fail } from "../../core/errors.js";
-import { framed } from "../../core/frame.js";
 import { sameLayout } from "../../core/layout.js";
-import { type Observer, withMode } from "../../core/mode.js";
-import { isNodeOf, type Node } from "../../core/op.js";
-import { checkLimits, numel, type Shape, sameShape } from "../../core/shape.js";
+import type { Node } from "../../core/op.js";
+import { numel, type Shape, sameShape } from "../../core/shape.js";
 import type { Storage } from "../../core/storage.js";
-import { allocate, type Spec, type Value } from "../../core/value.js";
-import { clone, copyOp } from "../../ops/copy.js";
-import { countDrawOp, drawOp } from "../../ops/generator.js";
+import type { Spec, Value } from "../../core/value.js";
+import { copyOp } from "../../ops/copy.js";
+import { drawOp } from "../../ops/generator.js";
 import { bitcastOp, reshapeOp } from "../../ops/view.js";
 import { verbatimOp } from "../verbatim.js";
-import { decompose } from "./decompose.js";
 import { OP_WORK } from "./probes.js";
 import { RULES } from "./rules/index.js";
 
@@ -55,12 +52,10 @@ interface Tracked {
 /** What lies on one storage. */
 interface Family {
   readonly members: Tracked[];
-  /** Whether an op of this trace made the storage. Nothing else may be written to. */
+  /** Whether an op of this trace made the storage. */
   readonly isComputed: boolean;
   writes: number;
 }
-
-type Use = Omit<Node, "outputs">;
 
 function workOf({ name, outputs }: Step): number {
   if (name === "constant") return numel(outputs[0].shape);
@@ -69,42 +64,22 @@ function workOf({ name, outputs }: Step): number {
   return OP_WORK * outputs.length + taps;
 }
 
-/** The results of an op on traced values, without the op. */
-function standIns({ op, inputs, attrs }: Use): Value[] {
-  return [op.infer(inputs, attrs)].flat().map((spec) => {
-    checkLimits(op.name, spec.shape);
-    const value = allocate((inputs[0] as Value).backend, spec);
-    value.storage.traced = true;
-    return value;
-  });
-}
-
 export class Trace {
   readonly #steps: Step[] = [];
   readonly #tracked = new Map<Value, Tracked>();
   readonly #families = new Map<Storage, Family>();
   readonly #held: Storage[] = [];
 
-  /** A probe skips the expansion of an op that ONNX has, such as an LSTM's, whose cost would grow with the sizes. */
-  constructor(private readonly isProbe: boolean) {}
-
-  readonly observer: Observer = (use, perform) => {
-    const { op } = use;
-    const quietly = (): readonly Value[] => withMode("observer", undefined, perform);
-    if (op === countDrawOp) return quietly();
-    if ("outputs" in use) return this.#write(use as Node, quietly);
-    const results = op.view ? undefined : framed(() => decompose(use));
-    if (results) return results.map((result) => clone(result));
-    if (!RULES.has(op.name) && !op.view) return this.#expand(use);
-    const isSkipped = this.isProbe && op.expand && use.inputs.some((input) => input?.storage.traced);
-    const outputs = isSkipped ? standIns(use) : quietly();
-    if (op.view) this.#view(use, outputs);
-    else this.#compute(use, outputs);
-    return outputs;
-  };
-
-  input(name: string, value: Value): void {
-    this.#found(value, this.#step({ name: "input", attrs: name, inputs: [], outputs: [value] })[0], false);
+  /** Reads what was recorded, for a function that got these inputs by name. */
+  read(inputs: ReadonlyMap<string, Value>, nodes: readonly Node[]): void {
+    for (const [name, value] of inputs) {
+      this.#found(value, this.#step({ name: "input", attrs: name, inputs: [], outputs: [value] })[0], false);
+    }
+    for (const node of nodes) {
+      if (node.op.view) this.#view(node);
+      else if (node.op === copyOp && this.#families.has(node.outputs[0].storage)) this.#write(node);
+      else this.#compute(node);
+    }
   }
 
   /** What `value` holds now. */
@@ -175,22 +150,16 @@ export class Trace {
     return tracked.operand;
   }
 
-  #expand({ op, inputs, attrs }: Use): readonly Value[] {
-    if (!op.expand) fail("UNSUPPORTED", `exportOnnx: ${op.name} has no form in ONNX`);
-    // Copies, since an expansion may return one of its inputs, and the caller may write to what it gets.
-    return framed(() => [op.expand?.(inputs, attrs) ?? []].flat().map((result) => clone(result)));
-  }
-
-  #compute(use: Use, outputs: readonly Value[]): void {
-    const { op, attrs, place } = use;
-    const inputs = op === drawOp ? [] : use.inputs.map((input) => input && this.operandOf(input));
-    const [first] = use.inputs as Value[];
+  #compute(node: Node): void {
+    const { op, attrs, outputs, place } = node;
+    const inputs = op === drawOp ? [] : node.inputs.map((input) => input && this.operandOf(input));
+    const [first] = node.inputs as Value[];
     const isClone = op === copyOp && first.dtype === outputs[0].dtype && sameShape(first.shape, outputs[0].shape);
     const operands = isClone ? (inputs as Operand[]) : this.#step({ name: op.name, attrs, inputs, outputs, place });
     for (const [i, output] of outputs.entries()) this.#found(output, operands[i], true);
   }
 
-  #view({ op, inputs, attrs, place }: Use, outputs: readonly Value[]): void {
+  #view({ op, inputs, attrs, outputs, place }: Node): void {
     const parent = this.#track(inputs[0] as Value);
     const movesElements = op !== reshapeOp && !(op === bitcastOp && outputs[0].dtype === parent.value.dtype);
     if (movesElements && !RULES.has(op.name)) fail("UNSUPPORTED", `exportOnnx: ${op.name} has no form in ONNX`);
@@ -208,19 +177,8 @@ export class Trace {
   }
 
   /** A write gives the whole storage new content, from which its views are derived again when they are next read. */
-  #write(node: Node, perform: () => readonly Value[]): readonly Value[] {
-    const family = this.#families.get(node.outputs[0].storage);
-    if (!family?.isComputed) {
-      const advice = "an ONNX graph has no state, so clone() it first, or call eval() on a module that is training";
-      fail(
-        "TRACE",
-        `exportOnnx: the function writes to an input, a parameter or another tensor from outside; ${advice}`,
-      );
-    }
-    const { name } = node.op;
-    if (!isNodeOf(node, copyOp)) return fail("UNSUPPORTED", `exportOnnx: ${name} has no form in ONNX`);
-    const { inputs, attrs, outputs, place } = node;
-    const [content] = this.#step({ name, attrs, inputs: [this.operandOf(inputs[0])], outputs, place });
+  #write({ op: { name }, inputs, attrs, outputs, place }: Node): void {
+    const [content] = this.#step({ name, attrs, inputs: [this.operandOf(inputs[0] as Value)], outputs, place });
 
     const links: Link[] = [];
     let root = this.#track(outputs[0]);
@@ -232,7 +190,6 @@ export class Trace {
       const put = { name: "put", attrs: undefined, inputs: [root.operand, places, content], outputs: [root.value] };
       [root.operand] = this.#step(put);
     } else root.operand = { ...content, shape };
-    family.writes++;
-    return perform();
+    this.#familyOf(root.value).writes++;
   }
 }
