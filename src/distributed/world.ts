@@ -17,7 +17,7 @@ const ALONE: Transport = {
 };
 
 /** What process managers put in the environment of a rank. */
-const LAUNCHER_MARKS = ["PMI_RANK", "PMI_PORT"];
+const LAUNCHER_MARKS = ["PMI_RANK", "PMI_SIZE", "PMI_PORT"];
 const FOREIGN_LAUNCHER_MARKS = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK"];
 
 let joined: Transport | undefined;
@@ -25,16 +25,38 @@ let joined: Transport | undefined;
 /** Joins the job, for the life of the process. Without a launcher the job is this process alone. */
 export function joinWorld(who: string, library: string | undefined): Transport {
   if (!isNode()) fail("UNSUPPORTED", `${who}: needs Node 20.16 or later`);
-  if (joined) return joined;
-  if (!LAUNCHER_MARKS.some((name) => name in process.env)) {
-    if (!FOREIGN_LAUNCHER_MARKS.some((name) => name in process.env)) return ALONE;
-    const advice = `start it with MPICH's, which Debian calls mpiexec.mpich, or with "srun --mpi=pmi2"`;
+  if (!joined && !LAUNCHER_MARKS.some((name) => name in process.env)) {
+    checkIsAlone(who);
+    return ALONE;
+  }
+  if (!joined) {
+    const world = startMpi(who, library);
+    process.on("exit", (code) => leave(world, code));
+    joined = world;
+  }
+  // An MPI that cannot talk to the launcher reports no error: it makes each process a world of its own.
+  const launched = Number(process.env.PMI_SIZE ?? joined.size);
+  if (launched !== joined.size) {
+    const problem = `the launcher started ${launched} processes (PMI_SIZE), but MPI's world has ${joined.size}`;
+    const advice = "use an mpiexec and a library that work together, which those of Ubuntu 24.04's mpich do not";
+    fail("UNSUPPORTED", `${who}: ${problem}; ${advice}`);
+  }
+  return joined;
+}
+
+/** Refuses a launcher that gave MPICH no way to find the other processes, each of which would train by itself. */
+function checkIsAlone(who: string): void {
+  const { env } = process;
+  const advice = `start it with MPICH's mpiexec, which Debian calls mpiexec.mpich, or with "srun --mpi=pmi2"`;
+  if (FOREIGN_LAUNCHER_MARKS.some((name) => name in env)) {
     fail("UNSUPPORTED", `${who}: the job was started by Open MPI's mpiexec or another PMIx launcher; ${advice}`);
   }
-  const world = startMpi(who, library);
-  process.on("exit", (code) => leave(world, code));
-  joined = world;
-  return world;
+  // A batch script runs once, outside any step of srun, however many tasks its job was granted.
+  if (env.SLURM_JOB_ID && !env.SLURM_STEP_ID) return;
+  const variable = env.SLURM_STEP_NUM_TASKS ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+  if (Number(env[variable]) > 1) {
+    fail("UNSUPPORTED", `${who}: Slurm started ${env[variable]} tasks (${variable}), but without MPI; ${advice}`);
+  }
 }
 
 /** A rank that fails leaves without finalizing, which makes the launcher end the others. */

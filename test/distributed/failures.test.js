@@ -46,6 +46,30 @@ test("a missing MPI, another ABI and another launcher are errors that say what t
   assertFailed(launch(0, program("rank"), [], { OMPI_COMM_WORLD_RANK: "0" }), /Open MPI's mpiexec.*mpiexec.mpich/);
 });
 
+test("processes that were started together, but cannot find each other, do not train alone", (t) => {
+  // MPICH that is not told how to reach its launcher makes each process rank 0 of 1.
+  const script = join(scratchFolder(t), "cut-off.mjs");
+  writeFileSync(script, `delete process.env.PMI_FD; await import(${JSON.stringify(program("rank"))});`);
+  assertFailed(launch(2, script), /the launcher started 2 processes \(PMI_SIZE\), but MPI's world has 1/);
+
+  const step = { SLURM_JOB_ID: "7", SLURM_STEP_ID: "0", SLURM_NTASKS: "4" };
+  assertFailed(launch(0, program("rank"), [], step), /Slurm started 4 tasks \(SLURM_NTASKS\).*srun --mpi=pmi2/);
+  assertFailed(launch(0, program("rank"), [], { ...step, SLURM_STEP_NUM_TASKS: "3" }), /Slurm started 3 tasks/);
+});
+
+test("a Slurm job may use fewer tasks than it was granted", (t) => {
+  const job = { SLURM_JOB_ID: "7", SLURM_NTASKS: "4", REPORTS: scratchFolder(t) };
+  const stepOfOne = { ...job, SLURM_STEP_ID: "0", SLURM_STEP_NUM_TASKS: "1" };
+  for (const [ranks, env] of [
+    [0, job],
+    [0, stepOfOne],
+    [2, stepOfOne],
+  ]) {
+    const { status, output } = launch(ranks, program("rank"), [], env);
+    assert.equal(status, 0, output);
+  }
+});
+
 test("without koffi one process runs, and several ranks are told to install it", (t) => {
   const folder = scratchFolder(t);
   for (const name of ["package.json", "dist"]) cpSync(join(ROOT, name), join(folder, name), { recursive: true });
