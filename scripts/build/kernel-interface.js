@@ -15,9 +15,10 @@ const WORDS = {
   f32: { type: "number", write: "float" },
   Flag: { type: "boolean", write: "flag" },
 };
+const WORD_BYTES = 4;
 
-export function readKernelInterface() {
-  const sources = readAssemblySources().filter(({ path }) => !path.startsWith("generated/"));
+export function readKernelInterface(files = readAssemblySources()) {
+  const sources = files.filter(({ path }) => !path.startsWith("generated/"));
   const everywhere = (pattern) =>
     sources.flatMap(({ path, text }) => [...text.matchAll(pattern)].map((match) => [path, ...match.slice(1)]));
 
@@ -47,6 +48,16 @@ export function readKernelInterface() {
   return { kernels, shared };
 }
 
+/** Fails the compilation unless the compiler lays the class out as it was read here. It leaves no code behind. */
+function layoutCheck({ args, fields }) {
+  const differences = [
+    ...fields.map(({ name }, index) => `offsetof<${args}>("${name}") !== ${WORD_BYTES * index}`),
+    `offsetof<${args}>() !== ${WORD_BYTES * fields.length}`,
+  ];
+  const problem = `${args} has a field that its launcher would not write: give each a line of just 'name: type;'`;
+  return `  if (${differences.join(" || ")}) ERROR("${problem}");`;
+}
+
 export function dispatchModule({ kernels }) {
   const importOf = (name, path) => `import { ${name} } from "../${path.replace(/\.ts$/, "")}";`;
   const imports = kernels.flatMap((kernel) => [
@@ -56,6 +67,7 @@ export function dispatchModule({ kernels }) {
   return [
     ...new Set(imports),
     "export function dispatch(kernelId: i32, block: usize, tile: i32, scratch: usize): void {",
+    ...new Set(kernels.map(layoutCheck)),
     "  switch (kernelId) {",
     ...kernels.map(
       ({ name, args }, id) => `    case ${id}: ${name}(changetype<${args}>(block), tile, scratch); break;`,

@@ -1,4 +1,5 @@
 import { type DType, ITEM_SIZE, isFloat } from "../../core/dtype.js";
+import { fail } from "../../core/errors.js";
 import { toStored } from "../../core/host-array.js";
 import type { Node, Op } from "../../core/op.js";
 import type { Value } from "../../core/value.js";
@@ -42,7 +43,9 @@ function domainOf(dtype: DType): Domain {
 }
 
 function opcodeOf(op: Op): Opcode {
-  return Opcode[op.name as keyof typeof Opcode];
+  // A missing one would be written as 0, and the op would copy its operand.
+  const opcode: Opcode | undefined = Opcode[op.name as keyof typeof Opcode];
+  return opcode ?? fail("UNSUPPORTED", `${op.name} is marked elementwise, but the kernel has no opcode of that name`);
 }
 
 const literalFloat = /* @__PURE__ */ new Float32Array(1);
