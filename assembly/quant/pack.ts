@@ -148,6 +148,14 @@ function unsortSteps(inOrder: usize, sorted: usize, bytes: usize): void {
   for (let at: usize = 0; at < bytes; at += BYTE_STEP, entry += 2) copyStep(stepAt(inOrder, entry), sorted + at);
 }
 
+/** Whether some pair of weights is -128 twice: no other can take the signed dot's 16-bit sums past 32767. */
+function couldWrap(steps: usize, bytes: usize): bool {
+  let found = i16x8.splat(0);
+  for (let at: usize = 0; at < bytes; at += 16)
+    found = v128.or(found, i16x8.eq(v128.load(steps + at), i8x16.splat(-128)));
+  return v128.any_true(found);
+}
+
 /** Packs one panel. Scratch: its steps. @kernel */
 export function packCodes(args: PackCodesArgs, tile: i32, scratch: usize): void {
   const dot = load<DotKind>(args.target);
@@ -180,5 +188,7 @@ export function packCodes(args: PackCodesArgs, tile: i32, scratch: usize): void 
     }
     if (!reverse) store<i32>(panel + (column << 2), sum);
   }
-  if (!reverse && steps === scratch) sortSteps(panel + CODE_PANEL_HEADER, steps, args.stepsBytes);
+  if (reverse) return;
+  if (dot === DotKind.Saturating) sortSteps(panel + CODE_PANEL_HEADER, steps, args.stepsBytes);
+  if (dot === DotKind.Signed) store<Flag>(steps + args.stepsBytes, couldWrap(steps, args.stepsBytes));
 }

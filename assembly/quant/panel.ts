@@ -1,6 +1,7 @@
 // The 8-bit micro-kernel: rows of codes times one panel of packed weights.
 
-import { byteDot, saturatedPairs, saturatingByteDot } from "../simd/byte-dot";
+import { Flag } from "../runtime/types";
+import { byteDot, saturatedPairs, saturatingByteDot, splitByteDot } from "../simd/byte-dot";
 import { Encoder, encode, scaled } from "./codes";
 
 /** How the micro-kernel multiplies. @shared */
@@ -9,8 +10,10 @@ export enum DotKind {
   Wide,
   /** `byteDot`, on an engine that reads codes as unsigned. */
   Unsigned,
-  /** `byteDot`, on an engine that reads codes as signed. */
+  /** `byteDot`, on an engine that reads codes as signed. A word after each panel's steps says whether it could wrap. */
   Signed,
+  /** `splitByteDot`, which stands in for the signed dot in a panel where that could wrap. */
+  Split,
   /** `saturatingByteDot`, kept exact: the few steps whose weights could saturate it are widened instead. */
   Saturating,
   /** Codes and weights that are both 16 bits already, as Winograd's points are. */
@@ -85,6 +88,7 @@ export class PanelJob {
 /** In this file's inlined functions `dot` is a constant, so the tests on it compile away. @inline */
 function addProducts(dot: DotKind, weights: v128, codes: v128, sums: v128, ones: v128): v128 {
   if (dot === DotKind.Unsigned) return byteDot(weights, codes, sums);
+  if (dot === DotKind.Split) return splitByteDot(weights, codes, sums);
   if (dot === DotKind.Saturating) return saturatingByteDot(weights, codes, sums, ones);
   return i32x4.add(sums, i32x4.dot_i16x8_s(weights, codes));
 }
@@ -264,6 +268,10 @@ function multiplyBytes(job: PanelJob): void {
   multiplyWith(DotKind.Unsigned, 4, job);
 }
 
+function multiplySplit(job: PanelJob): void {
+  multiplyWith(DotKind.Split, 4, job);
+}
+
 // Its ones take a register, and a fourth row would spill on Node 22.
 function multiplySaturating(job: PanelJob): void {
   multiplyWith(DotKind.Saturating, 3, job);
@@ -278,5 +286,6 @@ export function multiplyPanel(job: PanelJob): void {
   if (job.dot === DotKind.Wide) multiplyWide(job);
   else if (job.dot === DotKind.Saturating) multiplySaturating(job);
   else if (job.dot === DotKind.Points) multiplyPoints(job);
+  else if (job.dot === DotKind.Signed && load<Flag>(job.weightsEnd)) multiplySplit(job);
   else multiplyBytes(job);
 }

@@ -1,4 +1,3 @@
-import { PRECOMPILED } from "#precompiled";
 import type { Executable, Program } from "../core/backend.js";
 import { Device, type DeviceInfo, type MemoryStats } from "../core/device.js";
 import { ITEM_SIZE } from "../core/dtype.js";
@@ -12,24 +11,22 @@ import { allBindings } from "./bindings/index.js";
 import type { Block } from "./block.js";
 import { WasmExecutable } from "./executable.js";
 import type { KernelExports } from "./exports.js";
+import { DotKind } from "./generated/kernels.js";
 import { Heap, PAGE_BYTES } from "./heap.js";
 import { prepareOnHost } from "./host-fallback.js";
 import { isFullByteDot, probeInt8Dot } from "./int8-dot.js";
-import { createMemory, hasRelaxedSimd, instantiate, type KernelBuild, kernelModule } from "./load.js";
+import { createMemory, isPrecompiled, type KernelRequest, loadKernels } from "./load.js";
 import { Machine } from "./machine.js";
 import { PlannedSteps } from "./planned-steps.js";
 import { PreparedCache } from "./prepared.js";
 import type { Binding, Settings, Steps, StepTarget } from "./steps.js";
 import { defaultThreads, obstacleToThreads, startWorker, workersNeedEventLoop } from "./workers.js";
 
-export interface WasmOptions {
+export interface WasmOptions extends KernelRequest {
   readonly threads?: number;
   readonly maxMemory: number;
   readonly winograd: boolean;
-  readonly kernels?: KernelBuild;
   readonly workerUrl?: string | URL;
-  /** Compiled from the .wasm file of `kernels`. */
-  readonly module?: WebAssembly.Module;
   readonly guardArena?: boolean;
 }
 
@@ -54,19 +51,14 @@ export class WasmBackend implements StepTarget {
 
   constructor(options: WasmOptions) {
     const notes: string[] = [];
-    const build = options.kernels ?? (hasRelaxedSimd() ? "relaxed-simd" : "simd");
-    if (build === "simd" && !options.kernels) {
-      notes.push("Plain SIMD: this engine has no relaxed SIMD. Node 22, Chrome 114 and later do.");
-    }
-    const precompiled = options.module ?? PRECOMPILED?.[build];
-    const obstacle = options.threads === 1 ? undefined : obstacleToThreads(precompiled !== undefined);
+    const obstacle = options.threads === 1 ? undefined : obstacleToThreads(isPrecompiled(options));
     if (obstacle) notes.push(obstacle);
     const wantedThreads = obstacle ? 1 : (options.threads ?? defaultThreads());
 
-    const { memory, shared, pageLimit } = createMemory(options.maxMemory, wantedThreads > 1, notes);
+    const linear = createMemory(options.maxMemory, wantedThreads > 1, notes);
+    const { memory, shared, pageLimit } = linear;
     this.maxBytes = pageLimit * PAGE_BYTES;
-    const module = precompiled ?? kernelModule(build, shared);
-    const kernels = instantiate(module, memory);
+    const { build, module, kernels } = loadKernels(options, linear, notes);
     const threads = shared ? wantedThreads : 1;
     const spawnWorkers = (): Promise<unknown> => {
       forgottenDevices.register(this, kernels, this);
@@ -78,11 +70,10 @@ export class WasmBackend implements StepTarget {
 
     const machine = new Machine(this, new Heap(memory, kernels, pageLimit), kernels, spawnWorkers);
     this.#parts = { machine, arena: new SharedArena(machine.heap), prepared: new PreparedCache(machine) };
-    this.info = { kernels: build, int8Dot: false, threads, notes };
-    const { winograd, guardArena } = options;
-    this.settings = { threads, relaxed: build === "relaxed-simd", winograd, int8Dot: 0, guardArena };
-    this.settings = { ...this.settings, int8Dot: probeInt8Dot(machine, this.settings.relaxed, notes) };
-    this.info = Object.freeze({ ...this.info, int8Dot: isFullByteDot(this.settings.int8Dot) });
+    const relaxed = build === "relaxed-simd";
+    const int8Dot = relaxed ? probeInt8Dot(kernels, notes) : DotKind.Wide;
+    this.settings = { threads, relaxed, winograd: options.winograd, int8Dot, guardArena: options.guardArena };
+    this.info = Object.freeze({ kernels: build, int8Dot: isFullByteDot(int8Dot), threads, notes });
   }
 
   /** The device, once even synchronous code can count on its threads. */

@@ -11,6 +11,8 @@ export type KernelExports = {
   serveTiles(thread: number): void;
   abandonTile(): void;
   stopWorkers(): void;
+  probeByteDot(weight: number, code: number, saturating: boolean): number;
+  probeMultiplyAdd(a: number, b: number, c: number): number;
 };
 
 /** The one message that a worker receives. */

@@ -2,11 +2,13 @@
 
 import { instantiateSync } from "@assemblyscript/loader";
 import { inflateSync } from "fflate";
+import { PRECOMPILED } from "#precompiled";
 import type { DeviceInfo } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
 import type { KernelExports } from "./exports.js";
 import { BINARIES } from "./generated/binaries.js";
 import { PAGE_BYTES } from "./heap.js";
+import { mayLackAvx } from "./int8-dot.js";
 
 export type KernelBuild = DeviceInfo["kernels"];
 
@@ -14,6 +16,19 @@ export interface LinearMemory {
   readonly memory: WebAssembly.Memory;
   readonly shared: boolean;
   readonly pageLimit: number;
+}
+
+/** What the user asked for. */
+export interface KernelRequest {
+  readonly kernels?: KernelBuild;
+  /** Compiled from the .wasm file of `kernels`. */
+  readonly module?: WebAssembly.Module;
+}
+
+export interface LoadedKernels {
+  readonly build: KernelBuild;
+  readonly module: WebAssembly.Module;
+  readonly kernels: KernelExports;
 }
 
 /** The limits flag of a memory import that has a maximum and is not shared. */
@@ -101,4 +116,35 @@ export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memo
   const imports = { env: { memory }, host: Math as unknown as Record<string, unknown> };
   // The instance's own exports: the loader's copies wrap each function, which every small op would pay for.
   return instantiateSync(module, imports).instance.exports as unknown as KernelExports;
+}
+
+export function isPrecompiled({ module }: KernelRequest): boolean {
+  return (module ?? PRECOMPILED) !== undefined;
+}
+
+/** The build that was asked for, or else the fastest that works. Adds to `notes` why that is the plain one. */
+export function loadKernels(request: KernelRequest, { memory, shared }: LinearMemory, notes: string[]): LoadedKernels {
+  const load = (build: KernelBuild): LoadedKernels => {
+    const supplied = build === request.kernels ? request.module : undefined;
+    const module = supplied ?? PRECOMPILED?.[build] ?? kernelModule(build, shared);
+    return { build, module, kernels: instantiate(module, memory) };
+  };
+  const loadPlain = (why: string): LoadedKernels => {
+    notes.push(`Plain SIMD: ${why}`);
+    return load("simd");
+  };
+
+  if (request.kernels === "simd") return load("simd");
+  if (!request.kernels && !hasRelaxedSimd()) {
+    return loadPlain("this engine has no relaxed SIMD. Node 22, Chrome 114 and later do.");
+  }
+  let relaxed: LoadedKernels;
+  try {
+    relaxed = load("relaxed-simd");
+  } catch (error) {
+    if (request.kernels) throw error;
+    return loadPlain(`this engine refused the relaxed kernels (${(error as Error).cause ?? error}).`);
+  }
+  if (!mayLackAvx(relaxed.kernels)) return relaxed;
+  return loadPlain("relaxed SIMD is not safe on x86 without AVX and FMA. A virtual machine may be hiding them.");
 }

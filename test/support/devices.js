@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { framed } from "../../dist/core/frame.js";
 import { WasmBackend } from "../../dist/wasm/backend.js";
 import { Heap } from "../../dist/wasm/heap.js";
-import { hasRelaxedSimd } from "../../dist/wasm/load.js";
+import { createMemory, loadKernels } from "../../dist/wasm/load.js";
 
 const GUARD_BYTES = 64;
 const GUARD = 0xa5;
@@ -38,7 +38,7 @@ Heap.prototype.free = function (address) {
 };
 
 /** The builds that this engine can run. CI runs the tests on one that has both. */
-export const KERNEL_BUILDS = hasRelaxedSimd() ? ["simd", "relaxed-simd"] : ["simd"];
+export const KERNEL_BUILDS = [...new Set(["simd", loadKernels({}, createMemory(2 ** 20, false, []), []).build])];
 
 /** A backend for tests of ops; its `device` serves the public API. Importing this file guards every device. */
 export function testBackend(options = {}) {

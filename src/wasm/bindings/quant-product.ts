@@ -82,11 +82,16 @@ type PanelSize = Pick<kernels.PackCodesArgs, "panelBytes" | "stepsBytes">;
 /** The saturating dot's table of steps holds depths in 16 bits. */
 const MOST_SORTED_DEPTH = 2 ** 16;
 
+/** What follows a panel's steps: the saturating dot's table of them, or the signed dot's flag. */
+function trailerBytes(dot: kernels.DotKind, stepCount: number): number {
+  if (dot === DotKind.Saturating) return roundUp(4 + 2 * stepCount, 16);
+  return dot === DotKind.Signed ? 16 : 0;
+}
+
 function panelSizeOf({ settings }: Steps, depth: number): PanelSize {
   const count = Math.ceil(depth / 4);
   const stepsBytes = 4 * CODE_PANEL_COLUMNS * count;
-  const tableBytes = settings.int8Dot === DotKind.Saturating ? roundUp(4 + 2 * count, 16) : 0;
-  return { stepsBytes, panelBytes: kernels.CODE_PANEL_HEADER + stepsBytes + tableBytes };
+  return { stepsBytes, panelBytes: kernels.CODE_PANEL_HEADER + stepsBytes + trailerBytes(settings.int8Dot, count) };
 }
 
 function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, size: PanelSize): Pointer {

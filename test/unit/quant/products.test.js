@@ -3,9 +3,8 @@ import { test } from "node:test";
 import { framed } from "../../../dist/core/frame.js";
 import { quantizedConv, quantizedMatmul } from "../../../dist/ops/quantized/product.js";
 import { transpose } from "../../../dist/ops/view.js";
-import { CODE_RANGES, codeOf, Draws, onEachDot, read, upload, uploadAll } from "./support.js";
+import { BYTES, CODE_RANGES, codeOf, Draws, filled, onEachDot, read, upload, uploadAll } from "./support.js";
 
-const BYTES = ["uint8", "int8"];
 const f32 = Math.fround;
 
 const at = (array, index) => (array ? array.elements[array.elements.length > 1 ? index : 0] : 0);
@@ -141,31 +140,12 @@ function checkConv(backend, draws, { groups, channels, filters, isPlain3x3 }, si
   checkProduct(backend, product, convolve, sums, JSON.stringify([shapes, settings]));
 }
 
-const filled = (backend, dtype, code, shape) =>
-  upload(
-    backend,
-    new Draws(0).array(dtype, shape, () => code),
-  );
-
 function repeat(times, seed, check, options) {
   onEachDot((backend) => {
     const draws = new Draws(seed);
     for (let i = 0; i < times; i++) framed(() => void check(backend, draws));
   }, options);
 }
-
-test("products of the extreme codes are exact in all four mixes of signedness", () => {
-  const extremes = BYTES.flatMap((dtype) => CODE_RANGES[dtype].map((code) => ({ dtype, code })));
-  onEachDot((backend) => {
-    for (const depth of [2, 4, 1027]) {
-      for (const [a, b] of extremes.flatMap((left) => extremes.map((right) => [left, right]))) {
-        const factor = ({ dtype, code }, shape) => ({ codes: filled(backend, dtype, code, shape) });
-        const sums = read(quantizedMatmul(factor(a, [5, depth]), factor(b, [depth, 9])));
-        assert.deepEqual(sums, Array(45).fill(depth * a.code * b.code + 0), `${depth} times ${a.code} * ${b.code}`);
-      }
-    }
-  });
-});
 
 test("matrix products match a plain loop at ragged and empty sizes", () => {
   repeat(120, 1, (backend, draws) => {
@@ -236,31 +216,6 @@ test("a constant weight that is held only in packed form can be read again", () 
       read(weight),
       stored.elements.map((each) => each + 0),
     );
-  });
-});
-
-test("a few extreme weights among small ones are exact", () => {
-  onEachDot((backend) => {
-    const a = { codes: filled(backend, "uint8", 255, [5, 64]) };
-    for (const extreme of [127, -128]) {
-      const elements = Array.from({ length: 64 * 9 }, (_, i) => (i >= 8 * 9 && i < 12 * 9 ? extreme : 1));
-      const b = { codes: upload(backend, { dtype: "int8", shape: [64, 9], elements }) };
-      assert.deepEqual(read(quantizedMatmul(a, b)), Array(45).fill(255 * (60 + 4 * extreme)));
-    }
-  });
-});
-
-test("one weight just past what 16 bits hold of two products, or of four, does not saturate", () => {
-  onEachDot((backend) => {
-    const a = { codes: filled(backend, "uint8", 255, [4, 38]) };
-    for (const level of [64, -64, 32, -32]) {
-      for (const place of [0, 17, 31, 37]) {
-        const elements = Array(38).fill(level);
-        elements[place] += Math.sign(level);
-        const b = { codes: upload(backend, { dtype: "int8", shape: [38, 1], elements }) };
-        assert.deepEqual(read(quantizedMatmul(a, b)), Array(4).fill(255 * (38 * level + Math.sign(level))));
-      }
-    }
   });
 });
 

@@ -2,6 +2,7 @@ import { fromHost, toNumbers } from "../../../dist/ops/transfer.js";
 import { DotKind } from "../../../dist/wasm/generated/kernels.js";
 import { onEachBuild } from "../../support/devices.js";
 
+export const BYTES = ["uint8", "int8"];
 export const CODE_RANGES = { uint8: [0, 255], int8: [-128, 127] };
 
 /** Runs `check` with the dot that each build chooses, and with ARM's and older x86's, which the plain build emulates. */
@@ -50,6 +51,13 @@ export class Draws {
 
 export function upload(backend, array) {
   return array && fromHost(backend, array.dtype, array.shape, array.elements);
+}
+
+export function filled(backend, dtype, code, shape) {
+  return upload(
+    backend,
+    new Draws(0).array(dtype, shape, () => code),
+  );
 }
 
 /** The same object, with each array in it on the device. */
