@@ -30,5 +30,5 @@ export abstract class Counted {
 }
 
 export function releaseAll(items: readonly (Counted | undefined)[]): void {
-  for (const item of items) item?.release();
+  for (let i = 0; i < items.length; i++) items[i]?.release();
 }

@@ -3,6 +3,7 @@
 import type { PlanBuffer, Role } from "../core/backend.js";
 import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
+import type { Value } from "../core/value.js";
 
 /** The traced storages that stand for what a run is given. All other traced storages are temporaries. */
 export interface Boundary {
@@ -32,9 +33,9 @@ export function buffersOf(nodes: readonly Node[], { inputs, outputs, weights }: 
   for (const storage of inputs) add(storage, "input");
   for (const storage of outputs) add(storage, "output");
   for (const storage of weights) add(storage, "weight");
-  nodes.forEach((node, index) => {
-    for (const input of node.inputs) if (input) use(input.storage, index);
-    for (const output of node.outputs) use(output.storage, index).isWritten = true;
+  nodes.forEach(({ inputs, outputs }, index) => {
+    for (let i = 0; i < inputs.length; i++) if (inputs[i]) use((inputs[i] as Value).storage, index);
+    for (let i = 0; i < outputs.length; i++) use(outputs[i].storage, index).isWritten = true;
   });
   return buffers;
 }

@@ -3,6 +3,9 @@
 // Nodes keep their order. A rewrite replaces the newest node by one that does the work of earlier ones too, which then
 // die if nothing else reads them. That moves their reads later, so it is allowed only if no write comes between:
 // `writerOf` is the one place that checks this, and every pattern goes through it.
+//
+// A text model comes here at each new length, long before the engine has optimized this code. The loops that every node
+// passes therefore count, since until then an iterator costs more than their bodies do.
 
 import type { Backend } from "../core/backend.js";
 import { sameLayout } from "../core/layout.js";

@@ -1,4 +1,4 @@
-import type { Backend, Executable, PlaceOf, PlanBuffer } from "../core/backend.js";
+import type { Backend, Executable, PlaceOf, PlanBuffer, Run } from "../core/backend.js";
 import { Counted, releaseAll } from "../core/counted.js";
 import { mode } from "../core/mode.js";
 import type { Node } from "../core/op.js";
@@ -41,8 +41,11 @@ export class Plan extends Counted {
 
     const parameters = [...boundary.inputs, ...boundary.outputs];
     this.executable = backend.compile({ nodes, buffers: this.buffers, parameters, weights: this.boundary.weights });
-    const read = [...this.buffers.keys(), ...hoisted.flatMap(({ inputs }) => inputs.flatMap((x) => x?.storage ?? []))];
-    this.constants = [...new Set(read)].filter(({ constant }) => constant).map((storage) => storage.retain());
+    const constants = new Set<Storage>();
+    for (const [storage, { role }] of this.buffers) if (role === "constant") constants.add(storage);
+    for (const { inputs } of hoisted)
+      for (const input of inputs) if (input?.storage.constant) constants.add(input.storage);
+    this.constants = Array.from(constants, (storage) => storage.retain());
   }
 
   protected free(): void {
@@ -94,25 +97,29 @@ export class BoundPlan extends Counted {
     }
   }
 
-  /** Runs on `parameters`, the inputs and then the outputs, and yields wherever it can pause. */
-  *run(parameters: readonly Value[]): Generator<undefined, void> {
-    const { nodes, pauses, executable } = this.plan;
-    const run = executable.start(parameters, this.weights, this.placeOf);
-    this.retain();
+  /** Begins a run on `parameters`, the inputs and then the outputs. */
+  start(parameters: readonly Value[]): Run {
+    return this.plan.executable.start(parameters, this.weights, this.placeOf);
+  }
+
+  /** Takes `run` from node `first` to node `end`: one by one, if a profile is being taken. */
+  advance(run: Run, first: number, end: number): void {
+    const { profiler } = mode;
+    if (!profiler) run.advance(end);
+    else {
+      for (const [i, node] of this.plan.nodes.slice(first, end).entries()) {
+        profiler({ ...node, place: this.placeOf(node) }, () => run.advance(first + i + 1));
+      }
+    }
+  }
+
+  /** Runs without a pause. */
+  run(parameters: readonly Value[]): void {
+    const run = this.start(parameters);
     try {
-      const { profiler } = mode;
-      if (profiler) {
-        for (const [i, node] of nodes.entries())
-          profiler({ ...node, place: this.placeOf(node) }, () => run.advance(i + 1));
-        return;
-      }
-      for (let i = 0; i < pauses.length; i++) {
-        if (i > 0) yield;
-        run.advance(pauses[i]);
-      }
+      this.advance(run, 0, this.plan.nodes.length);
     } finally {
       run.close();
-      this.release();
     }
   }
 

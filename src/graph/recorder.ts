@@ -22,8 +22,10 @@ export abstract class Recorder implements Tracer {
   abstract reveal(who: string, value: Value): void;
 
   record(node: Node): void {
-    for (const input of node.inputs) if (input) this.use(input.storage);
-    for (const { storage } of node.outputs) {
+    const { inputs, outputs } = node;
+    for (let i = 0; i < inputs.length; i++) if (inputs[i]) this.use((inputs[i] as Value).storage);
+    for (let i = 0; i < outputs.length; i++) {
+      const { storage } = outputs[i];
       if (storage.serial > this.start && storage.memory === undefined && !this.real.has(storage))
         this.markTraced(storage);
       else this.use(storage);

@@ -105,7 +105,7 @@ export class Replay {
     for (const storage of this.#outputs) bindings.set(storage, allocateLike(storage));
 
     try {
-      for (const _pause of this.#plan?.run([...bindings.values()]) ?? []);
+      this.#plan?.run([...bindings.values()]);
     } finally {
       const { written } = this.conditions;
       for (const storage of this.#real) if (written.has(storage)) storage.version++;

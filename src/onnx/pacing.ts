@@ -1,6 +1,7 @@
 // Work that may pause, and two ways to drive it.
 
 import { fail } from "../core/errors.js";
+import { nextTask } from "../core/event-loop.js";
 import { framed } from "../core/frame.js";
 import type { HostTensor } from "../core/host-array.js";
 import { mode, withoutGradients } from "../core/mode.js";
@@ -15,7 +16,12 @@ const SLICE_MS = 8;
 const MAX_PAUSES_PER_SLICE = 4096;
 
 /** The slice that all runs share. A turn costs more than a small model does, so runs in a row get one only when it ends. */
-const slice = { end: 0, pausesLeft: 0 };
+const slice = { end: 0, pausesLeft: 0, isRunning: false };
+
+/** Whether work should `yield` now. A pause passes through every generator around it, so none is made in vain. */
+export function mustPause(): boolean {
+  return slice.isRunning && isSliceOver();
+}
 
 /** The elements of `value`, after a wait if its device needs one. */
 export function* elementsOf(who: string, value: Value): Pausing<HostTensor> {
@@ -33,24 +39,24 @@ export function* fetched(who: string, value: Value): Pausing<Value> {
   return framed(() => ({ held: constant(value.backend, dtype, shape, data).retain() })).held;
 }
 
+/** No slice is running, so the only pause can be a wait for the device. */
 export function finishNow<Result>(who: string, work: Pausing<Result>): Result {
-  for (;;) {
-    const step = work.next();
-    if (step.done) return step.value;
-    if (!step.value) continue;
-    step.value.catch(() => {});
-    work.return(undefined as Result);
-    const reason = "the model branches or sizes by data, and this device can only be read asynchronously";
-    fail("DEVICE", `${who}: ${reason}; use await run()`);
-  }
+  const step = work.next();
+  if (step.done) return step.value;
+  step.value?.catch(() => {});
+  work.return(undefined as Result);
+  const reason = "the model branches or sizes by data, and this device can only be read asynchronously";
+  return fail("DEVICE", `${who}: ${reason}; use await run()`);
 }
 
 /** Gives the event loop a turn after each slice of time, and records no gradients. `check` throws to end the work. */
 export async function finishInSlices<Result>(work: Pausing<Result>, check: () => void): Promise<Result> {
-  const advance = (): IteratorResult<Promise<unknown> | undefined, Result> => {
-    for (;;) {
-      const step = work.next();
-      if (step.done || step.value || isSliceOver()) return step;
+  const advance = (): ReturnType<typeof work.next> => {
+    slice.isRunning = true;
+    try {
+      return work.next();
+    } finally {
+      slice.isRunning = false;
     }
   };
   try {
@@ -76,20 +82,4 @@ async function beginSlice(): Promise<void> {
   await nextTask();
   slice.end = performance.now() + SLICE_MS;
   slice.pausesLeft = MAX_PAUSES_PER_SLICE;
-}
-
-/** Not a timer where there is a choice, since browsers hold nested timers back by 4 ms, and hidden pages by a second. */
-function nextTask(): Promise<void> {
-  return new Promise((resolve) => {
-    if (typeof setImmediate === "function") setImmediate(resolve);
-    else if (typeof MessageChannel !== "function") setTimeout(resolve);
-    else {
-      const { port1, port2 } = new MessageChannel();
-      port1.onmessage = () => {
-        port1.close();
-        resolve();
-      };
-      port2.postMessage(0);
-    }
-  });
 }

@@ -14,7 +14,7 @@ import { contiguous } from "../ops/copy.js";
 import { isKnown, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
 import { cutsOf } from "./cuts.js";
 import type { Item, Pausing, Planner } from "./operator.js";
-import { fetched } from "./pacing.js";
+import { fetched, mustPause } from "./pacing.js";
 import { clear, evaluate, execute, type GraphProgram, gather } from "./program.js";
 import { Segment } from "./segment.js";
 
@@ -75,13 +75,14 @@ class Partition {
 
 /** A plan, and each twin that has used it. */
 class SharedPlan {
+  isCached = true;
   readonly #bound = new Map<Segment, BoundPlan>();
   #bytes = 0;
 
   constructor(
     readonly pure: PurePlan,
-    /** The index in its segment of the instruction that each node came from, by that node's place. */
-    private readonly indices: ReadonlyMap<string | undefined, number>,
+    /** The segment that it was traced on, whose names its nodes have. */
+    private readonly origin: Segment,
     private readonly plans: ModelPlans,
   ) {
     this.#charge(pure.bytes);
@@ -92,10 +93,9 @@ class SharedPlan {
     if (!bound) {
       const { hoisted } = this.plans;
       const before = hoisted.bytes;
-      const weights = segment.weights.map((slot) => (segment.program.initial[slot] as Value).storage);
       const placeOf = ({ place }: Node): string | undefined =>
-        segment.instructions[this.indices.get(place) ?? -1]?.place;
-      bound = new BoundPlan(this.pure.plan, weights, placeOf, hoisted);
+        segment.instructions[this.origin.instructions.findIndex((each) => each.place === place)]?.place;
+      bound = new BoundPlan(this.pure.plan, segment.weightStorages, placeOf, hoisted);
       this.#bound.set(segment, bound);
       this.#charge(HEAP_BYTES_PER_TWIN + hoisted.bytes - before);
     }
@@ -103,6 +103,7 @@ class SharedPlan {
   }
 
   release(): void {
+    this.isCached = false;
     releaseAll([...this.#bound.values(), this.pure]);
     this.#charge(-this.#bytes);
   }
@@ -111,6 +112,12 @@ class SharedPlan {
     this.#bytes += bytes;
     this.plans.bytes += bytes;
   }
+}
+
+/** The segments that have one structure. */
+interface Family {
+  readonly id: number;
+  latest: SharedPlan | undefined;
 }
 
 /** The plans of one model, for all of its graphs. */
@@ -122,8 +129,7 @@ export class ModelPlans {
   readonly hoisted = new HoistCache();
   readonly #cache = new PlanCache<SharedPlan>(() => this.bytes > MOST_PLAN_BYTES);
   readonly #partitions = new Map<GraphProgram, Partition>();
-  /** A short name for each structure. */
-  readonly #families = new Map<string, number>();
+  readonly #families = new Map<string, Family>();
 
   constructor(
     private readonly backend: Backend,
@@ -162,7 +168,8 @@ export class ModelPlans {
     const { pure, bound } = segment.latest as NonNullable<Segment["latest"]>;
     const parameters = pure.retain().parametersFor(inputs);
     try {
-      if (bound.plan.nodes.length > 0) yield* bound.run(parameters);
+      if (bound.plan.pauses.length > 1) yield* runInStretches(bound, parameters);
+      else if (bound.plan.nodes.length > 0) bound.run(parameters);
       for (let i = 0; i < segment.outputs.length; i++) slots[segment.outputs[i]] = pure.result(i, bound, parameters);
     } finally {
       releaseAll(parameters);
@@ -184,14 +191,25 @@ export class ModelPlans {
 
   /** Makes the plan for these inputs the segment's latest. False if the trace changed the partition instead. */
   #select(partition: Partition, segment: Segment, inputs: readonly Value[]): boolean {
-    if (!this.#families.has(segment.structure)) this.#families.set(segment.structure, this.#families.size);
-    const key = `${this.#families.get(segment.structure)} ${inputs.map(keyOf)}`;
-    const shared = this.#cache.find(key) ?? this.#trace(partition, segment, inputs, key);
+    const family = this.#familyOf(segment);
+    // A twin has most often just found the plan, and then no key is built.
+    if (family.latest?.isCached && family.latest.pure.accepts(inputs)) this.#cache.touch(family.latest);
+    else {
+      const key = `${family.id} ${inputs.map(keyOf)}`;
+      family.latest = this.#cache.find(key) ?? this.#trace(partition, segment, inputs, key);
+    }
+    const shared = family.latest;
     if (!shared) return false;
     const before = segment.latest;
     segment.latest = { bound: shared.boundTo(segment).retain(), pure: shared.pure.retain() };
     releaseAll([before?.bound, before?.pure]);
     return true;
+  }
+
+  #familyOf(segment: Segment): Family {
+    const { structure } = segment;
+    if (!this.#families.has(structure)) this.#families.set(structure, { id: this.#families.size, latest: undefined });
+    return this.#families.get(structure) as Family;
   }
 
   #trace(partition: Partition, segment: Segment, inputs: readonly Value[], key: string): SharedPlan | undefined {
@@ -200,13 +218,14 @@ export class ModelPlans {
     let index = 0;
     const body = (operands: readonly Value[]): Value[] => {
       const slots = program.initial.slice();
-      for (const [i, slot] of operandSlots.entries()) slots[slot] = operands[i];
+      for (let i = 0; i < operands.length; i++) slots[operandSlots[i]] = operands[i];
       for (; index < instructions.length; index++) {
         const instruction = instructions[index];
         const results = evaluate(instruction, gather(slots, instruction.inputs));
-        for (const [i, slot] of instruction.outputs.entries()) {
-          slots[slot] = results[i];
-          if (!(results[i] instanceof Value) && segment.outputs.includes(slot)) throw new HostRead(-1);
+        const { outputs } = instruction;
+        for (let i = 0; i < outputs.length; i++) {
+          slots[outputs[i]] = results[i];
+          if (!(results[i] instanceof Value) && segment.outputs.includes(outputs[i])) throw new HostRead(-1);
         }
       }
       const isResult = (slot: number): boolean => program === this.main && program.outputs.includes(slot);
@@ -219,8 +238,7 @@ export class ModelPlans {
     this.traces++;
     try {
       const pure = new PurePlan(this.backend, inputs, gather(program.initial, segment.weights) as Value[], body);
-      const indices = new Map(instructions.map(({ place }, i) => [place, i]));
-      return this.#cache.add(key, new SharedPlan(pure, indices, this));
+      return this.#cache.add(key, new SharedPlan(pure, segment, this));
     } catch (error) {
       if (!(error instanceof HostRead)) throw error;
       const { operand } = error;
@@ -229,6 +247,23 @@ export class ModelPlans {
       else partition.cutAt(segment, first + index);
       return undefined;
     }
+  }
+}
+
+function* runInStretches(bound: BoundPlan, parameters: readonly Value[]): Pausing<void> {
+  const run = bound.start(parameters);
+  // Another run may replace the segment's plan during a pause.
+  bound.retain();
+  try {
+    let done = 0;
+    for (const end of bound.plan.pauses) {
+      if (done > 0 && mustPause()) yield;
+      bound.advance(run, done, end);
+      done = end;
+    }
+  } finally {
+    run.close();
+    bound.release();
   }
 }
 

@@ -8,6 +8,7 @@ import { Value } from "../core/value.js";
 import { isKnown } from "../ops/transfer.js";
 import { fold } from "./fold.js";
 import type { Flow, Item, Pausing, Planner } from "./operator.js";
+import { mustPause } from "./pacing.js";
 
 /** The slot of an input that is left out. It always holds undefined. */
 export const ABSENT = 0;
@@ -50,7 +51,7 @@ export function* runProgram(program: GraphProgram, inputs: readonly Item[], plan
   for (let i = 0; i < inputs.length; i++) slots[program.inputs[i]] = inputs[i]?.retain();
   try {
     for (let next = 0; next < instructions.length; ) {
-      if (next > 0) yield;
+      if (next > 0 && mustPause()) yield;
       const instruction = instructions[next];
       if (instruction.flow) {
         store(instruction, yield* runFlow(instruction, slots, planner), slots);

@@ -1,5 +1,6 @@
 // A run of instructions that is planned as one function of the slots that it reads.
 
+import type { Storage } from "../core/storage.js";
 import { Value } from "../core/value.js";
 import type { BoundPlan } from "../graph/plan.js";
 import { signatureOf } from "../graph/plan-cache.js";
@@ -23,6 +24,7 @@ export class Segment {
   readonly inputs: number[] = [];
   /** The slots of the constants that its plans are bound to. The others are built in. */
   readonly weights: number[] = [];
+  readonly weightStorages: Storage[];
   /** The slots that it writes and that are read after it. */
   readonly outputs: number[];
   /** The inputs that nothing after it reads. */
@@ -68,6 +70,7 @@ export class Segment {
     );
 
     this.instructions = instructions;
+    this.weightStorages = this.weights.map((slot) => (program.initial[slot] as Value).storage);
     this.outputs = written.filter((slot) => !dead.has(slot));
     this.dead = this.inputs.filter((slot) => dead.has(slot));
     this.guards = this.inputs.filter((slot) => guarded.has(slot));

@@ -1,10 +1,7 @@
 import type { Region } from "./step-code.js";
 
-let blocks = 0;
-
 /** What `Storage.memory` holds on this device. */
 export class Block implements Region {
-  readonly id = blocks++;
   /** Some plan reads these bytes as they are, so they stay even if a packed copy could give them back. */
   pinned = false;
   /** Set while only a packed copy holds the elements: it writes them to this block, once it has an address again. */

@@ -10,7 +10,7 @@ import { movedTo } from "../graph/descriptors.js";
 import type { Lifetime } from "./arena.js";
 import { ArenaGuards } from "./arena-guards.js";
 import type { Machine } from "./machine.js";
-import type { Prepared, PreparedCache } from "./prepared.js";
+import { type Prepared, type PreparedCache, recipeOf } from "./prepared.js";
 import type { Pointer, Region } from "./step-code.js";
 import { type Preparation, Steps, type StepTarget } from "./steps.js";
 
@@ -25,12 +25,17 @@ function arenaBytesFor(bytes: number): number {
 const STABLE_ROLES: readonly Role[] = ["weight", "constant", "state"];
 
 /** The same recipe, on other storages of the same sizes. */
-function withSources({ key, bytes, sources: standIns, fill, restore }: Preparation, sources: Value[]): Preparation {
-  const fillFromSources = (steps: Steps, target: Pointer): void => {
-    for (const [i, { storage }] of standIns.entries()) steps.alias(storage, sources[i].storage);
-    fill(steps, target);
+function onStorages({ key, bytes, sources, fill, restore }: Preparation, storages: readonly Storage[]): Preparation {
+  return {
+    key,
+    bytes,
+    restore,
+    sources: sources.map((source, i) => movedTo(source, storages[i])),
+    fill(steps, target) {
+      for (const [i, { storage }] of sources.entries()) steps.alias(storage, storages[i]);
+      fill(steps, target);
+    },
   };
-  return { key, bytes, sources, fill: fillFromSources, restore };
 }
 
 /** The steps of a whole program, with the live range of every region that they use. */
@@ -97,7 +102,7 @@ export class PlannedSteps extends Steps {
     for (const { storage } of sources) if (!storage.traced) this.held.push(storage.retain());
     if (roles.includes("weight")) {
       if (roles.includes("state")) return super.prepared(preparation);
-      return { region: this.#weightRegion((weights) => this.#prepareFrom(weights, preparation)), offset: 0 };
+      return { region: this.#weightRegion(this.#finderOf(preparation)), offset: 0 };
     }
     const prepared = this.cache.acquire(preparation);
     this.held.push(prepared);
@@ -147,14 +152,20 @@ export class PlannedSteps extends Steps {
   }
 
   /** What is prepared from constants stays for as long as they do, so nobody needs a count on it. */
-  #prepareFrom(weights: readonly Storage[], preparation: Preparation): Region {
-    const sources = preparation.sources.map((source) => {
-      const { role, number } = this.#bufferOf(source.storage);
-      return role === "weight" ? movedTo(source, weights[number]) : source;
-    });
-    const prepared = this.cache.acquire(withSources(preparation, sources));
-    prepared.release();
-    return prepared.pointer.region;
+  #finderOf(preparation: Preparation): (weights: readonly Storage[]) => Region {
+    const recipe = recipeOf(preparation);
+    const buffers = preparation.sources.map(({ storage }) => this.#bufferOf(storage));
+    return (weights) => {
+      const storages = buffers.map(({ role, number }, i) =>
+        role === "weight" ? weights[number] : preparation.sources[i].storage,
+      );
+      let prepared = this.cache.find(recipe, storages);
+      if (!prepared) {
+        prepared = this.cache.acquire(onStorages(preparation, storages));
+        prepared.release();
+      }
+      return prepared.pointer.region;
+    };
   }
 
   #newRegion(bytes: number, last: number): ArenaRegion {

@@ -1,6 +1,7 @@
 // Packed weights live outside the plans, keyed by storage and version, so that a new shape costs no packing.
 
 import { Counted } from "../core/counted.js";
+import type { Storage } from "../core/storage.js";
 import { coversStorage } from "../core/value.js";
 import type { Block } from "./block.js";
 import type { Machine } from "./machine.js";
@@ -35,22 +36,34 @@ export class Prepared extends Counted {
   }
 }
 
+/** All that makes two preparations the same, but for the storages of their sources. */
+export function recipeOf({ key, sources }: Preparation): string {
+  return `${key} ${sources.map(({ dtype, shape, strides, offset }) => `${dtype} ${shape} ${strides} ${offset}`)}`;
+}
+
+function keyOf(recipe: string, storages: readonly Storage[]): string {
+  return `${recipe} ${storages.map(({ serial }) => serial)}`;
+}
+
 export class PreparedCache {
   readonly #entries = new Map<string, Prepared>();
 
   constructor(private readonly machine: Machine) {}
 
+  /** What was prepared by `recipe` from these storages, if it is still there. */
+  find(recipe: string, storages: readonly Storage[]): Prepared | undefined {
+    return this.#entries.get(keyOf(recipe, storages));
+  }
+
   /** The caller gets a count, and must hold the sources for as long as it holds that. */
   acquire(preparation: Preparation): Prepared {
     const { sources } = preparation;
-    const blocks = sources.map(({ storage }) => (storage.memory as Block | undefined) ?? this.machine.blockOf(storage));
-    let key = preparation.key;
-    sources.forEach(({ dtype, shape, strides, offset }, i) => {
-      key += `|${blocks[i].id} ${dtype} ${shape} ${strides} ${offset}`;
-    });
+    const storages = sources.map(({ storage }) => storage);
+    const key = keyOf(recipeOf(preparation), storages);
     const found = this.#entries.get(key);
     if (found) return found.retain();
 
+    const blocks = storages.map((storage) => (storage.memory as Block | undefined) ?? this.machine.blockOf(storage));
     const prepared = new Prepared(this.machine, preparation, () => this.#entries.delete(key));
     this.#entries.set(key, prepared);
     if (!sources.every(({ storage }) => storage.constant)) return prepared;

@@ -17,8 +17,7 @@ export function rewriteAll(
 ): { nodes: readonly Node[]; hoisted: readonly Node[] } {
   const passes = [
     [readThroughCopies, recognizeActivation, recognizeNorm, absorbAffine, recognizeAttention, reuseResults()],
-    [fuseEpilogue],
-    [writeThroughCopies, fuseChain],
+    [fuseEpilogue, writeThroughCopies, fuseChain],
   ];
   const weights = new Set(boundary.weights);
   const hoisted: Node[] = [];

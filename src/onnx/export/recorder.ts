@@ -127,7 +127,9 @@ export class ExportRecorder extends Recorder implements Lowering {
       const { op, inputs, attrs, outputs } = node;
       for (const { storage } of outputs) this.markReal(storage);
       const { backend } = outputs[0];
-      const expandInto = (): void => applyAll(op, inputs, attrs).forEach((result, i) => copyInto(outputs[i], result));
+      const expandInto = (): void => {
+        for (const [i, result] of applyAll(op, inputs, attrs).entries()) copyInto(outputs[i], result);
+      };
       if (backend.supports(op, inputs, attrs)) backend.run(node);
       else framed(() => untraced(() => withoutGradients(expandInto)));
       this.work += outputs[0].numel;

@@ -3,7 +3,7 @@
 import type { Backend } from "../../core/backend.js";
 import { releaseAll } from "../../core/counted.js";
 import { fail } from "../../core/errors.js";
-import { framed } from "../../core/frame.js";
+import { closeFrame, framed, openFrame } from "../../core/frame.js";
 import { formatShape, normalizeDim, range } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
 import { clone, full } from "../../ops/copy.js";
@@ -21,7 +21,7 @@ import {
   type Subgraph,
   type Surroundings,
 } from "../operator.js";
-import { elementsOf } from "../pacing.js";
+import { elementsOf, mustPause } from "../pacing.js";
 import { checkLength, checkRank, integersOf } from "./arguments.js";
 import { asList, asTensor, sequenceOf } from "./sequence.js";
 
@@ -53,10 +53,12 @@ interface Iteration {
   readonly body: Subgraph;
   readonly around: Surroundings;
   readonly initial: readonly Item[];
+  /** The most turns that it takes. */
+  readonly turns: number;
   /** The body's first output says whether to go on. */
   readonly isConditional?: boolean;
-  /** In a frame: the body's inputs for one turn, or undefined to stop. */
-  inputsOf(turn: number, carried: readonly Item[]): readonly Item[] | undefined;
+  /** In a frame: the body's inputs for one turn. */
+  inputsOf(turn: number, carried: readonly Item[]): readonly Item[];
   /** In a frame: the node's results. */
   finish(carried: readonly Item[], piles: readonly Item[][]): readonly Item[];
 }
@@ -67,25 +69,34 @@ function asVariable(item: Item): Item {
   return clone(item);
 }
 
-function* iterate({ body, around, initial, isConditional, inputsOf, finish }: Iteration): Pausing<Item[]> {
+function* iterate({ body, around, initial, turns, isConditional, inputsOf, finish }: Iteration): Pausing<Item[]> {
   let carried = initial.map((item) => item?.retain());
   let inputs: Item[] = [];
   const piles = body.emptyOutputs.slice(initial.length).map((): Item[] => []);
+  const hold = (item: Item): Item => (around.planner ? asVariable(item) : item)?.retain();
+  // Most loops pass their condition on unchanged, and then it is not read again.
+  let lastTrue: Item;
   try {
-    for (let turn = 0; ; turn++) {
-      let isDone = isConditional && !(yield* elementOf("Loop", "the condition", carried[0]));
-      inputs = retained(() => {
-        const next = isDone ? undefined : inputsOf(turn, carried);
-        isDone = next === undefined;
-        return (around.planner ? next?.map(asVariable) : next) ?? [];
-      });
-      if (isDone) return retained(() => finish(carried, piles));
+    for (let turn = 0; turn < turns; turn++) {
+      if (isConditional && (turn === 0 || carried[0] !== lastTrue)) {
+        if ((yield* elementOf("Loop", "the condition", carried[0])) === 0) break;
+        lastTrue = carried[0];
+      }
+      const mark = openFrame();
+      try {
+        inputs = inputsOf(turn, carried).map(hold);
+      } finally {
+        closeFrame(mark);
+      }
       const results = yield* body.run(inputs, around);
-      releaseAll([...inputs.splice(0), ...carried]);
-      carried = results.splice(0, initial.length);
-      for (const [i, result] of results.entries()) piles[i].push(result);
-      yield;
+      releaseAll(inputs);
+      releaseAll(carried);
+      for (let i = 0; i < piles.length; i++) piles[i].push(results[initial.length + i]);
+      inputs = [];
+      carried = piles.length > 0 ? results.slice(0, initial.length) : results;
+      if (mustPause()) yield;
     }
+    return retained(() => finish(carried, piles));
   } finally {
     releaseAll([...inputs, ...carried, ...piles.flat()]);
   }
@@ -129,10 +140,14 @@ const loop = flow([0, Infinity], (node) => {
       body,
       around,
       initial: [condition, ...initial],
+      turns,
       // Without a condition among the node's inputs, the one that the body gives is ignored.
       isConditional: condition !== undefined,
-      inputsOf: (turn, [proceeds, ...carried]) =>
-        turn < turns ? [counterAt(turn, around), proceeds ?? scalar(backend, "bool", true), ...carried] : undefined,
+      inputsOf(turn, carried) {
+        const inputs = [counterAt(turn, around), ...carried];
+        inputs[1] ??= scalar(backend, "bool", true);
+        return inputs;
+      },
       finish: ([, ...carried], piles) => [...carried, ...stacked("Loop", backend, body, piles)],
     });
   };
@@ -163,7 +178,8 @@ function scanOf(node: OnnxNode, inputCount: number): Flow {
       body,
       around,
       initial: inputs.slice(0, stateCount),
-      inputsOf: (turn, states) => (turn < turns ? [...states, ...slicesAt(turn)] : undefined),
+      turns,
+      inputsOf: (turn, states) => [...states, ...slicesAt(turn)],
       finish(states, piles) {
         const ordered = piles.map((pile, i) => (prepends[i] ? pile.toReversed() : pile));
         return [...states, ...stacked("Scan", backend, body, ordered, outputAxes)];
@@ -202,7 +218,8 @@ function batchedScanOf(node: OnnxNode): Flow {
       body,
       around,
       initial: [],
-      inputsOf: (item) => (item < batch ? inputs.map((x, i) => itemOf(x, i, item)) : undefined),
+      turns: batch,
+      inputsOf: (item) => inputs.map((x, i) => itemOf(x, i, item)),
       finish(_, piles) {
         const even = piles.map((pile, i) => (i < stateCount ? pile : pile.map((y) => padded(asTensor("Scan", y)))));
         return stacked("Scan", backend, body, even);
@@ -233,8 +250,8 @@ export const CONTROL: OperatorTable = {
         body,
         around,
         initial: [],
-        inputsOf: (turn) =>
-          turn < length ? inputs.map((item) => (item instanceof Sequence ? item.items[turn] : item)) : undefined,
+        turns: length,
+        inputsOf: (turn) => inputs.map((item) => (item instanceof Sequence ? item.items[turn] : item)),
         finish: (_, piles) => piles.map((pile) => sequenceOf(pile.map((item) => asTensor(who, item)))),
       });
     };
