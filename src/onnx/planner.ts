@@ -124,8 +124,6 @@ interface Family {
 export class ModelPlans {
   /** What the cached plans hold. */
   bytes = 0;
-  /** How many segments have been traced. */
-  traces = 0;
   readonly hoisted = new HoistCache();
   readonly #cache = new PlanCache<SharedPlan>(() => this.bytes > MOST_PLAN_BYTES);
   readonly #partitions = new Map<GraphProgram, Partition>();
@@ -235,7 +233,6 @@ export class ModelPlans {
       );
     };
 
-    this.traces++;
     try {
       const pure = new PurePlan(this.backend, inputs, gather(program.initial, segment.weights) as Value[], body);
       return this.#cache.add(key, new SharedPlan(pure, segment, this));

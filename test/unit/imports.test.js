@@ -6,16 +6,27 @@ import { test } from "node:test";
 
 const SOURCE = new URL("../../src/", import.meta.url);
 
-/** The layers that each of the lower layers may import. Those that are not listed may import any but `wasm`. */
-const ALLOWED = {
-  core: [],
-  ops: ["core"],
-  autograd: ["core", "ops"],
-  graph: ["core", "ops", "autograd"],
-  wasm: ["core", "ops", "graph"],
-  tensor: ["core", "ops", "autograd", "graph", "device"],
-  device: ["core", "wasm"],
-};
+/** Each layer imports only those before it. Those in one list import none of each other. */
+const ORDER = [
+  "core",
+  "ops",
+  "autograd",
+  "graph",
+  "wasm",
+  "device",
+  "tensor",
+  ["webgpu", "io", "nn", "linalg", "fft"],
+  ["optim", "data"],
+  ["onnx", "llm", "distributed"],
+  ["quant", "ort", "background"],
+  "cli",
+];
+
+function rankOf(layer) {
+  const rank = ORDER.findIndex((layers) => [layers].flat().includes(layer));
+  assert.ok(rank >= 0, `${layer} has no place among the layers`);
+  return rank;
+}
 
 /** A folder of src/. The files directly in it are the public face of tensors, but for the one that names the backend. */
 function layerOf(file) {
@@ -32,12 +43,12 @@ const imports = readdirSync(SOURCE, { recursive: true })
     return [...statements].map(([, onlyTypes, specifier]) => ({ file, specifier, onlyTypes }));
   });
 
-test("imports point one way", () => {
+test("imports point one way, and only the device names the wasm backend", () => {
   const internal = imports.filter(({ specifier }) => specifier.startsWith("."));
   assert.ok(internal.length > 100, "the pattern finds the imports");
   const backwards = internal.filter(({ file, specifier }) => {
     const [from, to] = [file, posix.join(posix.dirname(file), specifier)].map(layerOf);
-    return from !== to && !(ALLOWED[from]?.includes(to) ?? to !== "wasm");
+    return from !== to && (rankOf(to) >= rankOf(from) || (to === "wasm" && from !== "device"));
   });
   assert.deepEqual(
     backwards.map(({ file, specifier }) => `${file} imports ${specifier}`),

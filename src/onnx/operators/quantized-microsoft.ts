@@ -13,7 +13,7 @@ import { type MeanWindows, quantizedAdd, quantizedAvgPool, requantize } from "..
 import { dequantize, quantize, quantizeDynamic } from "../../ops/quantized/convert.js";
 import { softmax } from "../../ops/softmax.js";
 import { flatten, permute, reshape, transpose } from "../../ops/view.js";
-import { type OnnxNode, type Operator, type OperatorTable } from "../operator.js";
+import type { OnnxNode, Operator, OperatorTable } from "../operator.js";
 import { generalMatmul } from "../quantized/matmul.js";
 import { encodingOf, perTensorAt, quantizedAt, scaledOperator } from "../quantized/parameters.js";
 import { checkRank } from "./arguments.js";

@@ -1,5 +1,4 @@
-// What loading does to save work must not change a result: shape arithmetic in plain numbers, layers put back together,
-// and 16-bit floats held as float32.
+// What saves work must not change a result: shape arithmetic on the host, fused layers, and 16-bit floats held as float32.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { tensor } from "lanewise";
