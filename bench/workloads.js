@@ -61,6 +61,11 @@ function silero(name, title, carried) {
   return dynamic(name, title, name, { kind: "stream", carried, throughOrt: true });
 }
 
+function cacheWrite(capacity) {
+  const title = `A compiled write of one token into a cache of 8 × ${capacity.toLocaleString("en")} × 128`;
+  return { id: `write-${capacity}`, group: "dynamic", title, kind: "cacheWrite", engines: ["lanewise"], capacity };
+}
+
 const SQUARE = [1024, 1024];
 const resnet50 = model("float", "ResNet-50", "vision_models", "resnet50", "photo", "litert");
 const mobilenet = model("float", "MobileNetV2", "vision_models", "mobilenetv2", "photo", "litert");
@@ -108,6 +113,8 @@ export const WORKLOADS = [
     method: "eachCaseOnce",
     rounds: 3,
   }),
+  cacheWrite(256),
+  cacheWrite(4096),
 
   operation("matmul", "matmul", "matmul", [SQUARE, SQUARE], { layout: "NN" }),
   operation("sum", "sum", "sum", [SQUARE]),

@@ -43,6 +43,20 @@ function operation({ name, layout = "" }, operands) {
   };
 }
 
+function cacheWriter(shape, places) {
+  const [cache, token] = [lanewise.zeros(shape), lanewise.ones(shape.with(2, 1))];
+  const indices = places.map((place) => tensor([place], { dtype: "int32" }));
+  const write = lanewise.compile((index, rows) => void cache.indexCopy_(2, index, rows));
+  const run = () => {
+    for (const index of indices) write(index, token);
+  };
+  return {
+    run,
+    total: () => scope(() => cache.sum().item()),
+    dispose: () => disposeAll([write, cache, token, ...indices]),
+  };
+}
+
 async function trainer(network, batches, compiled) {
   const nn = await import("../../dist/node/nn.js");
   const { Adam, SGD } = await import("../../dist/node/optim.js");
@@ -78,5 +92,10 @@ async function trainer(network, batches, compiled) {
 
 export async function start({ name, threads }) {
   await lanewise.init({ threads });
-  return { loadModel, operation, trainer: (network, batches) => trainer(network, batches, name !== "lanewise-eager") };
+  return {
+    loadModel,
+    operation,
+    cacheWriter,
+    trainer: (network, batches) => trainer(network, batches, name !== "lanewise-eager"),
+  };
 }

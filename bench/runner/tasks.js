@@ -7,6 +7,7 @@ import { operandsFor, operationError } from "./operations.js";
 
 const TOLERANCE = 1e-3;
 const QUANTIZED_COSINE = 0.99;
+const WRITES = 128;
 const BATCH_SIZE = 64;
 const STEPS_TO_LEARN = 30;
 /** Chance is ln 10, or 2.3. */
@@ -81,6 +82,18 @@ function operationTask(engine, workload) {
   return { run: repeats === 1 ? run : repeated, scale: 1 / repeats, check, dispose };
 }
 
+/** A run writes ones at `WRITES` places, spread evenly over the cache. */
+function cacheWriteTask(engine, { capacity }) {
+  const [heads, width] = [8, 128];
+  const places = Array.from({ length: WRITES }, (_, i) => (i * capacity) / WRITES);
+  const { run, total, dispose } = engine.cacheWriter([1, heads, capacity, width], places);
+  const check = () => {
+    run();
+    demand(total() === WRITES * heads * width, `the cache adds up to ${total()}`);
+  };
+  return { run, scale: 1 / WRITES, check, dispose };
+}
+
 async function readIdxElements(file, rank) {
   const zipped = new Blob([await readBytes(`examples/data/fashion-mnist/${file}`)]);
   const bytes = await new Response(zipped.stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
@@ -109,7 +122,13 @@ async function trainingTask(engine, { network }) {
   return { run, check, dispose };
 }
 
-const TASKS = { model: modelTask, stream: streamTask, operation: operationTask, training: trainingTask };
+const TASKS = {
+  model: modelTask,
+  stream: streamTask,
+  operation: operationTask,
+  cacheWrite: cacheWriteTask,
+  training: trainingTask,
+};
 
 export function createTask(engine, workload) {
   return engine.ownTask?.(workload) ?? TASKS[workload.kind](engine, workload);

@@ -229,6 +229,7 @@ class GraphCompiler {
       inputCount: node.input.length,
       outputCount: node.output.length,
       hasInput: (index) => Boolean(node.input[index]),
+      inputName: (index) => node.input[index] ?? "",
       hasOutput: (index) => this.#readsLeft.has(node.output[index]),
       constant: (index) => seen(tensorAt(index)),
       take(index) {

@@ -66,6 +66,8 @@ export interface OnnxNode {
   readonly inputCount: number;
   readonly outputCount: number;
   hasInput(index: number): boolean;
+  /** For messages. It is "" for an input that is left out. */
+  inputName(index: number): string;
   /** Whether the node names this output. An optional one that it does not may be left undefined. */
   hasOutput(index: number): boolean;
   /**

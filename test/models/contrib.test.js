@@ -6,9 +6,17 @@ import { mapValues } from "./arrays.js";
 import { referenceModel } from "./reference.js";
 import { assertOutputsClose, runOnArrays, testModel } from "./support.js";
 
-for (const family of ["caches", "states"]) {
+for (const family of ["caches", "states", "extras"]) {
   testModel("contrib_models", `contrib-${family}`, (actual, expected) => assertOutputsClose(actual, expected, 2e-5));
 }
+
+testModel("contrib_models", "contrib-experts", (actual, expected) => {
+  for (const [name, output] of Object.entries(expected)) {
+    // For 8-bit weights in blocks, onnxruntime always rounds the activations to 8 bits too. We keep 16.
+    const tolerance = /bits': 8.*block_size/.test(name) ? 3e-2 : name.includes("QMoE") ? 2e-4 : 2e-5;
+    assertOutputsClose(actual, { [name]: output }, tolerance);
+  }
+});
 
 const presentOf = (past) => past.replace(/^[^.]*/, "present");
 
@@ -16,6 +24,8 @@ for (const [name, tolerance] of [
   ["gemma2", 2e-5],
   ["gemma3", 2e-5],
   ["qwen3.5", 2e-5],
+  ["qwen3.5-moe", 2e-5],
+  ["qwen3.5-moe-int4", 5e-4],
 ]) {
   test(`a conversation with the builder's ${name} gives onnxruntime's logits, from our state and from its own`, async (t) => {
     const { path, cases } = referenceModel("genai_models", `genai-${name}`);

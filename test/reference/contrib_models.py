@@ -63,7 +63,10 @@ def states(folder: Path) -> None:
     for rule, size, length in itertools.product(["linear", "gated", "delta", "gated_delta"], sizes, [1, 5]):
         queries, keys, heads, width, value_width = size
         inputs = [floats(2, length, queries * width), floats(2, length, keys * width, scale=width**-0.5)]
-        inputs += [floats(2, length, heads * value_width), floats(2, heads, width, value_width) if length == 1 else None]
+        inputs += [
+            floats(2, length, heads * value_width),
+            floats(2, heads, width, value_width) if length == 1 else None,
+        ]
         inputs += [-abs(floats(2, length, heads * (width if width == 8 else 1))) if "gated" in rule else None]
         inputs += [abs(floats(2, length, 1 if width == 4 else heads, scale=0.5)) if "delta" in rule else None]
         how = {"q_num_heads": queries, "kv_num_heads": heads, "update_rule": rule}
@@ -82,5 +85,78 @@ def states(folder: Path) -> None:
     row.save(folder)
 
 
+def float_experts(hidden: int, inner: int, fused: int = 1) -> list[np.ndarray]:
+    """The weights and biases of five experts' two layers."""
+    first = floats(5, fused * inner, hidden, scale=0.3), floats(5, fused * inner)
+    return [*first, floats(5, hidden, inner, scale=0.3), floats(5, hidden)]
+
+
+def codes(*shape: int) -> np.ndarray:
+    return random.integers(256, size=shape, dtype=np.uint8)
+
+
+def quantized_layer(rows: int, depth: int, bits: int, block: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """The codes, scales and biases of five experts, then their zero points. A block of 0 is a whole row."""
+    scales = (rows, depth // block) if block else (rows,)
+    zeros = codes(5, *scales[:-1], -(-scales[-1] * bits // 8))
+    return [codes(5, rows, depth * bits // 8), abs(floats(5, *scales, scale=2**-bits)), floats(5, rows)], zeros
+
+
+def experts(folder: Path) -> None:
+    row = Row(23)
+    swiglu = {"activation_type": "swiglu", "swiglu_fusion": 1}
+    limited = swiglu | {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_limit": 1.5}
+    op = "com.microsoft.MoE"
+    for tokens, normalizes in itertools.product([1, 2, 3, 17], [0, 1]):
+        inputs = floats(1, tokens, 8), floats(tokens, 5), *float_experts(8, 6, 2)
+        row.add(op, *inputs, k=2, normalize_routing_weights=normalizes, **limited)
+    for activation in ["relu", "gelu", "silu", "identity"]:
+        row.add(op, floats(4, 8), floats(4, 5), *float_experts(8, 6), activation_type=activation)
+    # Every token picks the last experts, and then they are spread as evenly as they can be.
+    for scores in [np.tile(exactly(0, 1, 2, 3, 4), (11, 1)), np.eye(5, dtype=np.float32)[np.arange(11) % 5]]:
+        row.add(op, floats(11, 8), scores, *float_experts(8, 6, 2), **swiglu)
+
+    op = "com.microsoft.QMoE"
+    for bits, block, has_zeros, tokens in itertools.product([2, 4, 8], [0, 32], [False, True], [1, 7]):
+        (first, first_zeros), (second, second_zeros) = (
+            quantized_layer(*size, bits, block) for size in [(64, 96), (96, 32)]
+        )
+        inputs = [floats(tokens, 96), floats(tokens, 5), *first, *second, None, None, None]
+        inputs += [first_zeros, second_zeros] if has_zeros else []
+        how = {"k": 2, "expert_weight_bits": bits, "normalize_routing_weights": 1} | (
+            {"block_size": block} if block else {}
+        )
+        row.add(op, *inputs, fixed=[i for i in range(2, len(inputs)) if inputs[i] is not None], **how, **limited)
+    layers = [*quantized_layer(64, 32, 4, 16)[0], *quantized_layer(32, 32, 4, 16)[0]]
+    # Without router_weights, onnxruntime normalizes even where the attribute says not to.
+    for shares, normalizes in [(None, 1), (abs(floats(3, 5)), 0), (abs(floats(3, 5)), 1)]:
+        inputs = floats(3, 32), floats(3, 5), *layers, *[None] * 6, shares
+        row.add(op, *inputs, fixed=range(2, 8), k=2, block_size=16, normalize_routing_weights=normalizes, **swiglu)
+    row.add("com.microsoft.GatedAdd", floats(2, 3, 4), floats(2, 3, 4), floats(2, 3, 1))
+    row.save(folder)
+
+
+def extras(folder: Path) -> None:
+    row = Row(23)
+    for kind, (columns, depth) in itertools.product([0, 1], [(8, 32), (5, 7)]):
+        weight = codes((columns * depth + 1) // 2), abs(floats(-(-columns * depth // 16)))
+        how = {"N": columns, "K": depth, "block_size": 16, "quant_type": kind}
+        row.add("com.microsoft.MatMulBnb4", floats(2, 3, depth), *weight, fixed=(1, 2), **how)
+    # With g_idx, onnxruntime passes over packed zero points. A unit test has those.
+    for zeros in [None, floats(6, 3)]:
+        groups = random.permutation(48).astype(np.int32) // 16
+        inputs = floats(2, 48), codes(6, 3, 8), floats(6, 3), zeros, groups, floats(6)
+        row.add("com.microsoft.MatMulNBits", *inputs, fixed=(1, 2, 4), N=6, K=48, block_size=16)
+
+    row.add("com.microsoft.Inverse", floats(2, 4, 4) + 3 * np.eye(4, dtype=np.float32))
+    for mode in ["bilinear", "nearest", "bicubic"]:
+        row.add("com.microsoft.GridSample", floats(2, 3, 7, 10), floats(2, 5, 6, 2), mode=mode)
+    row.add("com.microsoft.Trilu", floats(2, 4, 5))
+    row.add("com.microsoft.Trilu", floats(2, 4, 5), np.array(-1), upper=0)
+    row.add("com.microsoft.GatherND", floats(3, 4, 5), int32([2, 1], [0, 3]))
+    row.add("com.microsoft.TransposeMatMul", floats(2, 3, 4), floats(2, 5, 4), transB=1, alpha=0.5)
+    row.save(folder)
+
+
 if __name__ == "__main__":
-    main({"contrib-caches": caches, "contrib-states": states})
+    main({"contrib-caches": caches, "contrib-states": states, "contrib-experts": experts, "contrib-extras": extras})

@@ -4,6 +4,7 @@ Each model's cases are one conversation, in which every step is fed the state th
 """
 
 import json
+import logging
 import runpy
 import sys
 import tempfile
@@ -91,7 +92,9 @@ def export(folder: Path, make_model, precision: str) -> None:
         model.save_pretrained(source)
         transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(source)
         options = ["-i", source, "-o", str(folder), "-c", f"{source}/cache", "-p", precision, "-e", "cpu"]
-        with mock.patch("sys.argv", ["builder", *options, "--extra_options", "hf_token=false", "exclude_embeds=false"]):
+        # By default int4 rounds activations to 8 bits, and one that falls the other way moves such logits by 2%.
+        options += ["--extra_options", "hf_token=false", "exclude_embeds=false", "accuracy_level=1"]
+        with mock.patch("sys.argv", ["builder", *options]):
             runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
 
 
@@ -126,6 +129,7 @@ def converse(folder: Path, make_model, precision: str = "fp32") -> None:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.INFO)
     main(
         {
             "genai-gemma2": partial(converse, make_model=gemma2),

@@ -49,6 +49,18 @@ const embedLayerNormalization = operator([1, 9], (node) => {
   };
 });
 
+const fusedMatMul = operator(2, ({ attributes }) => {
+  const alpha = attributes.float("alpha", 1);
+  const [left, right] = ["A", "B"].map((side) => {
+    const [movesBatch, transposes] = [attributes.flag(`transBatch${side}`), attributes.flag(`trans${side}`)];
+    return (given: Value): Value => {
+      const x = movesBatch ? movedim(given, 0, -2) : given;
+      return transposes && x.rank > 1 ? transpose(x, -2, -1) : x;
+    };
+  });
+  return ([a, b]) => scaled(matmul(left(a), right(b)), alpha);
+});
+
 export const FUSED_MICROSOFT: OperatorTable = {
   "com.microsoft.Gelu": direct(1, (x) => gelu(x)),
   "com.microsoft.BiasGelu": direct(2, (x, bias) => gelu(add(x, bias))),
@@ -79,19 +91,10 @@ export const FUSED_MICROSOFT: OperatorTable = {
   }),
   "com.microsoft.EmbedLayerNormalization": embedLayerNormalization,
 
-  "com.microsoft.FusedMatMul": operator(2, ({ attributes }) => {
-    const alpha = attributes.float("alpha", 1);
-    const [left, right] = ["A", "B"].map((side) => {
-      const [movesBatch, transposes] = [attributes.flag(`transBatch${side}`), attributes.flag(`trans${side}`)];
-      return (given: Value): Value => {
-        const x = movesBatch ? movedim(given, 0, -2) : given;
-        return transposes && x.rank > 1 ? transpose(x, -2, -1) : x;
-      };
-    });
-    return ([a, b]) => scaled(matmul(left(a), right(b)), alpha);
-  }),
+  "com.microsoft.FusedMatMul": fusedMatMul,
+  "com.microsoft.TransposeMatMul": fusedMatMul,
   "com.microsoft.FusedGemm": operator([2, 3], (node) => {
-    const parameters = ["alpha", "beta"].map((name) => node.attributes.optionalFloat(`activation_${name}`));
+    const parameters = ["alpha", "beta", "gamma"].map((name) => node.attributes.optionalFloat(`activation_${name}`));
     const [gemm, activation] = [gemmOf(node), activationOf(node, parameters)];
     return (inputs) => activation(gemm(inputs));
   }),

@@ -32,7 +32,7 @@ export function mergeHeads(x: Value): Value {
 /** Refuses a cache or a state that does not have `shape`, by the name under which it was fed. */
 export function checkCache(node: OnnxNode, index: number, cache: Value | undefined, shape: Shape): void {
   if (cache && sameShape(cache.shape, shape)) return;
-  const name = `input ${index}`;
+  const name = node.hasInput(index) ? `"${node.inputName(index)}"` : `at input ${index}`;
   fail("SHAPE", `${node.opType}: the cache ${name} must be ${formatShape(shape)} here, not ${cache ?? "absent"}`);
 }
 

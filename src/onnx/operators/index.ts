@@ -7,6 +7,8 @@ import { CONTROL } from "./control.js";
 import { CREATION } from "./creation.js";
 import { DETECTION } from "./detection.js";
 import { ELEMENTWISE } from "./elementwise.js";
+import { EXPERTS_MICROSOFT } from "./experts-microsoft.js";
+import { EXTRAS_MICROSOFT } from "./extras-microsoft.js";
 import { FUSED_MICROSOFT } from "./fused-microsoft.js";
 import { INDEXING } from "./indexing.js";
 import { LINEAR } from "./linear.js";
@@ -45,9 +47,11 @@ const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   Detection: DETECTION,
   Recurrent: RECURRENT,
   Attention: { ...ATTENTION, ...ATTENTION_MICROSOFT },
+  "Mixtures of experts": EXPERTS_MICROSOFT,
   Signal: SIGNAL,
   Losses: LOSSES,
   "Fused by onnxruntime": FUSED_MICROSOFT,
+  "Written by exporters": EXTRAS_MICROSOFT,
   Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...QUANTIZED_LAYERS, ...STORED },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,

@@ -3,13 +3,22 @@
 import { isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
 import type { Value } from "../../core/value.js";
+import { mul, sub } from "../../ops/arithmetic.js";
 import { cast } from "../../ops/copy.js";
-import { type BlockFormat, checkBlockwise, repackBlockwise } from "../../ops/quantized/blockwise.js";
+import { indexSelect } from "../../ops/indexing.js";
+import {
+  type BlockFormat,
+  type BlockwiseParts,
+  checkBlockwise,
+  repackBlockwise,
+} from "../../ops/quantized/blockwise.js";
+import { fieldsOf } from "../../ops/stored/expansion.js";
 import type { MatrixForm } from "../../ops/stored/form.js";
 import { type StoredMatrix, storedLinear, storedRows } from "../../ops/stored/matrix.js";
-import { bitcast } from "../../ops/view.js";
+import { bitcast, narrow, reshape } from "../../ops/view.js";
 import type { Attributes } from "../attributes.js";
 import { type OperatorTable, operator } from "../operator.js";
+import { checkRank } from "./arguments.js";
 
 /** What a private node knows of its weight. It is the JSON of the node's one attribute, "reading". */
 export interface WeightReading extends MatrixForm {
@@ -23,13 +32,18 @@ export interface WeightReading extends MatrixForm {
 /** The `accuracy_level` by which a model allows its activations to be rounded to 8 bits. */
 const INT8_ACCURACY = 4;
 
+export function isPrecise(attributes: Attributes): boolean {
+  return attributes.int("accuracy_level", 0) !== INT8_ACCURACY;
+}
+
 export function nBitsOf(attributes: Attributes): BlockFormat & { readonly precise: boolean } {
+  if (attributes.flag("weight_prepacked")) fail("UNSUPPORTED", "MatMulNBits: the weight is packed for another device");
   return {
     depth: attributes.int("K"),
     columns: attributes.int("N"),
     bits: attributes.int("bits", 4),
     blockSize: attributes.int("block_size"),
-    precise: attributes.int("accuracy_level", 0) !== INT8_ACCURACY,
+    precise: isPrecise(attributes),
   };
 }
 
@@ -41,14 +55,28 @@ function multiply(who: string, x: Value, weight: StoredMatrix, bias: Value | und
   return cast(storedLinear(cast(x, "float32"), weight, bias && cast(bias, "float32"), precise), x.dtype);
 }
 
+/** The weight as floats, where `groups` names the block whose scale and zero point each input feature takes. */
+function regrouped([codes, scales, zeros]: BlockwiseParts, groups: Value, format: BlockFormat): StoredMatrix {
+  const { columns: rows, depth, bits } = format;
+  checkRank("MatMulNBits", "g_idx", groups, 1);
+  const floatRows = (part: Value): Value => {
+    const matrix = reshape(part, [rows, -1]);
+    return cast(isFloat(part.dtype) ? matrix : fieldsOf(matrix, bits), "float32");
+  };
+  const byFeature = (part: Value): Value => indexSelect(floatRows(part), 1, narrow(groups, 0, 0, depth));
+  const centred = sub(narrow(floatRows(codes), 1, 0, depth), zeros ? byFeature(zeros) : 2 ** (bits - 1));
+  return { rows, depth, data: mul(centred, byFeature(scales)) };
+}
+
 export const STORED: OperatorTable = {
-  // The pass leaves this one only where its weight is computed, or belongs to a subgraph.
+  // The pass leaves this one only where its weight is computed, belongs to a subgraph, or has `g_idx`.
   "com.microsoft.MatMulNBits": operator([3, 6], (node) => {
     const { precise, ...format } = nBitsOf(node.attributes);
-    if (node.hasInput(4)) fail("UNSUPPORTED", "MatMulNBits: g_idx is not supported");
-    return ([x, codes, scales, zeros, , bias]) => {
-      checkBlockwise(node.opType, [codes, scales, zeros], format);
-      return multiply(node.opType, x, repackBlockwise([codes, scales, zeros], format), bias, precise);
+    return ([x, codes, scales, zeros, groups, bias]) => {
+      const parts = [codes, scales, zeros] as const;
+      checkBlockwise(node.opType, parts, format);
+      const weight = groups ? regrouped(parts, groups, format) : repackBlockwise(parts, format);
+      return multiply(node.opType, x, weight, bias, precise);
     };
   }),
   "lanewise.StoredMatMul": operator([2, 3], ({ attributes }) => {
