@@ -211,7 +211,7 @@ export class SourceFile {
     if (reading.wasRedirected) reading.origin ??= "";
     return openFirst(reading, places, isOptional).catch((error) => {
       if (!reading.wasRedirected || error?.code !== "IO") throw error;
-      return fail("IO", `${needs}, which is not where the Response was redirected to; ${advice}`, error.cause);
+      return fail("IO", `${needs}, but the Response was redirected; ${advice}`, error.cause);
     });
   }
 

@@ -128,9 +128,12 @@ function holdsText({ sample }: TableLayout, column: number): boolean {
 
 function adviceOnText(row: Row, column: number, layout: TableLayout): string {
   if (isDate(row.cells[column])) return "; list the column in dates, or ignore it";
-  if (row.number !== layout.sample[0].number && !holdsText(layout, column)) return "";
-  const asHeader = ", or pass header: true if this row names the columns, or skipRows if it is a title";
-  return `; make the column the label, list it in categories or ignore it${layout.header ? "" : asHeader}`;
+  const advice = holdsText(layout, column) ? ["make the column the label, list it in categories or ignore it"] : [];
+  if (row.number === layout.sample[0].number) {
+    if (!layout.header) advice.push("pass header: true if this row names the columns, or skipRows if it is a title");
+    else if (layout.width === 1) advice.push(`pass skipRows if row ${layout.header.number} is a title`);
+  }
+  return advice.length > 0 ? `; ${advice.join(", or ")}` : "";
 }
 
 function checkRow(

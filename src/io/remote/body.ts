@@ -51,7 +51,7 @@ export async function* bodyOf(transfer: Transfer, download: Download, start = 0)
         yield fresh;
       }
       if (!hasChanged && position >= (size ?? loaded)) return;
-      throw new Error(hasChanged ? "the file changed on the server; load it again" : "it ended early");
+      throw new Error(hasChanged ? "the file changed" : "it ended early");
     } catch (error) {
       if (hasChanged || !url || signal?.aborted || failures === RETRY_MILLISECONDS.length) {
         failNetwork(`${label}: the download broke off after ${loaded} bytes`, error as Error, signal);

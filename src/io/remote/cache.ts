@@ -2,8 +2,8 @@
 
 import { listEntries, startEntry } from "#host";
 import { describe, fail } from "../../core/errors.js";
+import { nameOf, parseLocation } from "../location.js";
 import { bodyOf, type Transfer } from "./body.js";
-import { HubFile } from "./hub.js";
 import { request } from "./request.js";
 import { ABSENT, type Download, discard, isPage, versionOf } from "./response.js";
 import type { Entry, ListedEntry } from "./store.js";
@@ -38,13 +38,12 @@ export async function clearCache(source?: string | URL): Promise<CachedFile[]> {
 }
 
 function nameToClear(who: string, source: string | URL): string {
-  const base = globalThis.document?.baseURI ?? globalThis.location?.href;
-  if (typeof source === "string" && source.startsWith("hf:")) return new HubFile(who, source).name.replace(/\/$/, "");
-  if (!(source instanceof URL || (typeof source === "string" && source !== "" && URL.canParse(source, base)))) {
-    fail("ARGUMENT", `${who}: expected a URL or an hf: address, not ${describe(source)}`);
-  }
-  const { origin, pathname } = new URL(source, base);
-  return origin + pathname.replace(/\/$/, "");
+  const isAddress = source instanceof URL || (typeof source === "string" && source !== "");
+  const location = isAddress ? parseLocation(who, source) : undefined;
+  const name = typeof location === "string" ? undefined : nameOf(location);
+  return (
+    name?.replace(/\/$/, "") ?? fail("ARGUMENT", `${who}: expected a URL or an hf: address, not ${describe(source)}`)
+  );
 }
 
 function filesOf(entries: readonly ListedEntry[]): CachedFile[] {

@@ -1,7 +1,7 @@
 // The cache in Node: one file for each URL, named by the URL's hash. It holds its own length in 8 bytes, which are
 // written last, then a line of JSON, then the bytes that were downloaded.
 //
-// A download goes to a `.part` file, which is named by the version too. Processes that fetch one version at once share
+// A download goes to a `.part` file, which is named by the version and size too. Processes that fetch one version at once share
 // it with no lock, since they write the same bytes to the same places. So it is always a true start of the file, and
 // whoever comes later, after a crash too, goes on from its end.
 
@@ -79,7 +79,7 @@ export const startEntry: StartEntry = async (url, info, expected) => {
   const target = pathOf(url);
   const folder = path.dirname(target);
   const line = Buffer.from(`${JSON.stringify(info)}\n`);
-  const part = `${target}.${hashOf(canResume ? line.toString() : crypto.randomUUID())}.part`;
+  const part = `${target}.${hashOf(canResume ? `${line}${expected}` : crypto.randomUUID())}.part`;
   // What a token has fetched is for this user alone.
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   const handle = await fs.promises.open(part, fs.constants.O_RDWR | fs.constants.O_CREAT, 0o600);

@@ -49,7 +49,7 @@ export function checkResponse(response: Response, download: Download): void {
 /** What it means that the Hub refused a request, where that is more than one missing file. */
 function hubRefusal({ status, headers }: Response): string | undefined {
   const code = headers.get("x-error-code");
-  const token = "a token that may read it, in HF_TOKEN or headers";
+  const token = "a token in HF_TOKEN or headers";
   if (code === "GatedRepo") return `the repository is gated: accept its terms, and give ${token}`;
   if (code === "RevisionNotFound") return "there is no such revision";
   // So as not to reveal private repositories, the Hub answers alike for them and for missing ones.

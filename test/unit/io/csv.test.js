@@ -106,6 +106,8 @@ test("a bad or ambiguous CSV is an error that names the place and the cause", as
     ["1,x,3\n4,5,6\n7,8,9", {}, /row 1, column 2: "x" is not a number/],
     ["1,,\nx,y,z\n4,5,6\n7,8,9", { header: false }, /row 1, column 2 is empty/],
     ["a,b\n1,2\n3,0x10", {}, /row 3, column "b": "0x10" is not a number/],
+    ["a,b\n#DIV/0!,2\n3,4", {}, /"#DIV\/0!" is not a number$/],
+    ["Title\nx\n1\n2", {}, /"x" is not a number; pass skipRows if row 1 is a title/],
     ["a,b\n1,NaN", {}, /row 2, column "b": "NaN" marks a missing value/],
     ["a,b\n1,1e39", {}, /"1e39" is too large/],
     ["a,b\n1,2\n3\n4,5", {}, /row 3 has 1 cell, but the table has 2/],

@@ -295,11 +295,7 @@ test("behind a hub's redirect, a sibling is asked of the hub", async (t) => {
   const url = `${hub.url}/owner/name/resolve/main/onnx/m`;
   const sibling = (source) => withSource("load", source, {}, async (file) => (await file.sibling("w")).read());
   for (const source of [`${url}?download=true`, "hf:owner/name/onnx/m"]) assert.deepEqual(await sibling(source), OTHER);
-  await rejectsWith(
-    sibling(await fetch(url)),
-    "IO",
-    /not where the Response was redirected to; load it by path or URL/,
-  );
+  await rejectsWith(sibling(await fetch(url)), "IO", /but the Response was redirected; load it by path or URL/);
 });
 
 test("a Response that was wrapped anew, with the length of its compressed body, is read whole", async () => {
