@@ -128,12 +128,6 @@ export class SourceFile {
       this.#truncated(what, offset + length, this.size);
   }
 
-  /** Refuses a file that goes on after `offset`. For a stream this also reaches the checksum. */
-  async checkEnd(offset: number): Promise<void> {
-    if ((await this.contents.fill(new Uint8Array(1), offset)) === 0) return;
-    fail("FORMAT", `${this.label}: its header accounts for ${offset} bytes, but the file has more`);
-  }
-
   /** A range, or by default the whole file, in a new array. */
   async read(offset = 0, length = this.size - offset, what = "its data"): Promise<Uint8Array<ArrayBuffer>> {
     this.checkRange(offset, length, what);
@@ -160,10 +154,10 @@ export class SourceFile {
     }
   }
 
-  /** The first bytes, or as many as there are. They do not count as progress. */
-  async peek(length: number): Promise<Uint8Array> {
+  /** Some bytes, by default the first, or as many as there are. They do not count as progress. */
+  async peek(length: number, offset = 0): Promise<Uint8Array> {
     const bytes = new Uint8Array(length);
-    return bytes.subarray(0, await this.contents.fill(bytes, 0));
+    return bytes.subarray(0, await this.contents.fill(bytes, offset));
   }
 
   /** This open file, for a loader that takes a source. */

@@ -42,7 +42,10 @@ export async function readArray(backend: Backend, array: StoredArray): Promise<V
       backend.write(value.storage, written, chunk);
       written += chunk.length;
     }
-    if (array.isLast) await file.checkEnd(offset + written);
+    // For a stream, to look past the end also reaches the checksum.
+    if (array.isLast && (await file.peek(1, offset + written)).length > 0) {
+      fail("FORMAT", `${file.label}: its header accounts for ${offset + written} bytes, but the file has more`);
+    }
     return value;
   } catch (error) {
     value.release();

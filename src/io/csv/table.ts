@@ -57,15 +57,14 @@ export async function readTable(
 
   function readNumber(row: Row, column: number): number {
     const cell = row.cells[column];
-    const place = (): string => placeOf(row.number, column);
-    const value = numbers.read(cell, place);
+    const value = numbers.read(cell, () => placeOf(row.number, column));
     if (Number.isNaN(value)) {
       if (isBoolean(cell)) return cell.toLowerCase() === "true" ? 1 : 0;
       if (isMissing(cell)) return readMissing(row, column);
       refuse(row, column, `is not a number${adviceOnText(row, column, layout)}`);
     }
     if (!Number.isFinite(rounding.narrow(value)) && !/inf/i.test(cell)) refuse(row, column, "is too large");
-    rounding.checkNumber(column, cell, value, place);
+    rounding.checkNumber(column, cell, value, () => placeOf(row.number, column));
     return value;
   }
 

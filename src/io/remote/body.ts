@@ -54,7 +54,7 @@ export async function* bodyOf(transfer: Transfer, download: Download, start = 0)
       throw new Error(hasChanged ? "the file changed" : "it ended early");
     } catch (error) {
       if (hasChanged || !url || signal?.aborted || failures === RETRY_MILLISECONDS.length) {
-        failNetwork(`${label}: the download broke off after ${loaded} bytes`, error as Error, signal);
+        failNetwork(`${label}: the download broke off`, error as Error, signal);
       }
       await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS[failures++]));
     }

@@ -9,6 +9,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import { clearCache, listCache, loadNpy, loadSafetensors, loadSafetensorsMetadata } from "lanewise/io";
+import { loadOnnx } from "lanewise/onnx";
 import { JointProgress } from "../../../dist/io/joint-progress.js";
 import { withSource } from "../../../dist/io/source.js";
 import { safetensorsOf, startHub } from "../../support/hub.js";
@@ -302,4 +303,19 @@ test("a Response that was wrapped anew, with the length of its compressed body, 
   const file = safetensorsOf(Array(1000).fill(7));
   const headers = { "content-length": gzipSync(file).length };
   assert.equal((await loadSafetensors(new Response(file, { headers }))).w.sum().item(), 7000);
+});
+
+test("loadOnnx finds a repository's model, with headers, and again when the network stops answering", async (t) => {
+  const model = readFileSync(new URL("../../../examples/data/fashion-mnist/model.onnx", import.meta.url));
+  const hub = await setUp(t, { "onnx/model.onnx": model });
+  const load = async () =>
+    (await loadOnnx("hf:owner/gated", { headers: { Authorization: "Bearer secret" } })).dispose();
+  await load();
+  hub.answer = () => {};
+  const { setTimeout } = globalThis;
+  t.mock.method(globalThis, "setTimeout", (run, delay, ...rest) =>
+    setTimeout(run, delay === 5000 ? 20 : delay, ...rest),
+  );
+  await load();
+  assert.equal(hub.sentBytes(), model.length);
 });
