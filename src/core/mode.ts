@@ -43,6 +43,8 @@ interface Mode {
   tracer: Tracer | undefined;
   /** Times a node that really runs, eagerly or in a plan. */
   profiler: ((node: Node, run: () => void) => void) | undefined;
+  /** The host may want what ops make of constants, and at once. A device that queues its work does those on the CPU. */
+  foldsConstants: boolean;
   /** Becomes `Node.place`. */
   place: string | undefined;
 }
@@ -51,6 +53,7 @@ export const mode: Mode = {
   recordsGradients: true,
   tracer: undefined,
   profiler: undefined,
+  foldsConstants: false,
   place: undefined,
 };
 
@@ -67,6 +70,10 @@ export function withMode<Key extends keyof Mode, Result>(key: Key, setting: Mode
 
 export function withoutGradients<Result>(body: () => Result): Result {
   return withMode("recordsGradients", false, body);
+}
+
+export function foldingConstants<Result>(body: () => Result): Result {
+  return withMode("foldsConstants", true, body);
 }
 
 /** Runs `body` for real even during a capture: for state that is set up once, and not again at each replay. */

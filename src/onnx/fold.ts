@@ -1,6 +1,6 @@
 // Constant folding: at load for what depends on the file alone, and as a graph runs for what depends on shapes.
 
-import { untraced } from "../core/mode.js";
+import { foldingConstants, untraced } from "../core/mode.js";
 import { Value } from "../core/value.js";
 import { constant, isKnown, MOST_KNOWN_ELEMENTS, toHost } from "../ops/transfer.js";
 import type { Item } from "./operator.js";
@@ -8,7 +8,7 @@ import type { Item } from "./operator.js";
 /** Evaluates a node of constants now, whatever trace is under way. Its results are constants too. */
 export function fold(evaluate: (inputs: Item[]) => readonly Item[], inputs: Item[]): Item[] {
   return untraced(() =>
-    evaluate(inputs).map((item) => {
+    foldingConstants(() => evaluate(inputs)).map((item) => {
       if (!(item instanceof Value)) return item;
       item.storage.constant = true;
       return knownIfSmall(item);
@@ -18,6 +18,6 @@ export function fold(evaluate: (inputs: Item[]) => readonly Item[], inputs: Item
 
 /** A constant's elements brought to the host, if they are few. Shape arithmetic and rewrites can then read them. */
 export function knownIfSmall(value: Value): Value {
-  if (isKnown(value) || value.numel > MOST_KNOWN_ELEMENTS) return value;
+  if (isKnown(value) || value.numel > MOST_KNOWN_ELEMENTS || !value.backend.canRead(value)) return value;
   return constant(value.backend, value.dtype, value.shape, toHost("ONNX", value).data);
 }

@@ -3,6 +3,7 @@ import type { Backend } from "../core/backend.js";
 import { releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
+import { foldingConstants } from "../core/mode.js";
 import { backendFor } from "../device.js";
 import type { Source } from "../io/source.js";
 import { compileGraph } from "./compile.js";
@@ -54,7 +55,7 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
       return model;
     });
     if (trainable) return trainableModule(model.graph, weights, () => compileModel(backend, model, weights));
-    runPasses(model.graph, weights);
+    foldingConstants(() => runPasses(model.graph, weights));
     return new OnnxModel(compileModel(backend, model, weights));
   } finally {
     weights.release();
@@ -115,7 +116,7 @@ function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: M
       Object.freeze(inputsOf(graph).map((input) => valueInfoOf("input", input))),
       Object.freeze(graph.output.map((output) => valueInfoOf("output", output))),
       Object.freeze(Object.fromEntries(metadataProps.map(({ key, value }) => [key, value]))),
-      compileGraph({ weights, opsetOf, held, widensHalves: canWidenHalves(graph) }, graph),
+      foldingConstants(() => compileGraph({ weights, opsetOf, held, widensHalves: canWidenHalves(graph) }, graph)),
       held,
     );
   } catch (error) {

@@ -3,6 +3,7 @@
 
 import type { Backend } from "../core/backend.js";
 import { releaseAll } from "../core/counted.js";
+import { foldingConstants } from "../core/mode.js";
 import type { Node } from "../core/op.js";
 import { Value } from "../core/value.js";
 import { HoistCache } from "../graph/hoisted.js";
@@ -150,7 +151,7 @@ export class ModelPlans {
     const segment = partition.segmentAt(first);
     if (partition.unplanned.has(first)) {
       yield* fetchSlots(slots, segment.inputs, (input) => !this.backend.canRead(input));
-      execute(segment.instructions[0], slots);
+      foldingConstants(() => execute(segment.instructions[0], slots));
       return segment.end;
     }
     if (segment.guards.length > 0) yield* fetchSlots(slots, segment.guards, isSmallAndUnknown);

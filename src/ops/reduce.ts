@@ -60,13 +60,16 @@ export function widened(x: Value): Value {
   return isHalf(x.dtype) ? cast(x, "float32") : x;
 }
 
-/** The kernel takes every input but an empty one, whose results are all `ofNothing`. */
+/** No kernel takes an empty input, whose results are all `ofNothing`. */
 function reductionOp(name: string, ofNothing: number, rule: Pick<ReductionOp, "saves" | "gradient">): ReductionOp {
   const infer = ([x]: readonly [Value], reduction: Reduction): Spec => reducedSpec(x, reduction, totalType(x.dtype));
   return {
     name,
     infer,
-    expand: (inputs, reduction) => full(inputs[0].backend, infer(inputs, reduction), ofNothing),
+    expand(inputs, reduction) {
+      const [{ backend, numel }] = inputs;
+      return numel === 0 ? full(backend, infer(inputs, reduction), ofNothing) : backend.refuse(this, inputs);
+    },
     flops: ([x]) => x.numel,
     ...rule,
   };

@@ -6,7 +6,7 @@ import { fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import { bytesOf, fromStored, type HostTensor, storedArrayType, toStored } from "../core/host-array.js";
 import { isContiguous } from "../core/layout.js";
-import { mode, untraced, withoutGradients } from "../core/mode.js";
+import { foldingConstants, mode, untraced, withoutGradients } from "../core/mode.js";
 import { checkLimits, formatShape, numel, type Shape } from "../core/shape.js";
 import { allocate, type Spec, type Value } from "../core/value.js";
 import { clone, contiguous } from "./copy.js";
@@ -51,25 +51,26 @@ export function fromHost(backend: Backend, dtype: DType, shape: Shape, elements:
 export function constant(backend: Backend, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): Value {
   const stored = toStored(dtype, elements);
   checkCount(shape, stored.length);
-  const isSmall = stored.length <= MOST_KNOWN_ELEMENTS;
-  const value = isSmall ? allocate(backend, { dtype, shape }) : upload(backend, { dtype, shape }, bytesOf(stored));
-  if (isSmall)
-    value.storage.known = { dtype, elements: fromStored(dtype, stored === elements ? stored.slice() : stored) };
+  const value = allocate(backend, { dtype, shape });
   value.storage.constant = true;
+  if (stored.length > MOST_KNOWN_ELEMENTS) backend.write(value.storage, 0, bytesOf(stored));
+  else value.storage.known = { dtype, elements: fromStored(dtype, stored === elements ? stored.slice() : stored) };
   return value;
 }
 
 /** The async forms of the synchronous reads that have one. */
 const ASYNC_FORMS: Readonly<Record<string, string>> = {
   dataSync: "data()",
+  encodeCheckpoint: "encodeCheckpointAsync()",
   item: "itemAsync()",
   toArray: "toArrayAsync()",
   to: "toAsync()",
 };
 
 function refuseToRead(who: string): never {
-  const remedy = ASYNC_FORMS[who] ? `use await ${ASYNC_FORMS[who]}` : "move the tensor with await toAsync() first";
-  return fail("DEVICE", `${who}: this device can only be read asynchronously; ${remedy}`);
+  const reason = "this device can only be read asynchronously";
+  if (who in ASYNC_FORMS) fail("DEVICE", `${who}: ${reason}; use await ${ASYNC_FORMS[who]}`);
+  return fail("UNSUPPORTED", `${who}: it needs the elements at once, and ${reason}; move them with await toAsync()`);
 }
 
 /** Makes the elements of `value` real, and says whether there are any. */
@@ -88,7 +89,7 @@ function inRowMajorOrder<Result>(value: Value, read: (rowMajor: Value) => Result
 export function readInto(who: string, value: Value, into: Uint8Array): void {
   if (!reveal(who, value)) return;
   if (!value.backend.canRead(value)) refuseToRead(who);
-  inRowMajorOrder(value, (rowMajor) => value.backend.read(rowMajor, into));
+  foldingConstants(() => inRowMajorOrder(value, (rowMajor) => value.backend.read(rowMajor, into)));
 }
 
 /** As `readInto`, on any device. Like each async read, it takes the elements that `value` has at the call. */

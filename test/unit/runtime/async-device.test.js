@@ -39,7 +39,7 @@ test("a synchronous read names its async form, and printing is no error", () => 
   assert.throws(() => x.item(), { code: "DEVICE", message: /await itemAsync\(\)/ });
   assert.throws(() => x.toArray(), { code: "DEVICE", message: /await toArrayAsync\(\)/ });
   assert.throws(() => x.to(defaultDevice()), { code: "DEVICE", message: /await toAsync\(\)/ });
-  assert.throws(() => x.nonzero(), { code: "DEVICE", message: /^nonzero: .*toAsync/ });
+  assert.throws(() => x.nonzero(), { code: "UNSUPPORTED", message: /^nonzero: .*toAsync/ });
   assert.match(`${x}`, /toArrayAsync.*shape: \[1\]/);
 });
 
