@@ -42,7 +42,8 @@ function checkSaved({ node, saved }: Recording): void {
   }
   saved.forEach((entry, index) => {
     if (!entry || entry.storage.version === entry.version) return;
-    const role = index < node.inputs.length ? `input ${node.inputs[index]}` : `result ${node.outputs[0]}`;
+    const role =
+      index < node.inputs.length ? `input ${node.inputs[index]}` : `result ${node.outputs[index - node.inputs.length]}`;
     fail("AUTOGRAD", `backward: the ${role} that ${name} saved was overwritten in place; clone() it first`);
   });
 }

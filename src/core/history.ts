@@ -3,7 +3,7 @@
 import { Counted } from "./counted.js";
 import { isFloat } from "./dtype.js";
 import { fail } from "./errors.js";
-import { type Node, OUTPUT } from "./op.js";
+import { type Node, OUTPUT, outputAt } from "./op.js";
 import { nextSerial } from "./serial.js";
 import { Slot } from "./slot.js";
 import type { Storage } from "./storage.js";
@@ -34,6 +34,12 @@ interface Saved {
   readonly version: number;
 }
 
+/** What the gradient of one input reads, in the terms of `Op.saves`. */
+function readFor({ op: { saves }, inputs, outputs }: Node, input: number): Iterable<number> {
+  if (saves === "inputs") return inputs.keys();
+  return saves === "all" ? [...inputs.keys(), ...outputs.map((_, i) => outputAt(i))] : (saves?.[input] ?? []);
+}
+
 /** One recorded op. It holds counts on the saved storages and on its inputs' histories, never on values. */
 export class Recording extends Counted {
   /** Later recordings depend only on earlier ones, so this orders the backward pass. */
@@ -46,7 +52,7 @@ export class Recording extends Counted {
     readonly edges: readonly (Edge | undefined)[],
   ) {
     super();
-    const { op, inputs, outputs } = node;
+    const { inputs, outputs } = node;
     const saved: (Saved | undefined)[] = [];
     const save = (place: number, value: Value | undefined): void => {
       if (value) saved[place] ??= { storage: value.storage.retain(), version: value.storage.version };
@@ -54,9 +60,9 @@ export class Recording extends Counted {
     edges.forEach((edge, input) => {
       if (!edge) return;
       edge.to.retain();
-      for (const index of op.saves === "all" ? [...inputs.keys(), OUTPUT] : (op.saves?.[input] ?? [])) {
-        if (index !== OUTPUT) save(index, inputs[index]);
-        else for (const [i, output] of outputs.entries()) save(inputs.length + i, output);
+      for (const index of readFor(node, input)) {
+        if (index >= 0) save(index, inputs[index]);
+        else save(inputs.length + OUTPUT - index, outputs[OUTPUT - index]);
       }
     });
     this.saved = saved;

@@ -6,8 +6,13 @@ import type { Spec, Value } from "./value.js";
 /** An op's tensor arguments. An optional one that is absent is `undefined`. */
 export type Inputs = readonly (Value | undefined)[];
 
-/** In `Op.saves`, the outputs. */
+/** In `Op.saves`, the first output. */
 export const OUTPUT = -1;
+
+/** In `Op.saves`, any output. */
+export function outputAt(index: number): number {
+  return OUTPUT - index;
+}
 
 /** What a gradient rule gets. Only what `Op.saves` names can be read; the other values give just shape and dtype. */
 export interface Backward<In extends Inputs, Attrs> {
@@ -54,8 +59,8 @@ export interface Op<In extends Inputs = Inputs, Attrs = unknown> {
   /** `host` gets views of the device's stored elements, for the call only, and not copies. Outputs are not zeroed. */
   readonly borrowsMemory?: boolean;
 
-  /** For each input, what its gradient reads: indices of inputs, or `OUTPUT`. */
-  readonly saves?: readonly (readonly number[])[] | "all";
+  /** For each input, what its gradient reads and no more: indices of inputs, `OUTPUT` or `outputAt`. */
+  readonly saves?: readonly (readonly number[])[] | "inputs" | "all";
 
   /** Without it, and without `expand`, the results do not require gradients. */
   gradient?(backward: Backward<In, Attrs>): readonly Gradient[];

@@ -111,7 +111,7 @@ export const recomputedAttentionOp: Op<AttentionInputs, AttentionAttrs> = {
   name: "recomputedAttention",
   infer: (inputs, attrs) => attentionOp.infer(inputs, attrs),
   expand: (inputs, attrs) => apply(attentionOp, inputs, attrs),
-  saves: "all",
+  saves: "inputs",
   gradient({ grad, inputs, attrs }) {
     const [query, key, value, mask] = allWidened(inputs);
     const [batch, heads, queries] = query.shape;

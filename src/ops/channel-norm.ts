@@ -5,7 +5,7 @@ import { checkInteger, checkNumber } from "../core/arguments.js";
 import { fail } from "../core/errors.js";
 import { channelsLastStrides, isContiguous } from "../core/layout.js";
 import { withoutGradients } from "../core/mode.js";
-import { type Op, OUTPUT } from "../core/op.js";
+import { type Op, outputAt } from "../core/op.js";
 import { formatShape, numel, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, mul, neg, square, sub } from "./arithmetic.js";
@@ -30,6 +30,9 @@ export interface BatchNormSettings {
   readonly momentum?: number;
   readonly eps?: number;
 }
+
+/** The input, the weight and the moments. The result is not among them, so a residual may be added to it in place. */
+const READ_BY_BACKWARD = [0, 1, /* @__PURE__ */ outputAt(1), /* @__PURE__ */ outputAt(2)];
 
 /**
  * The results are the normalized input, then the mean and the biased variance as [N or 1, groups]. No gradient flows
@@ -57,11 +60,7 @@ export const channelNormOp: Op<NormInputs, ChannelNormAttrs> = {
     const y = affine(normalized, weight && byChannel(weight, x), bias && byChannel(bias, x));
     return [cast(y, x.dtype), ...[center, variance].map((moment) => reshape(moment, momentShape(x, attrs)))];
   },
-  saves: [
-    [0, 1, OUTPUT],
-    [0, 1, OUTPUT],
-    [0, 1, OUTPUT],
-  ],
+  saves: [READ_BY_BACKWARD, READ_BY_BACKWARD, READ_BY_BACKWARD],
   gradient: ({ grad, inputs: [x, weight], outputs: [, center, variance], attrs }) =>
     applyAll(channelNormBackwardOp, [x, grad, detach(center), detach(variance), weight], attrs),
   flops: ([x]) => 6 * x.numel,

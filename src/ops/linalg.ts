@@ -5,7 +5,7 @@ import { checkChoice } from "../core/arguments.js";
 import { promoteTypes } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import type { HostTensor, NumberArray } from "../core/host-array.js";
-import { type Op, OUTPUT } from "../core/op.js";
+import { type Op, OUTPUT, outputAt } from "../core/op.js";
 import { broadcastShapes, formatShape, numel, range, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, div, mul, neg, square, sub } from "./arithmetic.js";
@@ -144,7 +144,7 @@ const svdOp: Op<readonly [Value], { readonly full: boolean }> = {
       writeMatrix(vh, i, isTall ? left : right);
     }
   },
-  saves: [[OUTPUT]],
+  saves: [/* @__PURE__ */ [0, 1, 2].map(outputAt)],
   gradient({ grads: [ofU, ofS, ofVh], outputs: [u, s, vh] }) {
     const count = s.shape[s.rank - 1];
     const [left, right] = [narrow(u, -1, 0, count), narrow(vh, -2, 0, count)];

@@ -1,7 +1,8 @@
 // How gradients are asked for and gathered. Each op's own gradient is in the op table.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { arange, defineOp, enableGrad, grad, isGradEnabled, noGrad, ones, tensor } from "lanewise";
+import { allclose, arange, defineOp, enableGrad, grad, isGradEnabled, noGrad, ones, tensor } from "lanewise";
+import { BatchNorm1d, GroupNorm, scaledDotProductAttention } from "lanewise/nn";
 import "../../support/devices.js";
 
 const leaf = (elements) => tensor(elements, { requiresGrad: true });
@@ -91,6 +92,32 @@ test("overwriting a saved value, also through a view, makes backward throw and g
     assert.throws(() => y.backward(), { code: "AUTOGRAD", message: /that mul saved was overwritten in place/ });
     assert.deepEqual([w.grad, bias.grad], [null, null]);
   }
+});
+
+test("a residual may be added in place to the result of a norm, or of long attention", () => {
+  // The expected gradients are PyTorch's.
+  const norms = [
+    [new BatchNorm1d(2), [1.09681, -0.11617, -0.10592, 0.92056, 0.86447, 1.15489, 0.01765, 1.1677]],
+    [new GroupNorm(1, 2), [1.20939, 0.00616, -0.16628, 0.95073, 0.87881, 1.26034, -0.17057, 1.03142]],
+  ];
+  for (const [norm, expected] of norms) {
+    const x = leaf([
+      [
+        [1, -2],
+        [0, 4],
+      ],
+      [
+        [3, 0.5],
+        [-1, 2],
+      ],
+    ]);
+    norm.forward(x).add_(x).relu_().sum().backward();
+    assert.ok(allclose(x.grad.flatten(), tensor(expected), { atol: 1e-4 }), `${x.grad}`);
+  }
+  // Each of 520 queries gives each value a weight of 1/520.
+  const [same, value] = [ones([520, 1]), ones([520, 1]).requiresGrad_()];
+  scaledDotProductAttention(same, same, value).add_(value).sum().backward();
+  assert.ok(allclose(value.grad, same.mul(2), { atol: 1e-4 }));
 });
 
 test("a second backward needs retainGraph, and a refused one changes no gradient", () => {
