@@ -115,15 +115,18 @@ export function depthwiseFilterGradient(args: FilterGradientArgs, part: i32, scr
   }
 }
 
-/** For each channel, adds the products of the listed input pixels and consecutive pixels of `grad` to `sums`. */
+/**
+ * For each channel, adds the products of the listed input pixels and consecutive pixels of `grad` to `sums`. They are
+ * summed apart first, since one long float32 sum would drift.
+ */
 function addProducts(input: usize, offsets: usize, count: i32, grad: usize, channels: i32, sums: usize): void {
   let channel = 0;
   for (; channel + 16 <= channels; channel += 16) {
     const at = bytes(channel);
-    let sum0 = v128.load(sums + at);
-    let sum1 = v128.load(sums + at, 16);
-    let sum2 = v128.load(sums + at, 32);
-    let sum3 = v128.load(sums + at, 48);
+    let sum0 = f32x4.splat(0);
+    let sum1 = sum0;
+    let sum2 = sum0;
+    let sum3 = sum0;
     for (let i = 0, right = grad + at; i < count; i++, right += bytes(channels)) {
       const left = input + at + listed(offsets, i);
       sum0 = multiplyAdd(v128.load(left), v128.load(right), sum0);
@@ -131,17 +134,17 @@ function addProducts(input: usize, offsets: usize, count: i32, grad: usize, chan
       sum2 = multiplyAdd(v128.load(left, 32), v128.load(right, 32), sum2);
       sum3 = multiplyAdd(v128.load(left, 48), v128.load(right, 48), sum3);
     }
-    v128.store(sums + at, sum0);
-    v128.store(sums + at, sum1, 16);
-    v128.store(sums + at, sum2, 32);
-    v128.store(sums + at, sum3, 48);
+    v128.store(sums + at, f32x4.add(sum0, v128.load(sums + at)));
+    v128.store(sums + at, f32x4.add(sum1, v128.load(sums + at, 16)), 16);
+    v128.store(sums + at, f32x4.add(sum2, v128.load(sums + at, 32)), 32);
+    v128.store(sums + at, f32x4.add(sum3, v128.load(sums + at, 48)), 48);
   }
   for (; channel < channels; channel += 4) {
     const at = bytes(channel);
-    let sum = v128.load(sums + at);
+    let sum = f32x4.splat(0);
     for (let i = 0, right = grad + at; i < count; i++, right += bytes(channels)) {
       sum = multiplyAdd(v128.load(input + at + listed(offsets, i)), v128.load(right), sum);
     }
-    storeLanes(sums + at, sum, channels - channel);
+    storeLanes(sums + at, f32x4.add(sum, v128.load(sums + at)), channels - channel);
   }
 }

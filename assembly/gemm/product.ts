@@ -23,6 +23,9 @@ export const PRODUCT_SCRATCH: i32 = 33792;
 /** From this many floats on, a run is worth fetching before it is copied. */
 const LONG_RUN = 128;
 
+/** A float32 sum drifts as it outgrows its terms, so a lone row is cut into passes too, though no layer is this deep. */
+const LONE_DEPTH = 32768;
+
 const EDGE_AT: usize = 256;
 export const STRIP_AT: usize = 512;
 
@@ -79,7 +82,8 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
   const depth = product.wholeDepth;
   // A lone row that is contiguous needs no strip, and so takes the panels whole, as one stream.
   const isLone = product.stripRows === 1 && !product.runOffsets;
-  const passDepth = depth > STRIP_DEPTH && !isLone ? ceilDiv(depth, ceilDiv(depth, STRIP_DEPTH)) : depth;
+  const mostDepth = isLone ? LONE_DEPTH : STRIP_DEPTH;
+  const passDepth = depth > mostDepth ? ceilDiv(depth, ceilDiv(depth, mostDepth)) : depth;
   const hasShortRuns = product.runOffsets !== 0 && product.runLength < LONG_RUN && passDepth === depth;
   // Rows that already lie as a strip's do are read where they are.
   const isInStrips = isLone || (product.aStride === STRIP_PITCH && !product.rowOffsets && !product.runOffsets);

@@ -4,7 +4,10 @@ import { ceilDiv } from "../runtime/types";
 import { firstLanes, multiplyAdd, sumLanes } from "../simd/lanes";
 import { Epilogue, finishRow } from "./epilogue";
 import { bytes, offsetAt } from "./loops";
-import { addWeightedRow, clearRow } from "./rows";
+import { addRow, addWeightedRow, clearRow } from "./rows";
+
+/** A float32 sum drifts as it outgrows its terms, so each run of this many is summed apart. @shared */
+export const SKINNY_DEPTH: i32 = 8192;
 
 /** A's rows are contiguous, and the output is row-major. */
 @unmanaged
@@ -24,7 +27,7 @@ export class SkinnyArgs extends Epilogue {
   tileColumns: i32;
 }
 
-/** The scratch holds the sums of a tile: all the rows, by `tileColumns`. @kernel */
+/** The scratch holds the sums of a tile: all the rows, by `tileColumns`. Past SKINNY_DEPTH, twice. @kernel */
 export function skinnyGemm(args: SkinnyArgs, tile: i32, scratch: usize): void {
   const columnBlocks = ceilDiv(args.columns, args.tileColumns);
   const column = (tile % columnBlocks) * args.tileColumns;
@@ -32,8 +35,16 @@ export function skinnyGemm(args: SkinnyArgs, tile: i32, scratch: usize): void {
   const columns = min(args.tileColumns, args.columns - column);
   const a = args.a + offsetAt(args.aBatchLoops, item);
   const b = args.b + offsetAt(args.bBatchLoops, item) + args.columnStride * column;
-  if (args.depthStride === 4) dotColumns(args, a, b, columns, scratch);
-  else combineRows(args, a, b, columns, scratch);
+  const count = args.rows * args.tileColumns;
+  let done = 0;
+  do {
+    const depth = min(SKINNY_DEPTH, args.depth - done);
+    const sums = done ? scratch + bytes(count) : scratch;
+    if (args.depthStride === 4) dotColumns(args, a + bytes(done), b + bytes(done), depth, columns, sums);
+    else combineRows(args, a + bytes(done), b + args.depthStride * done, depth, columns, sums);
+    if (done) addRow(sums, scratch, count);
+    done += depth;
+  } while (done < args.depth);
   for (let row = 0; row < args.rows; row++) {
     const place = args.output + bytes((item * args.rows + row) * args.columns + column);
     finishRow(args, scratch + bytes(row * args.tileColumns), place, column, columns, scratch);
@@ -41,14 +52,14 @@ export function skinnyGemm(args: SkinnyArgs, tile: i32, scratch: usize): void {
 }
 
 /** For contiguous columns. Past the last column, the last one stands in. */
-function dotColumns(args: SkinnyArgs, a: usize, b: usize, columns: i32, sums: usize): void {
+function dotColumns(args: SkinnyArgs, a: usize, b: usize, depth: i32, columns: i32, sums: usize): void {
   const stride = args.columnStride;
   for (let n = 0; n < columns; n += 4) {
     const b1 = b + stride * min(n + 1, columns - 1);
     const b2 = b + stride * min(n + 2, columns - 1);
     const b3 = b + stride * min(n + 3, columns - 1);
     for (let row = 0; row < args.rows; row++) {
-      dotFour(a + args.aStride * row, b + stride * n, b1, b2, b3, args.depth, sums + bytes(row * args.tileColumns + n));
+      dotFour(a + args.aStride * row, b + stride * n, b1, b2, b3, depth, sums + bytes(row * args.tileColumns + n));
     }
   }
 }
@@ -78,10 +89,10 @@ function dotFour(a: usize, b0: usize, b1: usize, b2: usize, b3: usize, depth: i3
 }
 
 /** For contiguous rows: each row of the result is a weighted sum of B's, taken four at a time. */
-function combineRows(args: SkinnyArgs, a: usize, b: usize, columns: i32, sums: usize): void {
+function combineRows(args: SkinnyArgs, a: usize, b: usize, depth: i32, columns: i32, sums: usize): void {
   clearRow(sums, args.rows * args.tileColumns);
-  for (let k = 0; k < args.depth; ) {
-    const count = args.depth - k >= 4 ? 4 : 1;
+  for (let k = 0; k < depth; ) {
+    const count = depth - k >= 4 ? 4 : 1;
     const from = b + args.depthStride * k;
     for (let row = 0; row < args.rows; row++) {
       const weights = a + args.aStride * row + bytes(k);

@@ -12,6 +12,9 @@ import { prepareTransposed } from "./products/transposed.js";
 import { prepareWinograd } from "./products/winograd.js";
 import { chooseWinograd } from "./products/winograd-rule.js";
 
+/** The depthwise kernel takes all its taps in one float32 sum, which would drift past this many. */
+const MOST_DEPTHWISE_TAPS = 2 ** 15;
+
 function prepareConvolution(steps: Steps, node: ConvNode): void {
   const transposed = node.op === convTransposeOp;
   const { groups } = node.attrs;
@@ -26,8 +29,9 @@ function prepareConvolution(steps: Steps, node: ConvNode): void {
     windows: items * numel(sizes),
   };
   const winograd = steps.settings.winograd && chooseWinograd(size);
+  const isDepthwise = groups > 1 && groups === x.shape[1] && (transposed || numel(size.kernel) <= MOST_DEPTHWISE_TAPS);
   if (winograd) prepareWinograd(steps, node, winograd, transposed);
-  else if (groups > 1 && groups === x.shape[1]) prepareDepthwise(steps, node, transposed);
+  else if (isDepthwise) prepareDepthwise(steps, node, transposed);
   else if (transposed) prepareTransposed(steps, node);
   else prepareDirect(steps, node);
 }

@@ -110,9 +110,10 @@ export function multiplySkinny(
   // Contiguous rows of B are read in long runs, for the sake of prefetching.
   const widest = Math.min(Math.max(share, depthStride === 1 ? 4 : 256), SKINNY_SUMS / rows);
   const tileColumns = evenBlock(columns, widest, 4);
+  const sums = rows * tileColumns * (depth > kernels.SKINNY_DEPTH ? 2 : 1);
   kernels.skinnyGemm(
     steps,
-    { tiles: numel(batch) * Math.ceil(columns / tileColumns), work, scratch: roundUp(rows * tileColumns * FLOAT, 64) },
+    { tiles: numel(batch) * Math.ceil(columns / tileColumns), work, scratch: roundUp(sums * FLOAT, 64) },
     {
       ...epilogue,
       a: steps.at(a),
