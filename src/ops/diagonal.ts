@@ -1,14 +1,16 @@
 // Diagonals and triangles of matrices.
 
 import { checkValue } from "../core/apply.js";
-import { checkInteger } from "../core/arguments.js";
+import { checkChoice, checkInteger } from "../core/arguments.js";
+import type { Scalar } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { formatShape, normalizeDims, range } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { ge, le, where } from "./compare.js";
+import { remainder } from "./arithmetic.js";
+import { eq, ge, le, logicalAnd, where } from "./compare.js";
 import { full } from "./copy.js";
-import { columnsAndDiagonal, sequence } from "./create.js";
-import { indexScatter, indexSelect } from "./indexing.js";
+import { columnsAndDiagonal, positions, sequence } from "./create.js";
+import { elementOf, indexScatter, indexSelect } from "./indexing.js";
 import { sum } from "./reduce.js";
 import { permute, reshape } from "./view.js";
 
@@ -29,6 +31,22 @@ export function tril(x: Value, diagonal = 0): Value {
 
 export function triu(x: Value, diagonal = 0): Value {
   return triangle("triu", ge, x, diagonal);
+}
+
+/**
+ * `x` with `element` wherever all its indices are equal. With `wrap`, the diagonal of a tall matrix starts again after
+ * each time that it leaves the matrix and skips a row.
+ */
+export function fillDiagonal(x: Value, element: Scalar, wrap = false): Value {
+  const who = "fillDiagonal_";
+  const { backend, rank, shape } = checkValue(who, x);
+  if (rank < 2 || (rank > 2 && shape.some((size) => size !== shape[0]))) {
+    fail("SHAPE", `${who}: expected a matrix, or more dimensions of one size, not ${formatShape(shape)}`);
+  }
+  const [rows, ...others] = shape.map((size, dim) => positions(backend, size, rank - dim));
+  const places = checkChoice(who, "wrap", wrap, [true, false]) ? remainder(rows, shape[1] + 1) : rows;
+  const isOnDiagonal = others.map((other) => eq(places, other)).reduce((a, b) => logicalAnd(a, b));
+  return where(isOnDiagonal, elementOf(who, x, element), x);
 }
 
 /** Where a diagonal is in a flattened matrix. */

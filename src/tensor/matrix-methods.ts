@@ -1,4 +1,6 @@
-import { diag, diagEmbed, diagonal, trace, tril, triu } from "../ops/diagonal.js";
+import { checkOptions } from "../core/arguments.js";
+import type { Scalar } from "../core/dtype.js";
+import { diag, diagEmbed, diagonal, fillDiagonal, trace, tril, triu } from "../ops/diagonal.js";
 import { bmm, cross, dot, mm, mv, outer } from "../ops/einsum.js";
 import { det, inverse } from "../ops/linalg.js";
 import { matmul } from "../ops/matmul.js";
@@ -93,6 +95,14 @@ export abstract class MatrixMethods extends IndexingMethods {
   diagonal(...args: Plane): Tensor {
     const { offset, dim1, dim2 } = named("diagonal", args, ["offset", "dim1", "dim2"]);
     return this.derive(diagonal, offset, dim1, dim2);
+  }
+
+  /**
+   * Sets the main diagonal of a matrix, or of a tensor whose sizes are all equal. With `wrap`, the diagonal of a tall
+   * matrix starts again below each square.
+   */
+  fillDiagonal_(value: Scalar, options?: { wrap?: boolean }): this {
+    return this.update("fillDiagonal_", fillDiagonal, value, checkOptions("fillDiagonal_", options, ["wrap"]).wrap);
   }
 
   /** Square matrices that have the last dimension on a diagonal. */

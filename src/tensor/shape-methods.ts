@@ -37,7 +37,7 @@ export abstract class ShapeMethods extends ReductionMethods {
     return this.derive(reshape, listed(shape));
   }
 
-  /** {@link reshape}, under PyTorch's other name for it. */
+  /** {@link reshape}, under PyTorch's other name for it. Unlike PyTorch's, it copies where the strides allow no view. */
   view(...shape: Numbers): Tensor {
     return this.derive(reshape, listed(shape));
   }

@@ -121,5 +121,15 @@ export const cases = [
   op("diagonal", [floats([2, 3, 2]), { offset: 1, dim1: 2, dim2: 1 }]),
   op("diagonal", [floats([2, 2]), 5]),
   op("diagEmbed", [floats([2, 2]), -1]),
+  ...[
+    [2, 4],
+    [7, 2],
+    [3, 3, 3],
+    [0, 2],
+  ].map((shape) => op("fillDiagonal_", [floats(shape), 5])),
+  ...[
+    [7, 2],
+    [2, 4],
+  ].map((shape) => op("fillDiagonal_", [floats(shape), -1.5, { wrap: true }])),
   op("trace", [floats([3, 2])]),
 ];
