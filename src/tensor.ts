@@ -307,6 +307,14 @@ export class Tensor extends RandomMethods {
     return this.isDisposed ? "tensor(<disposed>)" : call(formatTensor, this);
   }
 
+  /**
+   * Where JavaScript wants a number, as in `loss < best` or `Number(t)`, this is {@link item}, which throws unless there
+   * is one element. `+`, `==` and template strings get the text.
+   */
+  [Symbol.toPrimitive](hint: string): number | string {
+    return hint === "number" ? Number(this.item()) : this.toString();
+  }
+
   /** @internal What console.log shows in Node. */
   [INSPECT](): string {
     return this.toString();

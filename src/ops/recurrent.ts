@@ -2,7 +2,8 @@
 // matrix product serves every step. Gates lie in PyTorch's order: [reset, update, new] and [input, forget, cell, output].
 // The projection holds the hidden bias too, but for a GRU, whose reset gate scales a part of that bias.
 
-import { applyAll } from "../core/apply.js";
+import { apply, applyAll } from "../core/apply.js";
+import { fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import type { Op } from "../core/op.js";
 import { range } from "../core/shape.js";
@@ -77,9 +78,23 @@ export function lstmCell(weight: Value, settings: LstmSettings = {}): Cell {
   };
 }
 
+/** Passes the lengths on, or refuses them, without a read that would end a plan. */
+const checkedLengthsOp: Op<readonly [Value], { readonly steps: number }> = {
+  name: "checkedLengths",
+  infer: ([{ dtype, shape }]) => ({ dtype, shape }),
+  host([{ data }], [output], { steps }) {
+    for (let i = 0; i < data.length; i++) {
+      if (!(data[i] >= 0 && data[i] <= steps)) {
+        fail("ARGUMENT", `recurrent layer: a length must be from 0 to the ${steps} steps of the input, not ${data[i]}`);
+      }
+      output.data[i] = data[i];
+    }
+  },
+};
+
 export interface UnrollSettings {
   readonly reverse?: boolean;
-  /** Integers [N]. Past its length an item keeps its state, and its outputs are zeros. */
+  /** Integers [N], from 0 to T. Past its length an item keeps its state, and its outputs are zeros. */
   readonly lengths?: Value;
 }
 
@@ -91,7 +106,8 @@ export function unroll(
   settings: UnrollSettings = {},
 ): Value[] {
   const inputs = unbind(projected, 0);
-  const lengths = settings.lengths && unsqueeze(settings.lengths, 1);
+  const lengths =
+    settings.lengths && unsqueeze(apply(checkedLengthsOp, [settings.lengths], { steps: inputs.length }), 1);
   const times = range(inputs.length);
   const outputs = inputs.slice();
   let state = initial;

@@ -1,8 +1,8 @@
-// Small inputs that other runtimes have got wrong. autograd.test.js has those of gradients.
+// Small inputs that Lanewise or other runtimes have got wrong. autograd.test.js has those of gradients.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { full, tensor, zeros } from "lanewise";
-import { avgPool1d, layerNorm, maxPool1d, scaledDotProductAttention } from "lanewise/nn";
+import { compile, full, noGrad, tensor, zeros } from "lanewise";
+import { avgPool1d, GRU, layerNorm, maxPool1d, scaledDotProductAttention } from "lanewise/nn";
 import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
 
 const rounded = (x) => Array.from(x.dataSync(), (element) => Number(element.toFixed(5)));
@@ -45,3 +45,24 @@ for (const kernels of KERNEL_BUILDS) {
     assert.deepEqual(rounded(scaledDotProductAttention(query, key, value, { enableGqa: true })), [10, 10, 20, 20]);
   });
 }
+
+test("a tensor of one element is a number where JavaScript wants one, and its text elsewhere", () => {
+  assert.deepEqual([tensor(10.2) < tensor(9.5), tensor(10.2) > 9.5], [false, true]);
+  assert.deepEqual([Number(tensor(2)), tensor([3], { dtype: "int64" }) * 2, Math.max(tensor(-1), -4)], [2, 6, -1]);
+  assert.throws(() => tensor([1, 2]) < 3, { name: "LanewiseError", code: "SHAPE" });
+  assert.equal(`${tensor([1, 2])}`, tensor([1, 2]).toString());
+  assert.equal("".concat(tensor(2)) + tensor(2), tensor(2).toString().repeat(2));
+});
+
+test("a recurrent layer refuses lengths out of range, compiled too", () => {
+  const [gru, x] = [new GRU(1, 1), zeros([5, 2, 1])];
+  const run = (lengths) => gru.forward(x, null, { lengths });
+  const lengths = (...list) => tensor(list, { dtype: "int64" });
+  for (const form of [run, compile(run)]) {
+    noGrad(() => {
+      form(lengths(5, 0));
+      assert.throws(() => form(lengths(9, -1)), { code: "ARGUMENT", message: /from 0 to the 5 steps .* not 9/ });
+      assert.throws(() => form(lengths(5, -1)), { code: "ARGUMENT", message: /not -1/ });
+    });
+  }
+});

@@ -21,8 +21,7 @@ export const RECURRENT: readonly RuleEntry[] = [
     const rows = graph.vector(gates.flatMap((gate) => range(size).map((row) => gate * size + row)));
     const reordered = (weight: Wire): string => withDirection(graph.node("Gather", [weight, rows]));
     const bias = inputBias && graph.node("Concat", [inputBias, hiddenBias].map(reordered), { axis: 1 });
-    const counts = lengths && graph.cast(lengths, lengths.dtype, "int32");
-    const steps = counts && graph.node("Clip", [counts, graph.scalar(0, "int32"), graph.scalar(x.shape[0], "int32")]);
+    const steps = lengths && graph.cast(lengths, lengths.dtype, "int32");
 
     const state = initial.map((part) => part && withDirection(part));
     const sources = [x, reordered(inputWeight), reordered(hiddenWeight), bias, steps, ...state];
