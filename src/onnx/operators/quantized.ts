@@ -23,7 +23,8 @@ function scaleUnlessBlocked({ attributes }: OnnxNode): number[] {
 }
 
 /** Codes, scale and zero point for both factors; the output's scale and zero point, without which it is floats; a bias. */
-const PRODUCT_SCALES = [1, 4, 6];
+const OUTPUT_SCALE = 6;
+const PRODUCT_SCALES = [1, 4, OUTPUT_SCALE];
 
 function prepareConv(node: OnnxNode): Evaluate {
   const [settingsOf, encoding, hasOutput] = [convSettingsOf(node), encodingOf(node, 6), node.hasInput(6)];
@@ -85,9 +86,9 @@ export const QUANTIZED: OperatorTable = {
   QLinearMatMul: scaledOperator(8, PRODUCT_SCALES, prepareMatmul),
   QLinearConv: scaledOperator([8, 9], PRODUCT_SCALES, prepareConv),
 
-  // The input's scale is left to the node that it comes from, which may make a new one for each run.
-  "lanewise.QuantizedMatMul": scaledOperator([2, 9], PRODUCT_SCALES.slice(1), prepareMatmul),
-  "lanewise.QuantizedConv": scaledOperator([2, 9], PRODUCT_SCALES.slice(1), prepareConv),
+  // The factors' scales only multiply the sums, and one that came from a plain Mul may be any number.
+  "lanewise.QuantizedMatMul": scaledOperator([2, 9], [OUTPUT_SCALE], prepareMatmul),
+  "lanewise.QuantizedConv": scaledOperator([2, 9], [OUTPUT_SCALE], prepareConv),
   "lanewise.Requantize": scaledOperator([2, 5], [1, 3], (node) => {
     const encoding = encodingOf(node, 3);
     return (inputs) => requantize(quantizedAt(inputs, 0), encoding(inputs, inputs[0].dtype));

@@ -63,19 +63,20 @@ class QdqFusion {
 
     const outputNames = ending.names.slice(1);
     const operands = node.input.map((name) => this.#dequantized(name));
-    const names = operands.every((each) => each?.scales.length === 1) && operands.flatMap((each) => each?.names ?? []);
+    const arePerTensor = operands.every((each) => each?.scales.length === 1);
+    const names = (): string[] => operands.flatMap((each) => (each ? this.#withZero(each) : []));
     if (MOVERS.has(opType) && !ending.bounds && sameParameters(x, ending)) {
       return [ending.node, { ...node, input: [x.names[0], ...node.input.slice(1)], output: ending.node.output }];
     }
-    if (opType === "Concat" && names) {
+    if (opType === "Concat" && arePerTensor) {
       if (ending.bounds || !operands.every((each) => each && sameParameters(each, ending))) {
-        return replacing(node, ending, "com.microsoft", "QLinearConcat", [...outputNames, ...names]);
+        return replacing(node, ending, "com.microsoft", "QLinearConcat", [...outputNames, ...names()]);
       }
       const input = operands.map((each) => each?.names[0] ?? "");
       return [ending.node, { ...node, input, output: ending.node.output }];
     }
-    if (names && (opType === "Add" || opType === "AveragePool" || opType === "GlobalAveragePool")) {
-      return replacing(node, ending, "com.microsoft", `QLinear${opType}`, [...names, ...outputNames]);
+    if (arePerTensor && (opType === "Add" || opType === "AveragePool" || opType === "GlobalAveragePool")) {
+      return replacing(node, ending, "com.microsoft", `QLinear${opType}`, [...names(), ...outputNames]);
     }
     const clamped = opType === "Relu" || opType === "Clip" ? this.#ending(x.node, node) : undefined;
     const bare = { ...node, attribute: [] };
@@ -170,7 +171,7 @@ class QdqFusion {
     });
   }
 
-  /** A fused node learns its output's dtype from the zero point. */
+  /** Fused nodes need their zero points, from which they also learn their output's dtype. */
   #withZero({ names, dtype }: Conversion): readonly string[] {
     if (names[2]) return names;
     const zero = this.index.freshName("zero_point");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { evaluate, floats, node } from "../onnx/support.js";
+import { assertNear, evaluate, floats, node } from "../onnx/support.js";
 import { Draws } from "./support.js";
 
 test("a zero, negative or NaN scale is refused, whether it is stored or fed", async () => {
@@ -73,3 +73,47 @@ for (const [name, [body, grid = "out"]] of Object.entries(PATTERNS)) {
     }
   });
 }
+
+test("conversions need no zero points", async () => {
+  const constants = { fine: floats([], [0.25]), coarse: floats([], [0.5]) };
+  const bodies = [
+    [node("Concat", ["a", "a"], ["r"], { axis: 2 }), [1, 3, 1, 3]],
+    [node("Add", ["a", "a"], ["r"]), [2, 6]],
+    [node("AveragePool", ["a"], ["r"], { kernel_shape: [2] }), [2]],
+    [node("GlobalAveragePool", ["a"], ["r"]), [2]],
+    [node("Relu", ["a"], ["r"]), [1, 3]],
+  ];
+  for (const [body, expected] of bodies) {
+    const nodes = [
+      node("QuantizeLinear", ["x", "fine"], ["codes"]),
+      node("DequantizeLinear", ["codes", "fine"], ["a"]),
+      body,
+      node("QuantizeLinear", ["r", "coarse"], ["result"]),
+      node("DequantizeLinear", ["result", "coarse"], ["y"]),
+    ];
+    const { y } = await evaluate({ nodes, constants, feeds: { x: floats([1, 1, 2], [1, 3]) } });
+    assert.deepEqual(y.flat(2), expected, body.opType);
+  }
+});
+
+test("a dynamically quantized product may be scaled by any number", async () => {
+  const products = {
+    MatMulInteger: [[1, 2], [2, 3], [3]],
+    ConvInteger: [
+      [1, 2, 1],
+      [3, 2, 1],
+      [3, 1],
+    ],
+  };
+  for (const [opType, [xShape, weightShape, scaleShape]] of Object.entries(products)) {
+    const nodes = [
+      node("DynamicQuantizeLinear", ["x"], ["codes", "xScale", "zero"]),
+      node(opType, ["codes", "weight", "zero"], ["sums"]),
+      node("Cast", ["sums"], ["floats"], { to: 1 }),
+      node("Mul", ["xScale", "scale"], ["scales"]),
+      node("Mul", ["floats", "scales"], ["y"]),
+    ];
+    const constants = { weight: ["int8", weightShape, Array(6).fill(1)], scale: floats(scaleShape, [0.5, 0, -2]) };
+    assertNear((await evaluate({ nodes, constants, feeds: { x: floats(xShape, [0, 1]) } })).y, [0.5, 0, -2], 1e-6);
+  }
+});
