@@ -16,7 +16,7 @@ export function operatorsPage() {
 
 <!-- Written by scripts/operators.js. -->
 
-Lanewise runs these ${operators.length} operators, as opsets 7 to ${MAX_OPSET} define them. \`lanewise ops\` prints the same list.
+Lanewise runs these ${operators.length} operators, as opsets 6 to ${MAX_OPSET} define them. \`lanewise ops\` prints the same list.
 [ONNX](onnx.md#what-is-not-supported) says what is left out.
 
 | Family | Standard domain | \`com.microsoft\` |

@@ -79,7 +79,8 @@ function checkFeed(who: string, { name, dtype, shape }: ValueInfo, backend: Back
   if (value.backend !== backend) refuse("DEVICE", "is not on the model's device; move it with to()");
   if (value.dtype !== dtype) refuse("DTYPE", `must be ${dtype}, not ${value.dtype}`);
   const fits = (size: number | string, dim: number): boolean => typeof size === "string" || size === value.shape[dim];
-  if (shape && (shape.length !== value.rank || !shape.every(fits))) {
+  // Files also declare a scalar where they do not know the shape, so onnxruntime takes any there.
+  if (shape?.length && (shape.length !== value.rank || !shape.every(fits))) {
     refuse("SHAPE", `must have the shape ${formatShape(shape)}, not ${formatShape(value.shape)}`);
   }
   return value;

@@ -24,7 +24,9 @@ const fourierOp: Op<readonly [Value], { readonly sign: number }> = {
     const line = new Float64Array(2 * length);
     for (let start = 0; start < source.length; start += line.length) {
       line.set(source.subarray(start, start + line.length));
+      const isReal = sign < 0 && line.every((part, i) => i % 2 === 0 || part === 0);
       transform(line);
+      if (isReal) settleRealBins(line);
       target.set(line, start);
     }
   },
@@ -34,6 +36,20 @@ const fourierOp: Op<readonly [Value], { readonly sign: number }> = {
 /** Transforms [..., length, 2] along its length. The inverse is not divided by the length. */
 export function fourier(x: Value, inverse = false): Value {
   return apply(fourierOp, [x], { sign: inverse ? 1 : -1 });
+}
+
+/** Below the rounding of float64, yet its square is no denormal in float32. */
+const HAIR = 2 ** -56;
+
+/**
+ * A real signal's constant and its highest frequency are real, and rounding must not choose between a phase of π and
+ * of −π for them. PyTorch gives a negative constant π, but its export of atan2 does so only above the axis, so that bin
+ * goes a hair above. The other stays on the axis, which that export reads as onnxruntime's rounding mostly has it.
+ */
+function settleRealBins(spectrum: Float64Array): void {
+  const length = spectrum.length / 2;
+  spectrum[1] = Math.max(-spectrum[0], 0) * HAIR;
+  if (length % 2 === 0) spectrum[length + 1] = 0;
 }
 
 function isPowerOfTwo(length: number): boolean {

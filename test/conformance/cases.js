@@ -9,6 +9,7 @@ import { loadOnnx } from "lanewise/onnx";
 import { decode } from "../../dist/onnx/format/decode.js";
 import { encode } from "../../dist/onnx/format/encode.js";
 import { hostTensorOf } from "../../dist/onnx/format/tensor-data.js";
+import { inputsOf } from "../../dist/onnx/signature.js";
 
 /** The folder of cases. An archive that holds it as `node/` is unpacked into the cache. */
 export function casesFolder() {
@@ -77,7 +78,7 @@ export async function runCase(folder, device, { isRandom = false } = {}) {
   await check(path, fed, 2);
 
   const model = decode("model", readFileSync(path));
-  const { input, initializer } = model.graph;
-  initializer.push(...readTensors(data, "input").map((proto, i) => ({ ...proto, name: input[i].name })));
+  const input = inputsOf(model.graph);
+  model.graph.initializer.push(...readTensors(data, "input").map((proto, i) => ({ ...proto, name: input[i].name })));
   await check(encode("model", model), () => ({}), 1);
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ones, scope, tensor, zeros } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
+import { cosineSimilarity } from "./distance.js";
 import { referenceModel } from "./reference.js";
 import { assertOutputsClose, testModel } from "./support.js";
 
@@ -14,6 +15,13 @@ for (const name of ["distilbert", "vit", "detr", "piper", "whisper-encoder", "wh
 testModel("task_models", "minilm-fused");
 // onnxruntime rounds to float16 between some of the nodes, and one such step is up to 1e-3.
 testModel("task_models", "minilm-float16", (actual, expected) => assertOutputsClose(actual, expected, 4e-3));
+
+// Its vocoder reads the phases of an STFT, which in onnxruntime flip between π and −π with the rounding.
+testModel("task_models", "kokoro", ({ waveform: actual }, { waveform: expected }) => {
+  const loudness = ({ data }) => Math.sqrt(data.reduce((total, sample) => total + sample ** 2, 0));
+  const [cosine, ratio] = [cosineSimilarity(actual.data, expected.data), loudness(actual) / loudness(expected)];
+  assert.ok(cosine >= 0.985 && Math.abs(ratio - 1) <= 0.03, `the cosine is ${cosine}, at ${ratio} of the loudness`);
+});
 
 test("distilgpt2 decodes the same 50 tokens as onnxruntime from its key-value cache", async (t) => {
   const { folder, path } = referenceModel("task_models", "distilgpt2");

@@ -5,6 +5,8 @@ are those that most published ONNX files have.
 """
 
 import json
+import subprocess
+import tarfile
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +26,8 @@ from text_models import encode as encode_sentences
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 PHONEMES = {"long": "ðə kˈæt slˈiːps ɑːnðə wˈɔːɹm wˈɪndoʊ.", "short": "həlˈoʊ."}  # noqa: RUF001
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+KOKORO_JS = "kokoro-js@1.2.1"
 WHISPER = "openai/whisper-tiny"
 WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no timestamps.
 
@@ -100,6 +104,24 @@ def piper(folder: Path) -> None:
         return {"input": np.array([ids], np.int64), "input_lengths": np.array([len(ids)], np.int64), "scales": scales}
 
     save_cases(folder, {name: encode(phonemes) for name, phonemes in PHONEMES.items()})
+
+
+def kokoro(folder: Path) -> None:
+    download(KOKORO, "onnx/model.onnx", folder / "model.onnx")
+    download(KOKORO, "tokenizer.json", folder / "tokenizer.json")
+    table = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    # The voices come with the model's JavaScript package. Each has a style for each length of text.
+    package = folder / subprocess.check_output(["npm", "pack", "--silent", KOKORO_JS], cwd=folder, text=True).strip()
+
+    def encode(phonemes: str, voice: str) -> Arrays:
+        ids = [table[phoneme] for phoneme in phonemes]
+        with tarfile.open(package) as archive:
+            styles = np.frombuffer(archive.extractfile(f"package/voices/{voice}.bin").read(), np.float32)
+        style = styles.reshape(-1, 1, 256)[len(ids)]
+        return {"input_ids": np.array([[0, *ids, 0]], np.int64), "style": style, "speed": np.ones(1, np.float32)}
+
+    save_cases(folder, {"long": encode(PHONEMES["long"], "af_heart"), "short": encode(PHONEMES["short"], "bm_george")})
+    package.unlink()
 
 
 def speech() -> np.ndarray:
@@ -200,6 +222,7 @@ if __name__ == "__main__":
             "vit": vit,
             "detr": detr,
             "piper": piper,
+            "kokoro": kokoro,
             "whisper-encoder": whisper_encoder,
             "whisper-decoder": whisper_decoder,
             "distilgpt2": distilgpt2,

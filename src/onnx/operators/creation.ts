@@ -56,14 +56,16 @@ function distribution(draw: typeof rand, parameters: readonly [string, string], 
 const dropout = operator([1, 3], ({ attributes, backend, hasOutput, opset }) => {
   attributes.ignore("ratio", "seed");
   const wantsMask = hasOutput(1);
+  // Opsets 7 to 11 have no way to ask for training.
+  const usual = opset < 7 && !attributes.flag("is_test") ? attributes.float("ratio", 0.5) : 0;
   return ([x, ratio, training]) => {
     const isTraining = training && numberOf("Dropout", "training_mode", training) !== 0;
-    const dropped = isTraining ? (ratio ? numberOf("Dropout", "ratio", ratio) : 0.5) : 0;
+    const dropped = isTraining ? (ratio ? numberOf("Dropout", "ratio", ratio) : 0.5) : usual;
     if (dropped === 0) {
       return [x, wantsMask ? expand(scalar(backend, opset < 10 ? x.dtype : "bool", 1), x.shape) : undefined];
     }
     const mask = randomMask(backend, "bool", x.shape, 1 - dropped);
-    return [where(mask, div(x, 1 - dropped), 0), mask];
+    return [where(mask, div(x, 1 - dropped), 0), opset < 10 ? cast(mask, x.dtype) : mask];
   };
 });
 

@@ -1,4 +1,6 @@
 import { isFloat } from "../../core/dtype.js";
+import { fail } from "../../core/errors.js";
+import { normalizeDim } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import * as activation from "../../ops/activation.js";
 import {
@@ -22,6 +24,28 @@ import * as unary from "../../ops/unary.js";
 import { bitcast, reshape } from "../../ops/view.js";
 import { dtypeOf } from "../format/tensor-data.js";
 import { direct, type Operator, type OperatorTable, operator, VARIADIC } from "../operator.js";
+
+/** Before opset 7, `axis` says where the dimensions of B start among those of A. Without it they are the last, as now. */
+function binary(op: (a: Value, b: Value) => Value): Operator {
+  return operator(2, ({ attributes, opset, opType }) => {
+    const [broadcasts, axis] = opset < 7 ? [attributes.flag("broadcast"), attributes.optionalInt("axis")] : [];
+    if (!broadcasts || axis === undefined) return ([a, b]) => op(a, b);
+    return ([a, b]) => op(a, b.numel === 1 ? reshape(b, []) : startingAt(opType, b, axis, a));
+  });
+}
+
+/** `b`, shaped to broadcast against the dimensions of `a` from `axis` on. */
+function startingAt(who: string, b: Value, axis: number, a: Value): Value {
+  const after = a.rank - normalizeDim(who, axis, a.rank) - b.rank;
+  if (after < 0) fail("SHAPE", `${who}: ${b} does not fit into ${a} from axis ${axis} on`);
+  return reshape(b, [...b.shape, ...Array<number>(after).fill(1)]);
+}
+
+const prelu = operator(2, ({ opset }) => ([x, slope]) => {
+  // Before opset 7, a list has a slope for each channel.
+  const isByChannel = opset < 7 && slope.rank === 1 && slope.numel === x.shape[1];
+  return where(lt(x, 0), mul(x, isByChannel ? startingAt("PRelu", slope, 1, x) : slope), x);
+});
 
 function variadic(combine: (a: Value, b: Value) => Value): Operator {
   return operator(VARIADIC, () => (inputs) => inputs.reduce((a, b) => combine(a, b)));
@@ -89,11 +113,11 @@ export const ELEMENTWISE: OperatorTable = {
   Tan: direct(1, unary.tan),
   Tanh: direct(1, unary.tanh),
 
-  Add: direct(2, add),
-  Sub: direct(2, sub),
-  Mul: direct(2, mul),
-  Div: direct(2, (a, b) => (isFloat(a.dtype) ? div(a, b) : truncDivide(a, b))),
-  Pow: direct(2, (base, exponent) => {
+  Add: binary(add),
+  Sub: binary(sub),
+  Mul: binary(mul),
+  Div: binary((a, b) => (isFloat(a.dtype) ? div(a, b) : truncDivide(a, b))),
+  Pow: binary((base, exponent) => {
     if (isFloat(base.dtype)) return unary.pow(base, cast(exponent, base.dtype));
     return cast(unary.pow(isFloat(exponent.dtype) ? cast(base, "float64") : base, exponent), base.dtype);
   }),
@@ -114,14 +138,14 @@ export const ELEMENTWISE: OperatorTable = {
   ),
   Clip: clip,
 
-  Equal: direct(2, eq),
-  Greater: direct(2, gt),
+  Equal: binary(eq),
+  Greater: binary(gt),
   GreaterOrEqual: direct(2, compare.ge),
-  Less: direct(2, lt),
+  Less: binary(lt),
   LessOrEqual: direct(2, compare.le),
-  And: direct(2, compare.logicalAnd),
-  Or: direct(2, compare.logicalOr),
-  Xor: direct(2, compare.logicalXor),
+  And: binary(compare.logicalAnd),
+  Or: binary(compare.logicalOr),
+  Xor: binary(compare.logicalXor),
   Not: direct(1, compare.logicalNot),
   BitwiseAnd: direct(2, compare.bitwiseAnd),
   BitwiseOr: direct(2, compare.bitwiseOr),
@@ -146,7 +170,7 @@ export const ELEMENTWISE: OperatorTable = {
   Mish: direct(1, activation.mish),
   Softplus: direct(1, (x) => activation.softplus(x)),
   Softsign: direct(1, softsign),
-  PRelu: direct(2, (x, slope) => where(lt(x, 0), mul(x, slope), x)),
+  PRelu: prelu,
   LeakyRelu: parametric({ alpha: 0.01 }, activation.leakyRelu),
   Elu: parametric({ alpha: 1 }, activation.elu),
   Celu: parametric({ alpha: 1 }, (x, alpha) => where(gt(x, 0), x, mul(unary.expm1(div(x, alpha)), alpha))),

@@ -14,7 +14,8 @@ export function scaled(x: Value, factor: number): Value {
   return factor === 1 ? x : mul(x, factor);
 }
 
-export function gemmOf({ attributes }: OnnxNode): (inputs: Value[]) => Value {
+export function gemmOf({ attributes, opset }: OnnxNode): (inputs: Value[]) => Value {
+  if (opset < 7) attributes.ignore("broadcast");
   const [alpha, beta] = [attributes.float("alpha", 1), attributes.float("beta", 1)];
   const [transA, transB] = [attributes.flag("transA"), attributes.flag("transB")];
   return ([a, b, c]) => {

@@ -73,7 +73,8 @@ export const rmsNormalization = operator(2, (node) => {
 const batchNormalization = operator(5, (node) => {
   const { attributes, opset } = node;
   const [eps, momentum] = [epsilonOf(node), attributes.float("momentum", 0.9)];
-  const isTraining = opset < 14 ? node.outputCount > 1 : attributes.flag("training_mode");
+  const isTraining =
+    opset < 7 ? !attributes.flag("is_test") : opset < 14 ? node.outputCount > 1 : attributes.flag("training_mode");
   // Without `spatial`, each place in each channel has parameters of its own.
   const isSpatial = attributes.flag("spatial", true);
   return ([input, ...parameters]) => {

@@ -40,9 +40,10 @@ function activationsOf({ attributes, opType }: OnnxNode, usual: readonly string[
   }
   const lists = ["activation_alpha", "activation_beta"].map((name) => [...attributes.floats(name, [])]);
   const limit = attributes.float("clip", Infinity);
-  const all = names.map((name): Activation => {
+  const all = names.map((name, place): Activation => {
     const activation = namedActivation(opType, name, (i) => lists[i].shift());
-    return limit === Infinity ? activation : (x) => activation(clamp(x, -limit, limit));
+    // The clip is for the gates. An LSTM's third activation, on the memory, goes without it.
+    return limit === Infinity || place % usual.length === 2 ? activation : (x) => activation(clamp(x, -limit, limit));
   });
   return range(directions).map((direction) => all.slice(direction * usual.length));
 }
@@ -66,6 +67,7 @@ function parameterOf(
 function recurrent({ gates, activations: usual, states, takesBias, cellOf }: Kind): Operator {
   const prepare = (node: OnnxNode): Evaluate => {
     const { attributes, backend, opType } = node;
+    if (node.opset < 7) attributes.ignore("output_sequence");
     const direction = attributes.choice("direction", ["forward", "reverse", "bidirectional"]);
     const directions = direction === "bidirectional" ? 2 : 1;
     const [isBatchFirst, declaredSize] = [attributes.flag("layout"), attributes.optionalInt("hidden_size")];

@@ -2,8 +2,9 @@
 // out from the specification.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { manualSeed } from "lanewise";
-import { assertNear, evaluate, floats, integer, integers, node } from "./support.js";
+import { manualSeed, tensor } from "lanewise";
+import { loadOnnx } from "lanewise/onnx";
+import { assertNear, evaluate, floats, integer, integers, modelOf, node } from "./support.js";
 
 /** One node. Its first input is fed and the others are initializers. */
 async function apply(opType, [first, ...rest], attributes, opset) {
@@ -102,6 +103,52 @@ const CASES = [
   ],
   ["p = 1", "GlobalLpPool", [row(3, -4)], { p: 1 }, [7]],
 
+  [
+    "a slope for each channel",
+    "PRelu",
+    [floats([1, 2, 2], [-1, -1, -1, -1]), vector(0.1, 0.5)],
+    {},
+    [-0.1, -0.1, -0.5, -0.5],
+    6,
+  ],
+  [
+    "a slope that broadcasts",
+    "PRelu",
+    [floats([1, 2, 2], [-1, -1, -1, -1]), vector(0.1, 0.5)],
+    {},
+    [-0.1, -0.5, -0.1, -0.5],
+    7,
+  ],
+  [
+    "B from an axis on",
+    "Sub",
+    [floats([2, 2], [1, 2, 3, 4]), vector(10, 20)],
+    { broadcast: 1, axis: 0 },
+    [-9, -8, -17, -16],
+    6,
+  ],
+  ["B at the end", "Mul", [floats([2, 2], [1, 2, 3, 4]), vector(10, 20)], { broadcast: 1 }, [10, 40, 30, 80], 6],
+  [
+    "B from an axis on",
+    "Less",
+    [floats([2, 2], [1, 2, 3, 4]), vector(2, 9)],
+    { broadcast: 1, axis: 0 },
+    [true, false, true, true],
+    6,
+  ],
+  ["C is broadcast", "Gemm", [floats([2, 1], [1, 2]), floats([1, 1], [3]), vector(10)], { broadcast: 1 }, [13, 16], 6],
+  ["is_test", "Dropout", [vector(1, 2, 3)], { is_test: 1, ratio: { float: 0.9 } }, [1, 2, 3], 6],
+  ...[
+    [1, [-1, 1.5]],
+    [0, [-1, 1]],
+  ].map(([isTest, expected]) => [
+    `is_test is ${isTest}`,
+    "BatchNormalization",
+    [row(1, 6), vector(1), vector(0), vector(3), vector(4)],
+    { is_test: isTest, epsilon: { float: 0 } },
+    expected,
+    6,
+  ]),
   ["attributes", "Slice", [vector(1, 2, 3)], { starts: [1], ends: [INT64_MAX] }, [2, 3], 9],
   ["attributes", "Pad", [vector(1)], { pads: [1, 2], value: { float: 7 } }, [7, 1, 7, 7], 10],
   ["attributes", "Clip", [vector(-1, 3, 9)], { min: { float: 0 }, max: { float: 6 } }, [0, 3, 6], 10],
@@ -147,6 +194,56 @@ test("a NaN at any place survives ReduceMax and Relu", async () => {
     const x = floats([length, length], rows);
     assert.deepEqual((await apply("ReduceMax", [x, integers(1)])).flat(), Array(length).fill(Number.NaN));
     assert.deepEqual((await apply("Relu", [x])).flat(), rows);
+  }
+});
+
+test("Dropout in opset 6 drops unless it is a test", async () => {
+  manualSeed(1);
+  const y = await apply("Dropout", [vector(...Array(64).fill(1))], { ratio: { float: 0.75 } }, 6);
+  assert.deepEqual([...new Set(y)].sort(), [0, 4]);
+});
+
+const filled = (...shape) => floats(shape, Array(shape.reduce((a, b) => a * b)).fill(1));
+
+test("an LSTM clips the sums of its gates, and not its memory", async () => {
+  const inputs = [filled(8, 1, 1), filled(1, 4, 1), floats([1, 4, 1], [0, 0, 0, 0])];
+  // The last output in onnxruntime. No sum is past 1, so a clip of 1 changes nothing.
+  assertNear((await apply("LSTM", inputs, { hidden_size: 1, clip: { float: 1 } })).at(-1), 0.699, 1e-3);
+});
+
+test("a recurrent operator refuses a length that its input does not have", async () => {
+  const run = (...lengths) =>
+    apply("GRU", [filled(5, 2, 1), filled(1, 3, 1), filled(1, 3, 1), undefined, ["int32", [2], lengths]], {
+      hidden_size: 1,
+    });
+  await assert.rejects(run(6, 5), { code: "ARGUMENT", message: /from 0 to the 5 steps of the input, not 6/ });
+  await assert.rejects(run(5, -1), { code: "ARGUMENT", message: /not -1/ });
+  assert.equal((await run(5, 0)).length, 5);
+});
+
+test("an input that is declared as a scalar takes any shape, as in onnxruntime", async () => {
+  const inputs = { a: ["float32", [3]], b: ["float32", []] };
+  const divide = async (b) => {
+    const model = await loadOnnx(modelOf({ inputs, nodes: [node("Div", ["a", "b"], ["y"])] }));
+    return model.runSync({ a: tensor([8, 16, 32]), b: tensor(b) }).y.toArray();
+  };
+  assert.deepEqual(await divide([8]), [1, 2, 4]);
+  assert.deepEqual(await divide([8, 4, 2]), [1, 4, 16]);
+});
+
+test("rounding does not choose the phases of a real signal's real bins", async () => {
+  const nodes = [
+    node("DFT", ["x"], ["spectrum"], { onesided: 1 }),
+    node("Split", ["spectrum"], ["real", "imaginary"], { axis: -1, num_outputs: 2 }),
+    node("Sign", ["imaginary"], ["y"]),
+  ];
+  for (const length of [4, 6, 7, 20]) {
+    for (const size of [1e-9, 1, 3.3, 1e9]) {
+      const signal = Array.from({ length }, (_, i) => (i % 2 ? 1 + Math.sin(i) / 2 : -5) * size);
+      const feeds = { x: floats([1, length, 1], signal) };
+      const signs = (await evaluate({ nodes, feeds })).y.flat(2);
+      assert.ok(signs[0] === 1 && (length % 2 === 1 || signs.at(-1) === 0), `${length} samples of ${size}: ${signs}`);
+    }
   }
 });
 

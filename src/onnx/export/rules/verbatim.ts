@@ -14,7 +14,9 @@ function contentOf({ type, f = 0, i = 0n, s, floats, ints, strings }: AttributeP
 
 export const VERBATIM: readonly RuleEntry[] = [
   rule(verbatimOp, ({ graph, inputs, outputs, attrs: { opType, attributes } }) => {
-    const contents = Object.fromEntries(attributes.map((attribute) => [attribute.name, contentOf(attribute)]));
+    // Opset 7 dropped this attribute, which changes no result.
+    const kept = attributes.filter(({ name }) => name !== "output_sequence");
+    const contents = Object.fromEntries(kept.map((attribute) => [attribute.name, contentOf(attribute)]));
     if (contents.coordinate_transformation_mode === "tf_half_pixel_for_nn") refuse("opset 11's tf_half_pixel_for_nn");
     // Older opsets pass an empty tensor for an input that is left out.
     const sources = inputs.map((input, i) => (i > 0 && input?.shape.includes(0) ? undefined : input));
