@@ -125,6 +125,16 @@ export class CachedContext implements LlmContext {
     return this.#feed(who, tokens.slice(this.length), signal);
   }
 
+  /** Starts one batch on the device. The tokens do not count as held until their logits have been read. */
+  submit(ids: readonly number[]): Tensor {
+    const size = ids.length === 1 ? 1 : Math.ceil(ids.length / BATCH_STEP) * BATCH_STEP;
+    const packed = new Int32Array(2 * size + 2);
+    packed.set(ids);
+    for (let i = 0; i < size; i++) packed[size + i] = this.length + i;
+    packed.set([this.length + size, ids.length - 1], 2 * size);
+    return scope(() => this.#step(tensor(packed, { device: this.backend.device })));
+  }
+
   dispose(): void {
     if (this.#isDisposed) return;
     this.#isDisposed = true;
@@ -160,13 +170,7 @@ export class CachedContext implements LlmContext {
   }
 
   async #run(ids: readonly number[]): Promise<Float32Array> {
-    const size = ids.length === 1 ? 1 : Math.ceil(ids.length / BATCH_STEP) * BATCH_STEP;
-    const packed = new Int32Array(2 * size + 2);
-    packed.set(ids);
-    for (let i = 0; i < size; i++) packed[size + i] = this.length + i;
-    packed.set([this.length + size, ids.length - 1], 2 * size);
-
-    const logits = scope(() => this.#step(tensor(packed, { device: this.backend.device })));
+    const logits = this.submit(ids);
     try {
       const elements = await logits.data();
       this.#tokens.push(...ids);

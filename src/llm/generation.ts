@@ -18,6 +18,21 @@ export interface GenerateOptions extends SamplingOptions {
   signal?: AbortSignal;
 }
 
+/** The options, checked and with their defaults. */
+export function settingsOf(who: string, options: GenerateOptions | undefined) {
+  const checked = checkOptions(who, options, ["maxTokens", ...SAMPLING_OPTIONS, "stop", "signal"]);
+  const { maxTokens = Infinity, stop = [], signal } = checked;
+  if (maxTokens !== Infinity) checkInteger(who, "maxTokens", maxTokens, 0);
+  const stops = [stop].flat();
+  if (stops.some((text) => typeof text !== "string" || text === "")) {
+    fail("ARGUMENT", `${who}: stop must be a string that is not empty, or a list of them, not ${describe(stop)}`);
+  }
+  if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    fail("ARGUMENT", `${who}: signal must be an AbortSignal, not ${describe(signal)}`);
+  }
+  return { maxTokens, stops, signal, sample: createSampler(who, checked) };
+}
+
 /** What the replies of one model share. */
 export interface Speaker {
   readonly codec: TextCodec;
@@ -42,21 +57,12 @@ export class Generation implements ReplySource {
     continues: boolean,
     options: GenerateOptions | undefined,
   ) {
-    const checked = checkOptions(who, options, ["maxTokens", ...SAMPLING_OPTIONS, "stop", "signal"]);
-    const { maxTokens, stop = [], signal } = checked;
-    const stops = [stop].flat();
-    if (stops.some((text) => typeof text !== "string" || text === "")) {
-      fail("ARGUMENT", `${who}: stop must be a string that is not empty, or a list of them, not ${describe(stop)}`);
-    }
-    if (signal !== undefined && !(signal instanceof AbortSignal)) {
-      fail("ARGUMENT", `${who}: signal must be an AbortSignal, not ${describe(signal)}`);
-    }
+    const { maxTokens, stops, signal, sample } = settingsOf(who, options);
     this.signal = signal;
     this.#tokens = [...prompt];
-    this.#maxTokens =
-      maxTokens === undefined || maxTokens === Infinity ? Infinity : checkInteger(who, "maxTokens", maxTokens, 0);
-    this.#sample = createSampler(who, checked);
-    this.#text = new TextStream(speaker.codec, stops, continues ? prompt.at(-1) : undefined);
+    this.#maxTokens = maxTokens;
+    this.#sample = sample;
+    this.#text = new TextStream(speaker.codec, stops, !continues || prompt.every((id) => speaker.codec.isSpecial(id)));
     const promptTokens = prompt.length;
     this.stats = {
       promptTokens,
@@ -86,12 +92,13 @@ export class Generation implements ReplySource {
     this.#tokens.push(id);
     stats.generatedTokens++;
     const piece = this.#text.push(id);
-    return this.#text.isStopped ? piece + this.#finish("stop") : piece;
+    if (this.#text.isStopped) this.finishReason = "stop";
+    return piece;
   }
 
+  /** Returns the last of the text. */
   #finish(reason: FinishReason): string {
-    const rest = this.#text.end();
-    this.finishReason = this.#text.isStopped ? "stop" : reason;
-    return rest;
+    this.finishReason = reason;
+    return this.#text.held;
   }
 }

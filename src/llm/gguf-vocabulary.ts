@@ -3,14 +3,11 @@
 import { fail } from "../core/errors.js";
 import type { ModelDescription } from "./description.js";
 import { type Fields, FLAG, INDEX, listOf, NUMBER, TEXT } from "./fields.js";
-import { BYTE_LEVEL, GPT2_WORDS, type Stage, splitAt } from "./pre-tokenizers.js";
+import { BYTE_LEVEL, GPT2_WORDS, SPACE_MARK, type Stage, splitAt } from "./pre-tokenizers.js";
 import { ChatTemplate } from "./template.js";
 import { TextCodec, type TokenizerJson } from "./tokenizer.js";
 
 const TOKEN_TYPE = { normal: 1, unknown: 2, control: 3, userDefined: 4 };
-
-/** SentencePiece's sign for a space. */
-const SPACE_MARK = "\u2581";
 
 const CONTRACTIONS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
 const LEAD = String.raw`[^\r\n\p{L}\p{N}]?`;
@@ -56,7 +53,7 @@ const PRE_TOKENIZERS: Readonly<Record<string, ByteLevelRules>> = {
 
 /** What differs between the two kinds of tokenizer. */
 interface Scheme {
-  readonly stages: Pick<TokenizerJson, "normalizer" | "pre_tokenizer" | "decoder">;
+  readonly stages: Pick<TokenizerJson, "normalizer" | "pre_tokenizer">;
   readonly model: Omit<TokenizerJson["model"], "vocab">;
   readonly addsBos: boolean;
   readonly defaultIds?: Readonly<Record<string, number>>;
@@ -105,7 +102,6 @@ function byteLevel(fields: Fields): Scheme {
     stages: {
       normalizer: composes ? { type: "NFC" } : null,
       pre_tokenizer: sequence("pretokenizers", [...patterns.map(splitAt), BYTE_LEVEL]),
-      decoder: BYTE_LEVEL,
     },
     model: { type: "BPE", merges: fields.get("merges", listOf(TEXT)), ignore_merges: keepsWords },
     addsBos,
@@ -116,20 +112,13 @@ function sentencePiece(fields: Fields, tokens: readonly string[], types: readonl
   fields.expect("remove_extra_whitespaces", false);
   fields.expect("metaspace.prepend_scheme");
   const addsSpace = fields.optional("add_space_prefix", FLAG) ?? true;
-  const replace = (text: string, content: string): Stage => ({ type: "Replace", pattern: { String: text }, content });
   return {
     stages: {
       normalizer: sequence("normalizers", [
         { type: "Prepend", prepend: addsSpace ? " " : "" },
-        replace(" ", SPACE_MARK),
+        { type: "Replace", pattern: { String: " " }, content: SPACE_MARK },
       ]),
       pre_tokenizer: null,
-      decoder: sequence("decoders", [
-        replace(SPACE_MARK, " "),
-        { type: "ByteFallback" },
-        { type: "Fuse" },
-        { type: "Strip", content: " ", start: addsSpace ? 1 : 0 },
-      ]),
     },
     model: {
       type: "BPE",

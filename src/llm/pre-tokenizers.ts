@@ -8,6 +8,9 @@ export interface Stage {
   readonly [setting: string]: unknown;
 }
 
+/** SentencePiece's sign for a space. */
+export const SPACE_MARK = "\u2581";
+
 export const GPT2_WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
 
 export const BYTE_LEVEL: Stage = { type: "ByteLevel", add_prefix_space: false, use_regex: false };

@@ -53,7 +53,7 @@ export function createSampler(who: string, options: SamplingOptions): Sampler {
   };
 }
 
-/** The ids of the `count` highest logits, the highest first. Most logits cost one comparison. */
+/** The ids of the `count` highest logits, the highest first, or that of a NaN. Most logits cost one comparison. */
 function highest(logits: Float32Array, count: number): number[] {
   const ids: number[] = [];
   const prune = (): number[] => {
@@ -62,7 +62,9 @@ function highest(logits: Float32Array, count: number): number[] {
   };
   let least = -Infinity;
   for (let id = 0; id < logits.length; id++) {
-    if (logits[id] > least && ids.push(id) === 2 * count) least = logits[prune()[count - 1]];
+    if (logits[id] <= least) continue;
+    if (Number.isNaN(logits[id])) return [id];
+    if (ids.push(id) === 2 * count) least = logits[prune()[count - 1]];
   }
   return prune();
 }

@@ -2,7 +2,8 @@
 
 import { Tokenizer } from "@huggingface/tokenizers";
 import { describe, fail, LanewiseError } from "../core/errors.js";
-import { faithfulStages, type Stage } from "./pre-tokenizers.js";
+import { concatenate } from "../io/stored.js";
+import { faithfulStages, SPACE_MARK, type Stage } from "./pre-tokenizers.js";
 
 interface AddedTokenJson {
   readonly id: number;
@@ -17,7 +18,6 @@ export interface TokenizerJson {
   readonly normalizer: Stage | null;
   readonly pre_tokenizer: Stage | null;
   readonly post_processor: Stage | null;
-  readonly decoder: Stage | null;
   readonly model: {
     readonly type: string;
     readonly vocab: Readonly<Record<string, number>>;
@@ -48,6 +48,8 @@ const LOOKS_SPECIAL = /^<[|\uff5c].+[|\uff5c]>$/;
 const BREAK = "\ud800";
 const BREAK_REMOVER: Stage = { type: "Replace", pattern: { String: BREAK }, content: "" };
 
+const SPACE = 0x20;
+
 /** As `TextEncoder` does, this replaces each half of a surrogate pair that stands alone. */
 function wellFormed(text: string): string {
   return text.replace(/\p{Cs}/gu, "\ufffd");
@@ -61,7 +63,11 @@ export class TextCodec {
   /** No token stands for more UTF-16 units of text than this. */
   readonly longestToken: number;
   readonly #tokenizer: Tokenizer;
+  readonly #addedIds: ReadonlySet<number>;
   readonly #specialIds: ReadonlySet<number>;
+  readonly #isByteLevel: boolean;
+  /** Encoding puts a space before a text. */
+  readonly #addsSpace: boolean;
   /** Matches the first character of each special token. */
   readonly #specialStarts: RegExp;
 
@@ -72,14 +78,19 @@ export class TextCodec {
       const specials = json.added_tokens.filter(({ special, content }) => special || LOOKS_SPECIAL.test(content));
       const spellings = new Set(specials.map(({ content }) => content).filter((content) => content !== ""));
       const escaped = [...spellings].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+      this.#addedIds = new Set(json.added_tokens.map(({ id }) => id));
       this.#specialIds = new Set(specials.map(({ id }) => id));
       this.#specialStarts = new RegExp(`(?=${escaped.join("|") || "$"}).`, "gsu");
 
       // Without a split into words, a merge could make a special token out of text.
       const merges = model.byte_fallback ? model.merges.filter((merge) => !spellings.has(merged(merge))) : model.merges;
       const pretokenizers = [BREAK_REMOVER, ...faithfulStages(label, json.pre_tokenizer)];
-      const faithful = { ...json, model: { ...model, merges }, pre_tokenizer: { type: "Sequence", pretokenizers } };
-      const tokenizer = new Tokenizer(faithful, { clean_up_tokenization_spaces: false });
+      const changes = {
+        model: { ...model, merges },
+        pre_tokenizer: { type: "Sequence", pretokenizers },
+        decoder: null,
+      };
+      const tokenizer = new Tokenizer({ ...json, ...changes }, {});
       this.#tokenizer = tokenizer;
 
       const vocabulary: string[] = tokenizer.model.vocab;
@@ -87,6 +98,8 @@ export class TextCodec {
       this.longestToken = vocabulary.reduce((longest, token) => Math.max(longest, token.length), 1);
       const [bare, wrapped] = [false, true].map((add_special_tokens) => tokenizer.encode("a", { add_special_tokens }));
       this.startIds = roles.startIds ?? wrapped.ids.slice(0, Math.max(0, wrapped.ids.indexOf(bare.ids[0])));
+      this.#isByteLevel = pretokenizers.some(({ type }) => type === "ByteLevel");
+      this.#addsSpace = bare.ids.length > 0 && this.bytesOf(bare.ids[0])[0] === SPACE;
       const ends = [...roles.ends, ...USUAL_ENDS.filter((token) => spellings.has(token))];
       this.endIds = new Set(ends.flatMap((end) => (typeof end === "string" ? tokenizer.token_to_id(end) : end) ?? []));
     } catch (error) {
@@ -110,10 +123,22 @@ export class TextCodec {
     return this.#tokenizer.encode(text, { add_special_tokens: false }).ids;
   }
 
-  /** A model may have more rows than there are tokens, and those stand for no text. */
   decode(ids: readonly number[]): string {
-    const known = ids.filter((id) => this.#tokenizer.id_to_token(id) !== undefined);
-    return known.length === 0 ? "" : this.#tokenizer.decode(known);
+    const bytes = concatenate(ids.map((id, index) => this.bytesOf(id, index === 0)));
+    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
+  }
+
+  /**
+   * A token's part of the text in UTF-8, which may end inside a character. The library gives only strings, which cannot
+   * say that. A row of the model that is no token has no bytes.
+   */
+  bytesOf(id: number, startsText = false): Uint8Array {
+    const token: string = this.#tokenizer.id_to_token(id) ?? "";
+    let bytes: Uint8Array;
+    if (this.#isByteLevel && !this.#addedIds.has(id)) bytes = Uint8Array.from(token, byteOfSymbol);
+    else if (/^<0x[\dA-F]{2}>$/.test(token)) bytes = Uint8Array.of(Number(token.slice(1, -1)));
+    else bytes = new TextEncoder().encode(this.#isByteLevel ? token : token.replaceAll(SPACE_MARK, " "));
+    return startsText && this.#addsSpace && bytes[0] === SPACE ? bytes.subarray(1) : bytes;
   }
 
   isSpecial(id: number): boolean {
@@ -123,4 +148,12 @@ export class TextCodec {
 
 function merged(merge: string | readonly string[]): string {
   return typeof merge === "string" ? merge.replace(" ", "") : merge[0] + merge[1];
+}
+
+/** A byte-level vocabulary spells a printable byte as itself, and the others, 0 to 32, 127 to 160 and 173, from 256 on. */
+function byteOfSymbol(symbol: string): number {
+  const code = symbol.charCodeAt(0);
+  if (code < 256) return code;
+  const index = code - 256;
+  return index <= 32 ? index : index <= 66 ? index - 33 + 127 : 173;
 }

@@ -80,8 +80,14 @@ def add_settings(writer: gguf.GGUFWriter, config: PretrainedConfig) -> None:
     if rope["rope_type"] == "linear":
         writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
         writer.add_rope_scaling_factor(rope["factor"])
-    if config.model_type == "gemma3_text":
+    # llama.cpp's converter writes the window for Gemma alone, and leaves out the layers that have it.
+    if getattr(config, "sliding_window", None):
         writer.add_sliding_window(config.sliding_window)
+        if config.model_type.startswith("qwen"):
+            writer.add_sliding_window_pattern([kind == "sliding_attention" for kind in config.layer_types])
+    if getattr(config, "final_logit_softcapping", None):
+        writer.add_final_logit_softcapping(config.final_logit_softcapping)
+    if config.model_type == "gemma3_text":
         writer.add_rope_freq_base_swa(config.rope_parameters["sliding_attention"]["rope_theta"])
 
 
