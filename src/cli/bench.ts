@@ -2,61 +2,65 @@ import { isFloat } from "../core/dtype.js";
 import { describe, locate } from "../core/errors.js";
 import { init, manualSeed, ones, profile, rand, scope } from "../index.js";
 import { saveFile } from "../io/save.js";
+import { formatOf } from "../io/sniff.js";
+import { type Source, withSource } from "../io/source.js";
+import { USUAL_MODEL_NAMES } from "../onnx/format/file.js";
 import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import type { Tensor } from "../tensor.js";
+import { LLM_BENCH_OPTIONS, timeLlm } from "./bench-llm.js";
 import { type Command, type CommandLine, parseCount, THREADS_OPTION, UsageError } from "./command.js";
 import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
-import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
+import { namesGguf, readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatTime, formatType, note, table } from "./terminal.js";
+import { quantile, type Timing } from "./timing.js";
 
 const WARM_UP_MILLISECONDS = 500;
 const MEASURED_MILLISECONDS = 2000;
 const LEAST_RUNS = 5;
 
+const ONNX_OPTIONS: Command["options"] = {
+  input: { ...INPUT_OPTION, help: `${INPUT_OPTION.help}; the rest are made up` },
+  dim: { value: "NAME=N", short: "d", help: "the size of a named dimension (default: 1; repeatable)" },
+  shape: { value: "INPUT=A,B,...", help: "the whole shape of an input (repeatable)" },
+  ...FEED_OPTIONS,
+};
+
 export const bench: Command = {
-  summary: "Time an ONNX model",
+  summary: "Time an ONNX model or a language model",
   operands: ["MODEL"],
   options: {
-    input: { ...INPUT_OPTION, help: `${INPUT_OPTION.help}; the rest are made up` },
-    dim: { value: "NAME=N", short: "d", help: "the size of a named dimension (default: 1; repeatable)" },
-    shape: { value: "INPUT=A,B,...", help: "the whole shape of an input (repeatable)" },
-    runs: { value: "N", short: "n", help: "how many runs to time (default: two seconds' worth)" },
+    runs: {
+      value: "N",
+      short: "n",
+      help: "how many runs to time (default: two seconds' worth, or 3 of a language model)",
+    },
     threads: THREADS_OPTION,
     profile: { short: "p", help: "also show where one run's time goes, by op and by node" },
     trace: { value: "FILE", help: "write one run as a trace for chrome://tracing or Perfetto" },
-    ...FEED_OPTIONS,
+    ...LLM_BENCH_OPTIONS,
+    ...ONNX_OPTIONS,
     ...SOURCE_OPTIONS,
   },
   examples: [
     "resnet50.onnx --threads 1",
     "bert.onnx --dim sequence_length=128",
     "resnet50.onnx --profile --trace run.json",
+    "model.gguf --prompt-tokens 2048",
   ],
 
   async run(line) {
-    const [runs, tracePath] = [line.count("runs"), line.text("trace")];
+    const [source, tracePath] = [line.operands[0], line.text("trace")];
     const device = await init({ threads: line.count("threads") });
     const start = performance.now();
-    const model = await loadOnnx(line.operands[0], readOptionsOf(line));
-    const load = performance.now() - start;
-    const given = await readFeeds(model.inputs, line.all("input"), line);
-    const feeds = withMadeUpFeeds(model.inputs, given, line);
-    const madeUp = model.inputs.filter(({ name }) => !Object.hasOwn(given, name));
-    const runOnce = (): void => {
-      try {
-        scope(() => void model.runSync(feeds));
-      } catch (error) {
-        throw locate(error, adviceOn(madeUp));
-      }
-    };
-
-    const [firstRun] = timeRuns(runOnce, 1, 0);
-    timeRuns(runOnce, 1, runs === undefined ? WARM_UP_MILLISECONDS : Math.min(WARM_UP_MILLISECONDS, runs * firstRun));
-    const times = timeRuns(runOnce, runs ?? LEAST_RUNS, runs === undefined ? MEASURED_MILLISECONDS : 0).sort(
-      (a, b) => a - b,
-    );
-    const quantile = (share: number): number => times[Math.round(share * (times.length - 1))];
-    const milliseconds = { load, firstRun, min: times[0], median: quantile(0.5), p90: quantile(0.9) };
+    const inFolder = [...USUAL_MODEL_NAMES, "config.json"];
+    const opening = { ...readOptionsOf(line), inFolder, sequential: namesGguf(source) };
+    const timing = await withSource("bench", source, opening, async (file) => {
+      const isLlm = ["gguf", "json"].includes((await formatOf(file)) ?? "");
+      const foreign = Object.keys(isLlm ? ONNX_OPTIONS : LLM_BENCH_OPTIONS).find((name) => line.has(name));
+      if (foreign) throw new UsageError(`--${foreign} is not for ${isLlm ? "a language" : "an ONNX"} model`);
+      return (isLlm ? timeLlm : timeOnnx)(file.asSource(), line, start);
+    });
+    const { runs, milliseconds, runOnce } = timing;
 
     const profiled = line.has("profile") ? profile(runOnce) : undefined;
     if (tracePath !== undefined) {
@@ -66,27 +70,52 @@ export const bench: Command = {
     const { peakBytes } = device.memory();
     const { kernels, threads, notes } = device.info;
     for (const text of notes) note(text);
-    const inputs = Object.entries(feeds).map(([name, { dtype, shape }]) => ({ name, dtype, shape }));
     const lines = [
-      `${kernels} kernels, ${threads} thread${threads === 1 ? "" : "s"}, ${formatCount(times.length)} runs`,
-      ...table(inputs.map((input) => [input.name, formatType(input)])),
+      `${kernels} kernels, ${threads} thread${threads === 1 ? "" : "s"}, ${formatCount(runs)} runs`,
+      ...table(timing.subject),
       "",
-      ...table([
-        ["median", formatTime(milliseconds.median)],
-        ["fastest", formatTime(milliseconds.min)],
-        ["90th percentile", formatTime(milliseconds.p90)],
-        ["first run", formatTime(firstRun)],
-        ["load", formatTime(load)],
-        ["peak memory", formatBytes(peakBytes)],
-      ]),
+      ...table([...timing.rows, ["peak memory", formatBytes(peakBytes)]]),
       ...(profiled ? ["", ...String(profiled).split("\n")] : []),
     ];
-    return {
-      json: { device: device.info, inputs, runs: times.length, milliseconds, peakBytes, profile: profiled },
-      lines,
-    };
+    return { json: { device: device.info, ...timing.json, runs, milliseconds, peakBytes, profile: profiled }, lines };
   },
 };
+
+async function timeOnnx(source: Source, line: CommandLine, start: number): Promise<Timing> {
+  const runs = line.count("runs");
+  const model = await loadOnnx(source);
+  const load = performance.now() - start;
+  const given = await readFeeds(model.inputs, line.all("input"), line);
+  const feeds = withMadeUpFeeds(model.inputs, given, line);
+  const madeUp = model.inputs.filter(({ name }) => !Object.hasOwn(given, name));
+  const runOnce = (): void => {
+    try {
+      scope(() => void model.runSync(feeds));
+    } catch (error) {
+      throw locate(error, adviceOn(madeUp));
+    }
+  };
+
+  const [firstRun] = timeRuns(runOnce, 1, 0);
+  timeRuns(runOnce, 1, runs === undefined ? WARM_UP_MILLISECONDS : Math.min(WARM_UP_MILLISECONDS, runs * firstRun));
+  const times = timeRuns(runOnce, runs ?? LEAST_RUNS, runs === undefined ? MEASURED_MILLISECONDS : 0);
+  const [min, median, p90] = [0, 0.5, 0.9].map((share) => quantile(times, share));
+  const inputs = Object.entries(feeds).map(([name, { dtype, shape }]) => ({ name, dtype, shape }));
+  return {
+    runs: times.length,
+    milliseconds: { load, firstRun, min, median, p90 },
+    json: { inputs },
+    subject: inputs.map((input) => [input.name, formatType(input)]),
+    rows: [
+      ["median", formatTime(median)],
+      ["fastest", formatTime(min)],
+      ["90th percentile", formatTime(p90)],
+      ["first run", formatTime(firstRun)],
+      ["load", formatTime(load)],
+    ],
+    runOnce,
+  };
+}
 
 /** A file does not say which sizes depend on one another, as a decoder's mask does on its cache. */
 function adviceOn(madeUp: readonly ValueInfo[]): string | undefined {

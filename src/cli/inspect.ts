@@ -11,11 +11,12 @@ import { USUAL_MODEL_NAMES } from "../onnx/format/file.js";
 import { type ComputedValue, summarizeOnnx, type ValueSummary } from "../onnx/summary.js";
 import type { Command, CommandLine, Report } from "./command.js";
 import { type ArrayFormat, CSV_OPTIONS, columnOf, csvOptionsOf, kindOf, listArrays } from "./files.js";
-import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
+import { inspectGguf } from "./inspect-gguf.js";
+import { namesGguf, readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatType, table } from "./terminal.js";
 
 export const inspect: Command = {
-  summary: "Describe an ONNX, safetensors, checkpoint, npy, npz, IDX, CSV or image file",
+  summary: "Describe an ONNX, GGUF, safetensors, checkpoint, npy, npz, IDX, CSV or image file",
   operands: ["FILE"],
   options: {
     values: { help: "ONNX: also list the values that its nodes compute, at which it can be cut" },
@@ -26,8 +27,15 @@ export const inspect: Command = {
   examples: ["model.onnx --values", "model.safetensors --json", "iris.csv --label species"],
 
   run(line) {
-    const options = { ...readOptionsOf(line), inFolder: [...USUAL_MODEL_NAMES, ...USUAL_SAFETENSORS_NAMES] };
-    return withSource("inspect", line.operands[0], options, async (file) => {
+    const [source] = line.operands;
+    const inFolder = [...USUAL_MODEL_NAMES, ...USUAL_SAFETENSORS_NAMES];
+    const options = {
+      ...readOptionsOf(line),
+      inFolder,
+      ...(namesGguf(source) && { sequential: true, headerOnly: true }),
+    };
+    return withSource("inspect", source, options, async (file) => {
+      if ((await formatOf(file)) === "gguf") return inspectGguf(file);
       const kind = await kindOf(file);
       if (kind === "onnx") return inspectModel(file, line.has("values"));
       if (kind === "image") return inspectImage(file);

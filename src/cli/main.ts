@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { describe, LanewiseError } from "../core/errors.js";
 import { bench } from "./bench.js";
+import { chat } from "./chat.js";
 import { type Command, CommandLine, helpOf, UsageError } from "./command.js";
 import { inspect } from "./inspect.js";
 import { ops } from "./ops.js";
@@ -10,7 +11,7 @@ import { run } from "./run.js";
 import { cache } from "./sources.js";
 import { printJson, printLines, table } from "./terminal.js";
 
-const COMMANDS: Readonly<Record<string, Command>> = { run, inspect, bench, quantize, ops, cache };
+const COMMANDS: Readonly<Record<string, Command>> = { run, chat, inspect, bench, quantize, ops, cache };
 const EXIT = { success: 0, failure: 1, usage: 2 };
 
 function overview(): string[] {

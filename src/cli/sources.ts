@@ -28,6 +28,11 @@ export function readOptionsOf(line: CommandLine): ReadOptions {
   };
 }
 
+/** Only a name can tell this before the download, which for a GGUF file may be too large to hold. */
+export function namesGguf(source: string): boolean {
+  return /\.gguf($|\?)/i.test(source);
+}
+
 /** Draws on one line of a terminal, which it clears when a file is done. A quick load shows nothing. */
 export function progressBar(terminal: Pick<NodeJS.WriteStream, "write" | "columns">): (progress: Progress) => void {
   let drawnAt = performance.now();

@@ -35,7 +35,7 @@ export function table(rows: readonly (readonly string[])[]): string[] {
       WIDEST_COLUMN,
       cells.reduce((most, row) => Math.max(most, row[column].length), 0),
     ),
-    isNumbers: cells.slice(cells.length > 1 ? 1 : 0).every((row) => /^[\d.,]+(%| [a-z]+)?$|^$/i.test(row[column])),
+    isNumbers: cells.slice(cells.length > 1 ? 1 : 0).every((row) => /^[\d.,]+(%| [a-z/]+)?$|^$/i.test(row[column])),
   }));
   const align = (cell: string, column: number): string =>
     cell[columns[column].isNumbers ? "padStart" : "padEnd"](columns[column].width);
@@ -53,6 +53,10 @@ export function formatBytes(bytes: number): string {
 
 export function formatTime(milliseconds: number): string {
   return `${milliseconds.toFixed(milliseconds < 1 ? 3 : 2)} ms`;
+}
+
+export function formatRate(tokens: number, milliseconds: number): string {
+  return `${(tokens > 0 ? (1000 * tokens) / milliseconds : 0).toFixed(1)} tokens/s`;
 }
 
 export function formatPercent(share: number): string {

@@ -75,7 +75,7 @@ for (const [name, content] of Object.entries(FILES)) writeFileSync(join(folder, 
 
 test("--help lists the commands, and each one's options", () => {
   const commands = [...output("--help").matchAll(/^ {2}(\w+) /gm)].map(([, name]) => name);
-  assert.deepEqual(commands.toSorted(), ["bench", "cache", "inspect", "ops", "quantize", "run"]);
+  assert.deepEqual(commands.toSorted(), ["bench", "cache", "chat", "inspect", "ops", "quantize", "run"]);
   assert.match(output("run --help"), /Usage: lanewise run MODEL.*--input.*--json.*Examples:/s);
   const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
   assert.equal(output("--version"), `${version}\n`);
