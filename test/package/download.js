@@ -1,9 +1,9 @@
-// What a page downloads to run an ONNX model.
+// What a page downloads to run a model.
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { buildSync } from "esbuild";
 
-const PAGE = `
+export const ONNX_PAGE = `
   import { tensor } from "lanewise";
   import { loadOnnx } from "lanewise/onnx";
   const model = await loadOnnx("model.onnx");
@@ -11,9 +11,15 @@ const PAGE = `
   console.log(await y.data());
 `;
 
+export const CHAT_PAGE = `
+  import { loadLlm } from "lanewise/llm";
+  const llm = await loadLlm("hf:HuggingFaceTB/SmolLM2-135M-Instruct", { quantize: "q8_0" });
+  for await (const piece of llm.chat([{ role: "user", content: "Hello" }])) document.body.append(piece);
+`;
+
 /** Bytes, minified and gzipped. The wasm and the worker are inside the bundle. */
-export function measureDownload() {
-  const stdin = { contents: PAGE, resolveDir: fileURLToPath(new URL("../..", import.meta.url)) };
+export function measureDownload(page = ONNX_PAGE) {
+  const stdin = { contents: page, resolveDir: fileURLToPath(new URL("../..", import.meta.url)) };
   const { outputFiles } = buildSync({ stdin, bundle: true, minify: true, format: "esm", write: false });
   return gzipSync(outputFiles[0].contents, { level: 9 }).length;
 }

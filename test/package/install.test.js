@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { ROOT } from "../models/reference.js";
+import { tinyModel } from "../unit/llm/support.js";
 import { assertWorked, createProject, findResult, pack, run } from "./project.js";
 
 const tarball = pack();
@@ -13,6 +14,8 @@ const tool = (name, ...args) => run(ROOT, join(ROOT, "test/package/node_modules/
 function assertUsable(project) {
   assertWorked(findResult(run(project, process.execPath, "server.js")));
   assert.match(run(project, "node_modules/.bin/lanewise", "inspect", "public/model.onnx"), /logits/);
+  const chat = ["chat", tinyModel("llama").gguf, "--prompt", "Hello", "--max-tokens", "2", "--seed", "1", "--json"];
+  assert.equal(JSON.parse(run(project, "node_modules/.bin/lanewise", ...chat)).replies[0].finishReason, "length");
 }
 
 const project = createProject(tarball);

@@ -2,6 +2,7 @@
 export * from "lanewise";
 export * as data from "lanewise/data";
 export * as io from "lanewise/io";
+export * as llm from "lanewise/llm";
 export * as nn from "lanewise/nn";
 export * as onnx from "lanewise/onnx";
 export * as optim from "lanewise/optim";
