@@ -44,6 +44,8 @@ def caches(folder: Path) -> None:
     row.add(GROUPED, *latest(2, 1), *past(2, 9), *lengths(6, 3), causal=0, **every, **HEADS)
     row.add(GROUPED, *latest(1, 3), *past(1, 9), *lengths(7), None, None, None, floats(1, 1, 3, 7), **every, **HEADS)
     row.add(GROUPED, *latest(1, 1), *past(1, 4), *lengths(5), outputs=range(4), qk_output=2, **HEADS)
+    # A first prompt begins at 0, even where seqlens_k is its length and not one less.
+    row.add(GROUPED, *latest(1, 3), *past(1, 8), int32(3), np.array(3, np.int32), **every, **HEADS)
     borrowed = [latest(1, 2)[0], floats(1, 0, 32), floats(1, 0, 32), *past(1, 6), *lengths(6), *tables]
     row.add(GROUPED, *borrowed, outputs=range(3), do_rotary=1, **HEADS)
 

@@ -81,10 +81,10 @@ export const groupQueryAttention = operator([1, 17], (node) => {
       return reshape(cast(vector as Value, "int32"), [batch, 1]);
     };
     const lasts = column("seqlens_k", lastPlaces);
-    // A prompt is padded at its end, and so begins at 0 whatever its length.
-    const starts = unpadded
-      ? add(sub(lasts, column("query_seqlens", unpadded)), 1)
-      : maximum(sub(lasts, length - 1), 0);
+    // A first prompt is padded at its end, and so begins at 0 whatever its length.
+    const ownStarts = (): Value =>
+      total === length ? full(backend, { dtype: "int32", shape: [batch, 1] }, 0) : maximum(sub(lasts, length - 1), 0);
+    const starts = unpadded ? add(sub(lasts, column("query_seqlens", unpadded)), 1) : ownStarts();
     const places = runFrom(starts, length);
 
     // A layer that reads another's cache brings no keys of its own.
