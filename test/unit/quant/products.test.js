@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { framed } from "../../../dist/core/frame.js";
+import { buffersOf } from "../../../dist/graph/buffers.js";
 import { quantizedConv, quantizedMatmul } from "../../../dist/ops/quantized/product.js";
 import { transpose } from "../../../dist/ops/view.js";
 import { BYTES, CODE_RANGES, codeOf, Draws, filled, onEachDot, read, upload, uploadAll } from "./support.js";
@@ -210,7 +211,8 @@ test("a constant weight that is held only in packed form can be read again", () 
     backend.run = (node) => nodes.push(node);
     quantizedMatmul({ codes: a }, { codes: weight });
     backend.run = run;
-    backend.compile({ nodes, parameters: [] }).release();
+    const buffers = buffersOf(nodes, { inputs: [], outputs: [], weights: [] });
+    backend.compile({ nodes, buffers, parameters: [], weights: [] }).release();
     assert.ok(weight.storage.memory.restore, "the original is still held");
     assert.deepEqual(
       read(weight),
