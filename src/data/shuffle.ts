@@ -10,7 +10,10 @@ import { toNumbers } from "../ops/transfer.js";
 /** The given seed, or else one from the device's generator, so that `manualSeed` fixes it. */
 export function checkSeed(who: string, seed: number | undefined, device?: Device): number {
   if (seed !== undefined) return checkInteger(who, "seed", seed);
-  return framed(() => toNumbers(who, randint(backendFor(who, device), "int64", [], 0, 2 ** 48))[0]);
+  const own = backendFor(who, device);
+  // A GPU cannot give its number at once, so the default device draws for it.
+  const backend = own.info.adapter === undefined ? own : backendFor(who);
+  return framed(() => toNumbers(who, randint(backend, "int64", [], 0, 2 ** 48))[0]);
 }
 
 /** Draws integers below a bound, with Chris Doty-Humphrey's SFC32. */

@@ -6,7 +6,12 @@ import { describe, fail, locate } from "../core/errors.js";
 import { withoutGradients } from "../core/mode.js";
 import { getRngState, scope, setRngState } from "../index.js";
 import type { Tensor } from "../tensor.js";
-import { readSafetensorsHeader, type SafetensorsHeader, safetensorsPieces } from "./safetensors.js";
+import {
+  readSafetensorsHeader,
+  type SafetensorsHeader,
+  safetensorsPieces,
+  withSafetensorsPieces,
+} from "./safetensors.js";
 import { saveFile } from "./save.js";
 import { READ_OPTIONS, type ReadOptions, type Source, type SourceFile } from "./source.js";
 import { decodeState, encodeState } from "./state-tree.js";
@@ -52,12 +57,21 @@ export async function saveCheckpoint(
   parts: CheckpointParts,
   options?: CheckpointSaveOptions,
 ): Promise<void> {
-  scope(() => saveFile("saveCheckpoint", path, checkpointPieces("saveCheckpoint", parts, options)));
+  await withCheckpointPieces("saveCheckpoint", parts, options, (pieces) => saveFile("saveCheckpoint", path, pieces));
 }
 
 /** The bytes that `saveCheckpoint` would write. */
 export function encodeCheckpoint(parts: CheckpointParts, options?: CheckpointSaveOptions): Uint8Array<ArrayBuffer> {
-  return scope(() => concatenate(checkpointPieces("encodeCheckpoint", parts, options)));
+  const who = "encodeCheckpoint";
+  return scope(() => concatenate(safetensorsPieces(who, ...checkpointContents(who, parts, options))));
+}
+
+/** As `encodeCheckpoint`, for parts on any device. */
+export async function encodeCheckpointAsync(
+  parts: CheckpointParts,
+  options?: CheckpointSaveOptions,
+): Promise<Uint8Array<ArrayBuffer>> {
+  return withCheckpointPieces("encodeCheckpointAsync", parts, options, concatenate);
 }
 
 /**
@@ -135,11 +149,17 @@ export function checkpointHeaderOf(
 
 type Part = readonly [name: string, owner: Stateful];
 
-function checkpointPieces(
+function withCheckpointPieces<Result>(
   who: string,
   parts: CheckpointParts,
   options: CheckpointSaveOptions | undefined,
-): Iterable<Uint8Array> {
+  use: (pieces: Iterable<Uint8Array>) => Result,
+): Promise<Result> {
+  // Every read has begun by the time that the scope frees the states.
+  return scope(() => [withSafetensorsPieces(who, ...checkpointContents(who, parts, options), use)])[0];
+}
+
+function checkpointContents(who: string, parts: CheckpointParts, options: CheckpointSaveOptions | undefined) {
   const { metadata = {} } = checkOptions(who, options, ["metadata"]);
   if (!isPlainObject(metadata)) fail("ARGUMENT", `${who}: metadata must be an object, not ${describe(metadata)}`);
   const { states, tensors } = encodeParts(who, checkParts(who, parts));
@@ -149,7 +169,7 @@ function checkpointPieces(
     [KEYS.parts]: JSON.stringify(states),
     [KEYS.metadata]: JSON.stringify(encodeState(who, metadata, "metadata")),
   };
-  return safetensorsPieces(who, Object.fromEntries(tensors), { metadata: strings });
+  return [Object.fromEntries(tensors), { metadata: strings }] as const;
 }
 
 function encodeParts(who: string, parts: readonly Part[]) {

@@ -3,6 +3,7 @@ export {
   type CheckpointParts,
   type CheckpointSaveOptions,
   encodeCheckpoint,
+  encodeCheckpointAsync,
   loadCheckpoint,
   type Stateful,
   saveCheckpoint,

@@ -9,7 +9,14 @@ import { saveFile } from "./save.js";
 import { expectFormat } from "./sniff.js";
 import { READ_OPTIONS, type ReadOptions, type Source, type SourceFile, withSource } from "./source.js";
 import { byteCount, concatenate, LOAD_OPTIONS, type LoadOptions, type StoredArray, viewOfBytes } from "./stored.js";
-import { checkTensors, elementBytes, loadArrays, type NamedArrays } from "./tensors.js";
+import {
+  canReadAtOnce,
+  checkTensors,
+  elementBytes,
+  elementBytesAsync,
+  loadArrays,
+  type NamedArrays,
+} from "./tensors.js";
 
 export interface SafetensorsLoadOptions extends LoadOptions {
   /** The shards of an index, by the names that it uses. Without this they are looked for beside it. */
@@ -74,13 +81,15 @@ export function encodeSafetensors(
   return concatenate(safetensorsPieces("encodeSafetensors", tensors, options));
 }
 
-/** Writes a `.safetensors` file, atomically, holding a copy of one tensor at a time. */
+/** Writes a `.safetensors` file, atomically, holding a copy of one tensor at a time, or of all that are on a GPU. */
 export async function saveSafetensors(
   path: string | URL,
   tensors: Readonly<Record<string, Tensor>>,
   options?: SafetensorsSaveOptions,
 ): Promise<void> {
-  saveFile("saveSafetensors", path, safetensorsPieces("saveSafetensors", tensors, options));
+  await withSafetensorsPieces("saveSafetensors", tensors, options, (pieces) =>
+    saveFile("saveSafetensors", path, pieces),
+  );
 }
 
 export async function* listSafetensors(file: SourceFile): NamedArrays {
@@ -178,11 +187,32 @@ function isStringRecord(candidate: unknown): candidate is Record<string, string>
   return isPlainObject(candidate) && Object.values(candidate).every((entry) => typeof entry === "string");
 }
 
+/** The pieces of a file, each made only when it is wanted. */
 export function* safetensorsPieces(
   who: string,
   tensors: unknown,
   options?: SafetensorsSaveOptions,
 ): Generator<Uint8Array> {
+  const [header, ...ordered] = layOut(who, tensors, options);
+  yield header;
+  for (const tensor of ordered) yield elementBytes(who, tensor);
+}
+
+/** Gives `use` the pieces at once if it can. A GPU's tensors are all read now, and `use` is called when they arrive. */
+export async function withSafetensorsPieces<Result>(
+  who: string,
+  tensors: unknown,
+  options: SafetensorsSaveOptions | undefined,
+  use: (pieces: Iterable<Uint8Array>) => Result,
+): Promise<Result> {
+  if (checkTensors(who, tensors).every(([, each]) => canReadAtOnce(each)))
+    return use(safetensorsPieces(who, tensors, options));
+  const [header, ...ordered] = layOut(who, tensors, options);
+  return use([header, ...(await Promise.all(ordered.map((tensor) => elementBytesAsync(who, tensor))))]);
+}
+
+/** The header, and the tensors in the order that it gives them. */
+function layOut(who: string, tensors: unknown, options?: SafetensorsSaveOptions): [Uint8Array, ...Tensor[]] {
   const { metadata } = checkOptions(who, options, ["metadata"]);
   if (metadata !== undefined && !isStringRecord(metadata)) fail("ARGUMENT", `${who}: metadata must hold only strings`);
   // With the widest elements first and the header padded to 8 bytes, every tensor is aligned.
@@ -201,6 +231,5 @@ export function* safetensorsPieces(
   const header = new Uint8Array(8 + length).fill(0x20);
   viewOfBytes(header).setBigUint64(0, BigInt(length), true);
   header.set(json, 8);
-  yield header;
-  for (const [, tensor] of named) yield elementBytes(who, tensor);
+  return [header, ...named.map(([, tensor]) => tensor)];
 }

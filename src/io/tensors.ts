@@ -5,7 +5,7 @@ import { describe, fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import type { Spec, Value } from "../core/value.js";
 import { backendFor } from "../device.js";
-import { fromBytes, toBytes } from "../ops/transfer.js";
+import { fromBytes, toBytes, toBytesAsync } from "../ops/transfer.js";
 import { Tensor, unwrap, wrap } from "../tensor.js";
 import { type OpenOptions, type Source, type SourceFile, withSource } from "./source.js";
 import { type LoadOptions, readArray, type StoredArray } from "./stored.js";
@@ -62,4 +62,14 @@ export function checkTensors(who: string, tensors: unknown): [string, Tensor][] 
 /** A row-major, little-endian copy of the elements as they are stored. */
 export function elementBytes(who: string, tensor: Tensor): Uint8Array {
   return toBytes(who, unwrap(tensor, who));
+}
+
+/** As `elementBytes`, on any device. */
+export function elementBytesAsync(who: string, tensor: Tensor): Promise<Uint8Array> {
+  return toBytesAsync(who, unwrap(tensor, who));
+}
+
+export function canReadAtOnce(tensor: Tensor): boolean {
+  const value = unwrap(tensor);
+  return value.backend.canRead(value);
 }

@@ -6,6 +6,7 @@ import { Slot } from "../core/slot.js";
 import type { Value } from "../core/value.js";
 import { backendFor } from "../device.js";
 import { cast, withStrides } from "../ops/copy.js";
+import { fromBytes, toBytesAsync } from "../ops/transfer.js";
 import { moveTo } from "../tensor/state.js";
 import { type Tensor, unwrap } from "../tensor.js";
 import { formatArguments } from "./format.js";
@@ -170,6 +171,25 @@ export abstract class Module {
       backend ? value.backend !== backend : isFloat(value.dtype) && value.dtype !== target;
     const convert = (value: Value): Value =>
       backend ? withStrides(moveTo(value, backend), value.strides) : cast(value, target as DType);
+    return this.#replace(changes, convert);
+  }
+
+  /** As `to`, from any device. The module must not be used until the promise has settled. */
+  async toAsync(device: Device): Promise<this> {
+    const backend = backendFor("toAsync", device);
+    const values = new Set(
+      this.#tensors("parameter", "buffer", "transient").map(({ content }) => unwrap(content, "toAsync")),
+    );
+    const read = async (value: Value) => [value, await toBytesAsync("toAsync", value)] as const;
+    const arrived = new Map(await Promise.all([...values].filter((value) => value.backend !== backend).map(read)));
+    const convert = (value: Value): Value => {
+      const { dtype, shape, strides } = value;
+      return withStrides(fromBytes(backend, { dtype, shape }, arrived.get(value) as Uint8Array), strides);
+    };
+    return this.#replace((value) => arrived.has(value), convert);
+  }
+
+  #replace(changes: (value: Value) => boolean, convert: (value: Value) => Value): this {
     const members = this.#tensors("parameter", "buffer", "transient").filter(({ content }) =>
       changes(unwrap(content, "to")),
     );
