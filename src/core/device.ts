@@ -6,6 +6,8 @@ import { describe, fail } from "./errors.js";
 
 /** What a device runs on. */
 export interface DeviceInfo {
+  /** On a GPU device, the adapter's name. The other fields then describe the CPU that takes what has no shader. */
+  readonly adapter?: string;
   /** Which build of the kernels is in use. */
   readonly kernels: "simd" | "relaxed-simd";
   /** Whether 8-bit products use the engine's relaxed dot, which is twice as fast where it is exact. */
@@ -22,7 +24,7 @@ export interface MemoryStats {
   readonly liveBytes: number;
   /** The most that `liveBytes` has been. */
   readonly peakBytes: number;
-  /** The size of the WebAssembly memory, which never shrinks. */
+  /** The size of the WebAssembly memory, which never shrinks, or of all a GPU's buffers, the idle ones too. */
   readonly reservedBytes: number;
   /** How many tensors are not yet disposed. */
   readonly tensors: number;

@@ -1,4 +1,5 @@
-import type { Device } from "../core/device.js";
+import { backendOf, type Device } from "../core/device.js";
+import { fail } from "../core/errors.js";
 import { createDevice, defaultDevice, MOST_THREADS } from "../device.js";
 
 /** onnxruntime's global settings. Only `wasm.numThreads` has an effect; any other may be set, and has none. */
@@ -21,7 +22,27 @@ export const env: Env = { logLevel: "warning", versions: { common: "1.30.0" }, w
 /** Sessions with the same number of threads share their workers. */
 const devices = /* @__PURE__ */ new Map<number, Promise<Device>>();
 
-export async function deviceFor(threads = 0): Promise<Device> {
+let gpuDevice: Device | undefined;
+
+/**
+ * Has later sessions that ask for the "webgpu" provider run on `device`, which `lanewise/webgpu` made. Without one, or
+ * after `undefined`, that provider means wasm.
+ */
+export function registerGpuDevice(device: Device | undefined): void {
+  if (device !== undefined && backendOf("registerGpuDevice", device).info.adapter === undefined) {
+    fail("ARGUMENT", "registerGpuDevice: the device is not one from createGpuDevice");
+  }
+  gpuDevice = device;
+}
+
+/** The first of the providers that there is a device for is taken. Each is a name, or an object that has one. */
+function prefersGpu(providers: readonly unknown[]): boolean {
+  const names = providers.map((provider) => (provider as { name?: unknown })?.name ?? provider);
+  return names.find((name) => name === "webgpu" || name === "wasm" || name === "cpu") === "webgpu";
+}
+
+export async function deviceFor(threads = 0, providers: readonly unknown[] = []): Promise<Device> {
+  if (gpuDevice && Array.isArray(providers) && prefersGpu(providers)) return gpuDevice;
   const count = threads || env.wasm.numThreads;
   if (!count) return defaultDevice();
   const device = devices.get(count) ?? createDevice({ threads: Math.min(count, MOST_THREADS) });

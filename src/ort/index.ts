@@ -1,12 +1,12 @@
 // onnxruntime-web's API, on this engine.
 
-import { env } from "./env.js";
+import { env, registerGpuDevice } from "./env.js";
 import { InferenceSession } from "./session.js";
 import { Tensor } from "./tensor.js";
 
 export type { Env } from "./env.js";
 export type { TypedTensor } from "./tensor.js";
-export { env, InferenceSession, Tensor };
+export { env, InferenceSession, registerGpuDevice, Tensor };
 
 /** For `import ort from`, which onnxruntime-web allows. */
-export default { env, InferenceSession, Tensor };
+export default { env, InferenceSession, registerGpuDevice, Tensor };

@@ -8,7 +8,7 @@ import type { Source } from "../io/source.js";
 import { loadOnnx } from "../onnx/load.js";
 import type { OnnxModel } from "../onnx/model.js";
 import type { ValueInfo } from "../onnx/signature.js";
-import { fromBytes, readInto } from "../ops/transfer.js";
+import { fromBytes, readIntoAsync } from "../ops/transfer.js";
 import { call, type Tensor as DeviceTensor, unwrap } from "../tensor.js";
 import { deviceFor } from "./env.js";
 import { Tensor } from "./tensor.js";
@@ -34,6 +34,7 @@ export declare namespace InferenceSession {
     intraOpNumThreads?: number;
     /** Sizes to show in the metadata in place of these symbols. */
     freeDimensionOverrides?: { readonly [dimension: string]: number };
+    /** "webgpu" takes the device that `registerGpuDevice` was given. Any other provider means wasm. */
     executionProviders?: readonly unknown[];
     graphOptimizationLevel?: string;
     executionMode?: string;
@@ -117,7 +118,7 @@ function upload(model: OnnxModel, name: string, feed: unknown): DeviceTensor {
   }
 }
 
-function download(name: string, result: DeviceTensor, given: Feed | null): Tensor {
+async function download(name: string, result: DeviceTensor, given: Feed | null): Promise<Tensor> {
   const { dtype, shape } = result;
   if (given && (given.type !== dtype || !sameShape(given.dims, shape))) {
     const wrong = `${given.type}${formatShape(given.dims)}`;
@@ -127,7 +128,7 @@ function download(name: string, result: DeviceTensor, given: Feed | null): Tenso
     );
   }
   const target = given ?? new Tensor(dtype as Tensor.Type, new (storedArrayType(dtype))(result.numel()), shape);
-  readInto("run", unwrap(result), bytesOf(target.data as TypedArray));
+  await readIntoAsync("run", unwrap(result), bytesOf(target.data as TypedArray));
   return target as Tensor;
 }
 
@@ -169,7 +170,7 @@ export class InferenceSession {
       return InferenceSession.create(new Uint8Array(whole, offset, length), rest[2] as SessionOptions);
     }
     const options = checkObject("create", "the options", rest[0] === undefined ? {} : (rest[0] as SessionOptions));
-    const device = await deviceFor(options.intraOpNumThreads);
+    const device = await deviceFor(options.intraOpNumThreads, options.executionProviders);
     return new InferenceSession(await loadOnnx(source, { device, externalData: externalDataOf(options) }), options);
   }
 
@@ -231,7 +232,8 @@ async function runModel(
   try {
     for (const [name, feed] of Object.entries(feeds)) inputs.push([name, upload(model, name, feed)]);
     results = await model.run(Object.fromEntries(inputs));
-    return Object.fromEntries(fetches.map(([name, into]) => [name, download(name, results[name], into)]));
+    const outputs = await Promise.all(fetches.map(([name, into]) => download(name, results[name], into)));
+    return Object.fromEntries(fetches.map(([name], i) => [name, outputs[i]]));
   } finally {
     for (const [, tensor] of [...inputs, ...Object.entries(results)]) tensor.dispose();
   }

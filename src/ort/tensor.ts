@@ -102,7 +102,7 @@ function dataFor(type: Tensor.Type, given: Elements): TypedArray | List {
 }
 
 function refuseGpu(): never {
-  return fail("UNSUPPORTED", `${WHO}: Lanewise keeps tensors in ordinary memory, and has none on a GPU`);
+  return fail("UNSUPPORTED", `${WHO}: lanewise/ort keeps its tensors in ordinary memory, even for a session on a GPU`);
 }
 
 /** The inputs and outputs of an `InferenceSession`. The garbage collector frees them, so `dispose` is optional. */

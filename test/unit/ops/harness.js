@@ -34,7 +34,7 @@ function assertMatches(actual, [dtype, shape, elements], what) {
 }
 
 /** The same elements under other strides. Each takes a row-major tensor. */
-const LAYOUTS = {
+export const LAYOUTS = {
   "row-major": (x) => x,
   "channels-last": (x) => (x.shape.length < 2 ? x : x.movedim(1, -1).contiguous().movedim(-1, 1)),
   // Reversed dimensions, an offset, and a wrong element in every gap.
@@ -98,14 +98,14 @@ export function weightedSum(outputs) {
     .reduce((total, term) => total.add(term));
 }
 
-function evaluate(form, args, inputs, expected) {
+export function evaluate(form, args, inputs, expected) {
   const outputs = outputsOf(form, args, inputs);
   const leaves = inputs.filter((input) => input.requiresGrad);
   if (!expected.gradients) return { outputs, gradients: [] };
   return { outputs, gradients: grad(weightedSum(outputs), leaves, { allowUnused: true }) };
 }
 
-function assertResults(actual, expected, how) {
+export function assertResults(actual, expected, how) {
   for (const kind of ["outputs", "gradients"]) {
     assert.equal(actual[kind].length, expected[kind]?.length ?? 0, `${how}: the number of ${kind}`);
     for (const [i, result] of actual[kind].entries()) assertMatches(result, expected[kind][i], `${how}, ${kind}[${i}]`);
