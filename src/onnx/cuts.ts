@@ -35,16 +35,21 @@ export function cutsOf({ instructions, initial, outputs }: GraphProgram): Set<nu
 
   const cuts = new Set([0, instructions.length]);
   let first = 0;
+  let wasHeldBack = false;
   /** Of the present segment: what its products read, what follows from their results, and which of that is in mid-fusion. */
   const [operands, following, open] = [new Set<number>(), new Set<number>(), new Set<number>()];
   instructions.forEach((instruction, index) => {
     const { inputs, flow } = instruction;
     const isProduct = isLargeProduct(instruction);
     // Products of one operand, such as a query's and a key's, stay together: fewer plans run sooner.
-    const begins = isProduct && open.size === 0 && !operands.has(inputs[0]);
+    const mayBegin = isProduct && !operands.has(inputs[0]);
+    // A fusion may hold back one cut but not two, or a residual that only the next sum reads would join all the layers.
+    const begins = mayBegin && (open.size === 0 || wasHeldBack);
+    wasHeldBack ||= mayBegin;
     if (begins || flow || instructions[index - 1]?.flow || index - first >= cutLimits.mostInstructions) {
       cuts.add(index);
       first = index;
+      wasHeldBack = false;
       for (const slots of [operands, following, open]) slots.clear();
     }
     if (readsOnlyShape(instruction)) return;

@@ -133,6 +133,17 @@ test("a new length plans only what sees it", async (t) => {
   }
 });
 
+test("a residual that only the next sum reads does not join all the layers", async (t) => {
+  const graph = layers(8, (i) => [
+    node("Add", [`s${i}`, i === 0 ? "h0" : `r${i - 1}`], [`e${i}`]),
+    node("Sub", [`e${i}`, `e${i}`], [`r${i}`]),
+  ]);
+  const { counts, run } = await open(t, graph);
+  assert.equal(run({ h0: filled([1, WIDTH], 0) }).h8[0][0], 260650);
+  // Pairs of layers: the first, two twins and the last.
+  assert.equal(counts.compile, 3);
+});
+
 test("each branch and each loop's body is planned once", async (t) => {
   const turn = bodyOf(["i", "go", "sum"], ["go", "next"], [node("Add", ["sum", "i"], ["next"])]);
   const then_branch = bodyOf([], ["total"], [node("Loop", ["n", "", "zero"], ["total"], { body: turn })]);
