@@ -11,6 +11,7 @@ import { sameComputation } from "./rewrites/copies.js";
 export class HoistedNode extends Counted {
   constructor(
     readonly node: Node,
+    readonly bytes: number,
     private readonly forget: () => void,
   ) {
     super();
@@ -38,7 +39,7 @@ export class HoistCache {
       movedTo(output, new Storage(output.backend, output.storage.bytes)),
     );
     const bytes = outputs.reduce((total, { storage }) => total + storage.bytes, 0);
-    const hoisted: HoistedNode = new HoistedNode(withValues(node, node.inputs, outputs), () => {
+    const hoisted: HoistedNode = new HoistedNode(withValues(node, node.inputs, outputs), bytes, () => {
       this.bytes -= bytes;
       if (readers.delete(hoisted) && readers.size === 0) this.#readers.delete(key);
     });

@@ -69,7 +69,7 @@ function pausesIn(nodes: readonly Node[]): number[] {
 /** A plan with the weights of one of the layers that share it. */
 export class BoundPlan extends Counted {
   readonly weights: Storage[];
-  readonly #hoisted: HoistedNode[] = [];
+  readonly hoisted: HoistedNode[] = [];
 
   /** The `weights` are constants, and must outlast it. `placeOf` says what this layer calls a node. */
   constructor(
@@ -88,7 +88,7 @@ export class BoundPlan extends Counted {
     try {
       for (const node of plan.hoisted) {
         const hoisted = cache.compute({ ...node, inputs: mapValues(node.inputs, actual), place: placeOf(node) });
-        this.#hoisted.push(hoisted);
+        this.hoisted.push(hoisted);
         for (const { storage } of hoisted.node.outputs) this.weights.push(storage);
       }
     } catch (error) {
@@ -124,7 +124,7 @@ export class BoundPlan extends Counted {
   }
 
   protected free(): void {
-    releaseAll(this.#hoisted);
+    releaseAll(this.hoisted);
     this.plan.release();
   }
 }

@@ -47,7 +47,7 @@ function isAlike(traced: Value, given: Value): boolean {
 }
 
 /** Measured: the nodes, values and steps of a plan take about this much JavaScript heap for each node. */
-const HEAP_BYTES_PER_NODE = 2048;
+const HEAP_BYTES_PER_NODE = 2560;
 
 export class PurePlan extends Counted {
   readonly plan: Plan;

@@ -29,7 +29,7 @@ export interface LoadOnnxOptions extends ModelFileOptions {
   trainable?: boolean;
 }
 
-/** Loads an ONNX model. The first run with each set of input shapes plans it, and later ones reuse that plan. */
+/** Loads an ONNX model. Its runs plan the parts that meet a new shape, and later ones reuse those plans. */
 export function loadOnnx(source: Source, options?: LoadOnnxOptions & { trainable?: false }): Promise<OnnxModel>;
 /** Loads an ONNX model as a module with trainable parameters. */
 export function loadOnnx(source: Source, options: LoadOnnxOptions & { trainable: true }): Promise<OnnxModule>;

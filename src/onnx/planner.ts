@@ -32,19 +32,20 @@ class Partition {
   readonly guarded = new Set<number>();
   /** The instructions that no plan can hold, since they read what they compute, or take or give what is no tensor. */
   readonly unplanned = new Set<number>();
-  readonly #segments: (Segment | undefined)[] = [];
+  /** By the index of their first instruction. */
+  readonly segments: (Segment | undefined)[] = [];
 
   constructor(private readonly program: GraphProgram) {
     this.cuts = cutsOf(program);
   }
 
   segmentAt(first: number): Segment {
-    let segment = this.#segments[first];
+    let segment = this.segments[first];
     if (!segment) {
       let end = first + 1;
       while (!this.cuts.has(end)) end++;
       segment = new Segment(this.program, first, end, this.guarded);
-      this.#segments[first] = segment;
+      this.segments[first] = segment;
     }
     return segment;
   }
@@ -63,14 +64,14 @@ class Partition {
   }
 
   clear(): void {
-    for (const segment of this.#segments) if (segment) this.#forget(segment);
+    for (const segment of this.segments) if (segment) this.#forget(segment);
   }
 
   #forget(segment: Segment): void {
     segment.latest?.bound.release();
     segment.latest?.pure.release();
     segment.latest = undefined;
-    this.#segments[segment.first] = undefined;
+    this.segments[segment.first] = undefined;
   }
 }
 
@@ -92,13 +93,11 @@ class SharedPlan {
   boundTo(segment: Segment): BoundPlan {
     let bound = this.#bound.get(segment);
     if (!bound) {
-      const { hoisted } = this.plans;
-      const before = hoisted.bytes;
       const placeOf = ({ place }: Node): string | undefined =>
         segment.instructions[this.origin.instructions.findIndex((each) => each.place === place)]?.place;
-      bound = new BoundPlan(this.pure.plan, segment.weightStorages, placeOf, hoisted);
+      bound = new BoundPlan(this.pure.plan, segment.weightStorages, placeOf, this.plans.hoisted);
       this.#bound.set(segment, bound);
-      this.#charge(HEAP_BYTES_PER_TWIN + hoisted.bytes - before);
+      this.#charge(HEAP_BYTES_PER_TWIN);
     }
     return bound;
   }
@@ -123,10 +122,10 @@ interface Family {
 
 /** The plans of one model, for all of its graphs. */
 export class ModelPlans {
-  /** What the cached plans hold. */
+  /** What the cached plans hold, but for hoisted results, which several may share. */
   bytes = 0;
   readonly hoisted = new HoistCache();
-  readonly #cache = new PlanCache<SharedPlan>(() => this.bytes > MOST_PLAN_BYTES);
+  readonly #cache = new PlanCache<SharedPlan>(() => this.#isTooFull());
   readonly #partitions = new Map<GraphProgram, Partition>();
   readonly #families = new Map<string, Family>();
 
@@ -177,6 +176,16 @@ export class ModelPlans {
     if (!calls.has(segment)) calls.set(segment, { bound, parameters: parameters.map(({ storage }) => storage) });
     clear(slots, segment.dead);
     return segment.end;
+  }
+
+  /** What the segments' latest plans hoisted stays in any case, so it does not count. */
+  #isTooFull(): boolean {
+    let excess = this.bytes + this.hoisted.bytes - MOST_PLAN_BYTES;
+    if (excess <= 0) return false;
+    const segments = [...this.#partitions.values()].flatMap(({ segments }) => segments);
+    for (const { bytes } of new Set(segments.flatMap((segment) => segment?.latest?.bound.hoisted ?? [])))
+      excess -= bytes;
+    return excess > 0;
   }
 
   #partitionOf(program: GraphProgram): Partition {

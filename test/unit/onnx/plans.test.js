@@ -279,25 +279,37 @@ test("a transformer's layer, as exporters spell it, is seven nodes and no arithm
   assert.deepEqual(model.plan.ops, ["layerNorm", "matmul", "matmul", "matmul", "attention", "matmul", "matmul"]);
 });
 
+const ROWS = 2048;
+
+/** Each length has a table of its own, of about a megabyte, that follows from a weight alone. */
+const resizedTable = (shape) => ({
+  nodes: [
+    node("Shape", ["x"], ["length"], { start: -1 }),
+    node("Concat", ["length", "width"], ["sizes"], { axis: 0 }),
+    node("Resize", ["table", "", "", "sizes"], ["resized"]),
+    node("MatMul", ["x", "resized"], ["y"]),
+  ],
+  inputs: { x: ["float32", shape] },
+  constants: { table: filled([ROWS, 128], 1), width: integers(128) },
+});
+
+test("a hoisted result counts for as long as any plan holds it", async (t) => {
+  const { device, run } = await open(t, resizedTable(["batch", "length"]));
+  for (let length = ROWS - 40; length < ROWS; length++) {
+    for (const batch of [1, 2]) assert.equal(run({ x: filled([batch, length], 1) }).y[0][0], length);
+  }
+  assert.ok(device.memory().liveBytes < 1.5 * MOST_PLAN_BYTES);
+});
+
 test("plans go when they hold too much, and come back right", async (t) => {
-  const rows = 2048;
-  const { device, counts, run } = await open(t, {
-    nodes: [
-      node("Shape", ["x"], ["length"]),
-      node("Concat", ["length", "width"], ["sizes"], { axis: 0 }),
-      node("Resize", ["table", "", "", "sizes"], ["resized"]),
-      node("MatMul", ["x", "resized"], ["y"]),
-    ],
-    inputs: { x: ["float32", ["length"]] },
-    constants: { table: filled([rows, 128], 1), width: integers(128) },
-  });
+  const { device, counts, run } = await open(t, resizedTable(["length"]));
   const at = (length) => assert.equal(run({ x: filled([length], 1) }).y[0], length);
-  const tableBytes = rows * 128 * 4;
-  for (let length = rows - 40; length < rows; length++) at(length);
+  const tableBytes = ROWS * 128 * 4;
+  for (let length = ROWS - 40; length < ROWS; length++) at(length);
   assert.ok(device.memory().liveBytes < MOST_PLAN_BYTES + 4 * tableBytes);
-  at(rows - 2);
+  at(ROWS - 2);
   assert.equal(counts.compile, 0);
-  at(rows - 40);
+  at(ROWS - 40);
   assert.equal(counts.compile, 1);
 });
 

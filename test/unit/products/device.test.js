@@ -6,6 +6,7 @@ import { apply } from "../../../dist/core/apply.js";
 import { framed } from "../../../dist/core/frame.js";
 import { contiguousStrides } from "../../../dist/core/layout.js";
 import { allocate } from "../../../dist/core/value.js";
+import { BoundPlan, Plan } from "../../../dist/graph/plan.js";
 import { convFilterGradientOp, convOp, convTransposeOp } from "../../../dist/ops/conv.js";
 import { matmulOp } from "../../../dist/ops/matmul.js";
 import { KERNEL_BUILDS, onEachBuild, testBackend } from "../../support/devices.js";
@@ -97,6 +98,8 @@ function fillLowMemory(backend) {
     backend.write(allocate(backend, { dtype: "uint8", shape: [2 ** 30] }).storage, 0, new Uint8Array(1));
 }
 
+const planOf = (backend, node) => new Plan(backend, [node], { inputs: [], outputs: [], weights: [] }, false);
+
 test("a plan packs a constant weight once, and can give it back", () => {
   onEachBuild((backend) => {
     for (const call of CALLS.filter(({ op }) => op !== convFilterGradientOp)) {
@@ -109,10 +112,10 @@ test("a plan packs a constant weight once, and can give it back", () => {
 
         inputs[1].storage.constant = true;
         const node = { op: call.op, inputs, attrs: call.attrs, outputs: [output] };
-        const plan = backend.compile({ nodes: [node], parameters: [] });
-        const run = plan.start([]);
-        run.advance(1);
-        run.close();
+        const plan = planOf(backend, node);
+        const bound = new BoundPlan(plan);
+        bound.run([]);
+        bound.release();
         assertClose(output, eager, call.op.name);
         assert.deepEqual(elementsOf(inputs[1]), weight);
         plan.release();
@@ -127,7 +130,7 @@ test("a planned weight is held only in its packed form", () => {
     const outputs = [apply(matmulOp, inputs, {})];
     inputs[1].storage.constant = true;
     const before = backend.memory().liveBytes;
-    const plan = backend.compile({ nodes: [{ op: matmulOp, inputs, attrs: {}, outputs }], parameters: [] });
+    const plan = planOf(backend, { op: matmulOp, inputs, attrs: {}, outputs });
     assert.ok(backend.memory().liveBytes - before < inputs[1].storage.bytes / 4);
     plan.release();
   });
