@@ -1,9 +1,11 @@
 // Exported files pass onnx's checker, and give the right results in native onnxruntime and when they are loaded again.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { ones } from "lanewise";
 import * as nn from "lanewise/nn";
+import { exportOnnx } from "lanewise/onnx";
 import { MODELS } from "../unit/export/models.js";
-import { assertSame, checkRoundTrip, modelSample, opCases } from "../unit/export/samples.js";
+import { assertSame, checkRoundTrip, modelSample, onHost, opCases } from "../unit/export/samples.js";
 import { runNatively } from "./native.js";
 
 function checkNative({ runs }, result, what) {
@@ -30,6 +32,16 @@ test("layers and networks, at sizes other than the example's", async (t) => {
       await checkRoundTrip(samples[i]);
     });
   }
+});
+
+test("onnxruntime runs a file up to an axis's max, and refuses more", () => {
+  const dynamicAxes = { x: { 0: { name: "length", max: 5 } } };
+  const bytes = exportOnnx((x) => x.neg(), { x: ones([2]) }, { dynamicAxes });
+  const [within, past] = runNatively(
+    [5, 6].map((size) => ({ bytes, runs: [{ inputs: { x: onHost(ones([size])) } }] })),
+  );
+  assert.deepEqual(within.runs[0][0].data.map(Number), Array(5).fill(-1));
+  assert.match(past.error, /length must be at most 5/);
 });
 
 /** The ops that may be refused, as docs/export.md lists them. */
