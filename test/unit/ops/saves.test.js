@@ -21,11 +21,11 @@ function savedValues(total, leaf) {
     node.op = { ...use.op, gradient };
     return use;
   });
-  const observer = ({ op, inputs }, perform) => {
-    if (!op.view) for (const input of inputs) reads.add(input?.storage);
-    return perform();
+  const profiler = ({ inputs }, run) => {
+    for (const input of inputs) reads.add(input?.storage);
+    run();
   };
-  withMode("observer", observer, () => grad(total, [leaf], { allowUnused: true }));
+  withMode("profiler", profiler, () => grad(total, [leaf], { allowUnused: true }));
   return uses
     .filter((use) => use.reads)
     .flatMap(({ node: { inputs }, op, saved, wanted, reads }) =>
