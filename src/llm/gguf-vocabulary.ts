@@ -3,7 +3,7 @@
 import { fail } from "../core/errors.js";
 import type { ModelDescription } from "./description.js";
 import { type Fields, FLAG, INDEX, listOf, NUMBER, TEXT } from "./fields.js";
-import { BYTE_LEVEL, GPT2_WORDS, SPACE_MARK, type Stage, splitAt } from "./pre-tokenizers.js";
+import { BYTE_LEVEL, GPT2_WORDS, SPACE_MARK, splitAt } from "./pre-tokenizers.js";
 import { ChatTemplate } from "./template.js";
 import { TextCodec, type TokenizerJson } from "./tokenizer.js";
 
@@ -92,16 +92,12 @@ function perToken(fields: Fields, key: string, tokens: readonly string[]): reado
   return fail("FORMAT", `${fields.label}: has ${tokens.length} tokens, but tokenizer.ggml.${key} has ${list.length}`);
 }
 
-function sequence(key: string, stages: readonly Stage[]): Stage {
-  return { type: "Sequence", [key]: stages };
-}
-
 function byteLevel(fields: Fields): Scheme {
   const { patterns, keepsWords, addsBos = false, composes } = fields.lookUp("pre", "pre-tokenizer", PRE_TOKENIZERS);
   return {
     stages: {
-      normalizer: composes ? { type: "NFC" } : null,
-      pre_tokenizer: sequence("pretokenizers", [...patterns.map(splitAt), BYTE_LEVEL]),
+      normalizer: (fields.optional("normalizer.nfc", FLAG) ?? composes) ? { type: "NFC" } : null,
+      pre_tokenizer: { type: "Sequence", pretokenizers: [...patterns.map(splitAt), BYTE_LEVEL] },
     },
     model: { type: "BPE", merges: fields.get("merges", listOf(TEXT)), ignore_merges: keepsWords },
     addsBos,
@@ -110,15 +106,18 @@ function byteLevel(fields: Fields): Scheme {
 
 function sentencePiece(fields: Fields, tokens: readonly string[], types: readonly number[]): Scheme {
   fields.expect("remove_extra_whitespaces", false);
-  fields.expect("metaspace.prepend_scheme");
   const addsSpace = fields.optional("add_space_prefix", FLAG) ?? true;
+  // Only recent files say whether a space goes before every stretch of text between special tokens, or the first alone.
+  const prepend_scheme = fields.optional("metaspace.prepend_scheme", TEXT);
   return {
     stages: {
-      normalizer: sequence("normalizers", [
-        { type: "Prepend", prepend: addsSpace ? " " : "" },
-        { type: "Replace", pattern: { String: " " }, content: SPACE_MARK },
-      ]),
-      pre_tokenizer: null,
+      normalizer: addsSpace && prepend_scheme === undefined ? { type: "Prepend", prepend: " " } : null,
+      pre_tokenizer: {
+        type: "Metaspace",
+        replacement: SPACE_MARK,
+        prepend_scheme: prepend_scheme ?? "never",
+        split: false,
+      },
     },
     model: {
       type: "BPE",

@@ -1,6 +1,7 @@
 // The JavaScript tokenizer splits text as the Rust one does only in its `Split` stage, so others are restated as that.
 
 import { describe, fail } from "../core/errors.js";
+import { range } from "../core/shape.js";
 
 /** One step of a tokenizer.json's normalizer, pre-tokenizer, post-processor or decoder. */
 export interface Stage {
@@ -45,4 +46,21 @@ export function faithfulStages(label: string, stage: Stage | null): Stage[] {
   }
   const name = stage.type === "Split" ? `Split (${stage.behavior})` : stage.type;
   return fail("UNSUPPORTED", `${label}: the pre-tokenizer ${describe(name)} is not supported`);
+}
+
+/** A byte-level vocabulary spells a printable byte as itself, and the others, 0 to 32, 127 to 160 and 173, from 256 on. */
+export function byteOfSymbol(symbol: string): number {
+  const code = symbol.charCodeAt(0);
+  if (code < 256) return code;
+  const index = code - 256;
+  return index <= 32 ? index : index <= 66 ? index - 33 + 127 : 173;
+}
+
+const SYMBOL_CODES = 256 + 68;
+
+/** Rust drops a byte that has no token before it merges, so that its neighbours can join. The library does so after. */
+export function removerOfUnknownBytes(vocabulary: Readonly<Record<string, number>>): Stage {
+  const unknown = range(SYMBOL_CODES).filter((code) => !Object.hasOwn(vocabulary, String.fromCharCode(code)));
+  const escapes = unknown.map((code) => `\\x{${code.toString(16)}}`);
+  return { type: "Replace", pattern: { Regex: `[${escapes.join("")}]` }, content: "" };
 }

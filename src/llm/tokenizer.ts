@@ -3,7 +3,7 @@
 import { Tokenizer } from "@huggingface/tokenizers";
 import { describe, fail, LanewiseError } from "../core/errors.js";
 import { concatenate } from "../io/stored.js";
-import { faithfulStages, SPACE_MARK, type Stage } from "./pre-tokenizers.js";
+import { byteOfSymbol, faithfulStages, removerOfUnknownBytes, SPACE_MARK, type Stage } from "./pre-tokenizers.js";
 
 interface AddedTokenJson {
   readonly id: number;
@@ -82,15 +82,13 @@ export class TextCodec {
       this.#specialIds = new Set(specials.map(({ id }) => id));
       this.#specialStarts = new RegExp(`(?=${escaped.join("|") || "$"}).`, "gsu");
 
+      const stages = faithfulStages(label, json.pre_tokenizer);
+      this.#isByteLevel = stages.some(({ type }) => type === "ByteLevel");
+      if (this.#isByteLevel && !model.unk_token) stages.push(removerOfUnknownBytes(model.vocab));
+      const pre_tokenizer = { type: "Sequence", pretokenizers: [BREAK_REMOVER, ...stages] };
       // Without a split into words, a merge could make a special token out of text.
-      const merges = model.byte_fallback ? model.merges.filter((merge) => !spellings.has(merged(merge))) : model.merges;
-      const pretokenizers = [BREAK_REMOVER, ...faithfulStages(label, json.pre_tokenizer)];
-      const changes = {
-        model: { ...model, merges },
-        pre_tokenizer: { type: "Sequence", pretokenizers },
-        decoder: null,
-      };
-      const tokenizer = new Tokenizer({ ...json, ...changes }, {});
+      const merges = this.#isByteLevel ? model.merges : model.merges.filter((merge) => !spellings.has(merged(merge)));
+      const tokenizer = new Tokenizer({ ...json, model: { ...model, merges }, pre_tokenizer, decoder: null }, {});
       this.#tokenizer = tokenizer;
 
       const vocabulary: string[] = tokenizer.model.vocab;
@@ -98,7 +96,6 @@ export class TextCodec {
       this.longestToken = vocabulary.reduce((longest, token) => Math.max(longest, token.length), 1);
       const [bare, wrapped] = [false, true].map((add_special_tokens) => tokenizer.encode("a", { add_special_tokens }));
       this.startIds = roles.startIds ?? wrapped.ids.slice(0, Math.max(0, wrapped.ids.indexOf(bare.ids[0])));
-      this.#isByteLevel = pretokenizers.some(({ type }) => type === "ByteLevel");
       this.#addsSpace = bare.ids.length > 0 && this.bytesOf(bare.ids[0])[0] === SPACE;
       const ends = [...roles.ends, ...USUAL_ENDS.filter((token) => spellings.has(token))];
       this.endIds = new Set(ends.flatMap((end) => (typeof end === "string" ? tokenizer.token_to_id(end) : end) ?? []));
@@ -148,12 +145,4 @@ export class TextCodec {
 
 function merged(merge: string | readonly string[]): string {
   return typeof merge === "string" ? merge.replace(" ", "") : merge[0] + merge[1];
-}
-
-/** A byte-level vocabulary spells a printable byte as itself, and the others, 0 to 32, 127 to 160 and 173, from 256 on. */
-function byteOfSymbol(symbol: string): number {
-  const code = symbol.charCodeAt(0);
-  if (code < 256) return code;
-  const index = code - 256;
-  return index <= 32 ? index : index <= 66 ? index - 33 + 127 : 173;
 }

@@ -32,6 +32,11 @@ MESSAGES = [
 WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+TEKKEN_WORDS = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|"
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|"
+    r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def template(opening: str, closing: str, start: str = "{{ bos_token }}") -> str:
@@ -205,8 +210,30 @@ def write_expected(folder: Path, model, tokenizer: PreTrainedTokenizerFast) -> N
     (folder / "expected.json").write_text(json.dumps(expected, separators=(",", ":")))
 
 
+def write_other_splits() -> None:
+    """The ids that Llama's vocabulary gives with other pre-tokenizers, and GGUF's name for each that has one."""
+    words, bytes_only = pre_tokenizers.ByteLevel(False), pre_tokenizers.ByteLevel(False, use_regex=False)
+    variants = [
+        ("gpt-2", [words]),
+        ("smollm", [pre_tokenizers.Digits(individual_digits=True), words]),
+        ("tekken", [pre_tokenizers.Split(Regex(TEKKEN_WORDS), "isolated"), bytes_only]),
+        (None, [pre_tokenizers.Digits(), words]),
+        (None, [pre_tokenizers.Split(Regex(r"\w+"), "removed", invert=True), bytes_only]),
+        (None, [pre_tokenizers.Split(" ", "merged_with_previous"), bytes_only]),
+        (None, [pre_tokenizers.Metaspace("e", "never"), bytes_only]),
+    ]
+    tokenizer = Tokenizer.from_file(str(VECTORS / "llama" / "tokenizer.json"))
+    cases = []
+    for name, stages in variants:
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(stages)
+        ids = [tokenizer.encode(text, add_special_tokens=False).ids for text in TEXTS]
+        cases.append({"name": name, "pre_tokenizer": json.loads(tokenizer.to_str())["pre_tokenizer"], "ids": ids})
+    (VECTORS / "llama" / "splits.json").write_text(json.dumps(cases, separators=(",", ":")))
+
+
 if __name__ == "__main__":
     shutil.rmtree(VECTORS, ignore_errors=True)
     for model_type, (make_tokenizer, settings) in MODELS.items():
         write_model(model_type, make_tokenizer, settings)
+    write_other_splits()
     (VECTORS / "inputs.json").write_text(json.dumps({"lengths": LENGTHS, "messages": MESSAGES, "texts": TEXTS}))

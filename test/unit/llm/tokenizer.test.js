@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { readGguf } from "../../../dist/io/gguf.js";
+import { withSource } from "../../../dist/io/source.js";
+import { describeGguf } from "../../../dist/llm/from-gguf.js";
 import { changedFolder, loadFor, MESSAGES, MODEL_TYPES, TEXTS, tinyModel } from "./support.js";
 
 const SPECIAL = /<\|[a-z_]+\|>|<\/?s>|<unk>|<(start|end)_of_turn>|\[\/?INST\]/g;
@@ -32,7 +35,7 @@ for (const type of MODEL_TYPES) {
       const llm = await loadFor(t, model[kind]);
       const specialsIn = (ids) => ids.map((id) => llm.detokenize([id])).filter((token) => token.match(SPECIAL));
       const plain = await promptOf(t, llm, MESSAGES);
-      // A GGUF file does not say that Mistral puts a space only before the first text.
+      // This GGUF file does not say that Mistral puts a space only before the first text.
       if (type !== "mistral" || kind === "folder") assert.deepEqual(plain, model.chat);
 
       const specials = [...new Set(specialsIn(plain))];
@@ -45,6 +48,43 @@ for (const type of MODEL_TYPES) {
     });
   }
 }
+
+test("other pre-tokenizers split as the Rust ones do, from tokenizer.json and by GGUF's names", async (t) => {
+  const model = tinyModel("llama");
+  const gguf = await withSource("test", model.gguf, {}, readGguf);
+  for (const { name, pre_tokenizer, ids } of JSON.parse(model.files["splits.json"])) {
+    const llm = await loadFor(t, ...changedFolder(model, { "tokenizer.json": { pre_tokenizer } }));
+    const actual = TEXTS.map((text) => llm.tokenize(text, { addSpecialTokens: false }));
+    assert.deepEqual(actual, ids, JSON.stringify(pre_tokenizer));
+    if (name === null) continue;
+    const { codec } = describeGguf("test", {
+      ...gguf,
+      metadata: new Map(gguf.metadata).set("tokenizer.ggml.pre", name),
+    });
+    assert.deepEqual(
+      TEXTS.map((text) => codec.encode(text)),
+      ids,
+      name,
+    );
+  }
+});
+
+test("a GGUF file that says where SentencePiece's space goes tokenizes as its tokenizer.json does", async () => {
+  const model = tinyModel("mistral");
+  const gguf = await withSource("test", model.gguf, {}, readGguf);
+  const metadata = new Map(gguf.metadata).set("tokenizer.ggml.metaspace.prepend_scheme", "first");
+  const { codec, template } = describeGguf("test", { ...gguf, metadata });
+  assert.deepEqual(codec.encode(template.render(MESSAGES)), model.chat);
+});
+
+test("a byte that has no token is dropped before the merges, as in Rust", async (t) => {
+  const dropEscape = (json) => {
+    delete json.model.vocab["\u011b"];
+    return json;
+  };
+  const llm = await loadFor(t, ...changedFolder(tinyModel("qwen2"), { "tokenizer.json": dropEscape }));
+  assert.deepEqual([llm.tokenize(" \x1b😀"), llm.tokenize(" 😀").length], [llm.tokenize(" 😀"), 2]);
+});
 
 test("no merge makes a special token out of a message's text", async (t) => {
   const addMerges = (json) => {
