@@ -6,6 +6,8 @@ export function threeDigits(value) {
 
 export function quantity(value, unit = "ms") {
   if (unit === "×") return times(value);
+  // What is measured is the time for a token, so that ratios point the same way in every row.
+  if (unit === "tokens/s") return `${threeDigits(1000 / value)} ${unit}`;
   if (unit === "ms" && value > 0 && value < 0.1) return `${threeDigits(value * 1000)} µs`;
   return `${threeDigits(value)} ${unit}`;
 }
@@ -21,6 +23,7 @@ export function describeRow({ id, unit, flops, isRelative }, { values, errors })
       const limit = `the FMA limit of ${threeDigits(flops / value / 1e6)} GFLOP/s`;
       return ours ? `${percent(value / ours)} of ${limit}` : limit;
     }
+    if (engine === "memory-limit" && ours) return `${percent(value / ours)} of the memory's bandwidth`;
     const hasRatio = ours && engine !== "lanewise" && !isRelative;
     return `${engine} ${quantity(value, unit)}${hasRatio ? ` (${times(value / ours)})` : ""}`;
   });

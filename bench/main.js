@@ -5,10 +5,19 @@ import { Session } from "./measure.js";
 import { installPeers, prepare } from "./prepare.js";
 import { WORKLOADS } from "./workloads.js";
 
-const USUAL_ENGINES = ["lanewise", "lanewise-eager", "onnxruntime-web", "tfjs-wasm", "fma-limit"];
+const USUAL_ENGINES = [
+  "lanewise",
+  "lanewise-eager",
+  "onnxruntime-web",
+  "tfjs-wasm",
+  "wllama",
+  "llama.cpp",
+  "fma-limit",
+  "memory-limit",
+];
 const ALL_ENGINES = [...new Set(WORKLOADS.flatMap((workload) => workload.engines))];
 const SECONDS_PER_ROW = 2;
-const SECONDS_TO_PUBLISH = 540;
+const SECONDS_TO_PUBLISH = 840;
 
 const HELP = `Usage: npm run bench -- [ROW or GROUP]... [options]
 
@@ -57,13 +66,15 @@ function requestedPasses(names, options) {
 
 function publishedPasses(names, { runtime, "plain-node": plainNode }) {
   const wanted = names.length > 0 ? select(names) : WORKLOADS;
-  const models = select(["float", "int8"]);
+  const models = select(["float", "int8", "llm"]);
   const inWasm = ALL_ENGINES.filter((engine) => engine !== "onnxruntime-native");
+  // wllama takes two minutes a pass, and plain SIMD is there to be compared with it.
+  const onTwoThreads = inWasm.filter((engine) => !["wllama", "lanewise-plain"].includes(engine));
   const passes = [
     { runtime, threads: 1, workloads: WORKLOADS, engines: ALL_ENGINES },
-    { runtime, threads: 2, workloads: models, engines: inWasm },
+    { runtime, threads: 2, workloads: models, engines: onTwoThreads },
     { runtime: "chromium", threads: 1, workloads: [...models, ...select(["cold-start"])], engines: inWasm },
-    { runtime: "chromium", threads: 2, workloads: models, engines: inWasm },
+    { runtime: "chromium", threads: 2, workloads: models, engines: onTwoThreads },
     ...(plainNode ? [{ runtime: plainNode, threads: 1, workloads: models, engines: inWasm }] : []),
   ];
   return passes.map((pass) => ({ ...pass, workloads: pass.workloads.filter((each) => wanted.includes(each)) }));
@@ -89,7 +100,9 @@ function createBudget(passes, seconds) {
 async function runPass({ runtime: runtimeName, threads, workloads, engines }, spend) {
   const runtime = await openRuntime(runtimeName);
   const session = new Session(runtime, threads);
-  const isWanted = (engine) => engines.includes(engine) && runtime.supports(engine);
+  // The memory's limit is measured for one thread.
+  const applies = (engine) => runtime.supports(engine) && (engine !== "memory-limit" || threads === 1);
+  const isWanted = (engine) => engines.includes(engine) && applies(engine);
   const narrowed = workloads.map((workload) => ({ ...workload, engines: workload.engines.filter(isWanted) }));
   const rows = {};
   try {

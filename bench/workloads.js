@@ -66,6 +66,15 @@ function cacheWrite(capacity) {
   return { id: `write-${capacity}`, group: "dynamic", title, kind: "cacheWrite", engines: ["lanewise"], capacity };
 }
 
+/** SmolLM2-135M from a GGUF file: a prompt of `length` tokens, or `decoded` tokens after one. Times are for a token. */
+function language(id, title, format, length, decoded, engines) {
+  const name = "smollm2-135m-gguf";
+  const file = { script: "language_models", name, path: `.cache/models/${name}/${format}.gguf` };
+  return { id, group: "llm", title, kind: "language", engines, ...file, length, decoded, unit: "tokens/s" };
+}
+
+const LLM_ENGINES = ["lanewise", "lanewise-plain", "wllama", "llama.cpp"];
+
 const SQUARE = [1024, 1024];
 const resnet50 = model("float", "ResNet-50", "vision_models", "resnet50", "photo", "litert");
 const mobilenet = model("float", "MobileNetV2", "vision_models", "mobilenetv2", "photo", "litert");
@@ -91,6 +100,13 @@ export const WORKLOADS = [
   decoding("distilgpt2", "task_models", "distilgpt2"),
   decoding("distilgpt2, int4", "int4_model", "distilgpt2-int4"),
   decoding("SmolLM2-135M, int4", "dynamic_models", "smollm2-int4", { throughOrt: true }),
+
+  ...["Q4_0", "Q4_K_M", "Q8_0"].flatMap((format) => [
+    language(`prompt-${format}`, `${format}, prompt`, format, 128, undefined, LLM_ENGINES),
+    language(`decode-${format}`, `${format}, decoding`, format, 128, 8, [...LLM_ENGINES, "memory-limit"]),
+  ]),
+  // wllama would take minutes to get there.
+  language("long-context", "Q4_0, decoding after 2,048 tokens", "Q4_0", 2048, 8, ["lanewise", "llama.cpp"]),
 
   silero("silero-v6", "Silero VAD v6, a frame of 32 ms", { state: "stateN" }),
   silero("silero-legacy", "Silero VAD, legacy, a frame of 96 ms", { h: "hn", c: "cn" }),

@@ -31,6 +31,29 @@ async function loadModel(files, { throughOrt }) {
   return { run, dispose: () => model.dispose() };
 }
 
+async function loadLanguageModel(path, contextLength) {
+  const { loadLlm } = await import("../../dist/node/llm.js");
+  const llm = await loadLlm(locate(path), { contextLength });
+  const context = llm.createContext();
+  return {
+    tokenize: (text) => llm.tokenize(text),
+    async generate(kept, ids, count) {
+      context.truncate(kept);
+      const tokens = [];
+      for (let next = ids; tokens.length < count; next = tokens.slice(-1))
+        tokens.push(likeliest(await context.feed(next)));
+      return tokens;
+    },
+    dispose: () => llm.dispose(),
+  };
+}
+
+function likeliest(logits) {
+  let best = 0;
+  for (let id = 1; id < logits.length; id++) if (logits[id] > logits[best]) best = id;
+  return best;
+}
+
 function operation({ name, layout = "" }, operands) {
   const stored = ({ data, shape }, i) =>
     layout[i] === "T" ? tensor(data, { shape }).transpose(0, 1) : tensor(data, { shape });
@@ -91,9 +114,10 @@ async function trainer(network, batches, compiled) {
 }
 
 export async function start({ name, threads }) {
-  await lanewise.init({ threads });
+  await lanewise.init({ threads, kernels: name === "lanewise-plain" ? "simd" : undefined });
   return {
     loadModel,
+    loadLanguageModel,
     operation,
     cacheWriter,
     trainer: (network, batches) => trainer(network, batches, name !== "lanewise-eager"),

@@ -7,12 +7,20 @@ import { PYTHON, ROOT } from "../../test/models/reference.js";
 import { processHost } from "./process.js";
 
 const NATIVE_ENGINES = ["onnxruntime-native", "pytorch"];
-const BROWSER_ENGINES = ["lanewise", "lanewise-eager", "onnxruntime-web", "litert", "fma-limit"];
+const ONLY_IN_BROWSER = ["litert", "wllama", "lanewise-plain"];
+const BROWSER_ENGINES = [
+  "lanewise",
+  "lanewise-eager",
+  "onnxruntime-web",
+  "fma-limit",
+  "memory-limit",
+  ...ONLY_IN_BROWSER,
+];
 
 function nodeRuntime(executable) {
   return {
     name: `Node ${execFileSync(executable, ["--print", "process.versions.node"], { encoding: "utf8" }).trim()}`,
-    supports: (engine) => engine !== "litert",
+    supports: (engine) => !ONLY_IN_BROWSER.includes(engine),
     open: (engine) =>
       NATIVE_ENGINES.includes(engine)
         ? processHost(PYTHON, join(ROOT, "test/reference/native_timings.py"))
@@ -38,7 +46,7 @@ async function chromiumRuntime() {
   await build({
     entryPoints: [join(ROOT, "bench/runner/index.js")],
     outdir: join(ROOT, "bench/generated"),
-    external: ["onnxruntime-web", "@tensorflow/*", "@jax-js/*"],
+    external: ["onnxruntime-web", "@tensorflow/*", "@jax-js/*", "node-llama-cpp"],
     plugins: [BROWSER_ENTRIES],
     bundle: true,
     splitting: true,

@@ -10,7 +10,14 @@ import { inGroups, ratioOver, SECTIONS } from "./sections.js";
 
 const PAGES = ["README.md", "docs/performance.md"].map((page) => join(ROOT, page));
 const LAST_RUN = join(ROOT, ".cache/bench/published.json");
-const PEER_PACKAGES = ["onnxruntime-web", "@litertjs/core", "@tensorflow/tfjs-backend-wasm", "@jax-js/jax"];
+const PEER_PACKAGES = [
+  "onnxruntime-web",
+  "@litertjs/core",
+  "@tensorflow/tfjs-backend-wasm",
+  "@jax-js/jax",
+  "@wllama/wllama",
+  "node-llama-cpp",
+];
 
 function machine() {
   const { dependencies } = JSON.parse(readFileSync(join(ROOT, "bench/package.json"), "utf8"));

@@ -5,11 +5,14 @@ import { WORKLOADS } from "../workloads.js";
 const TITLES = {
   lanewise: "Lanewise",
   "lanewise-eager": "Lanewise, eager",
+  "lanewise-plain": "Lanewise, plain SIMD",
+  "llama.cpp": "native llama.cpp",
+  "memory-limit": "Share of the bandwidth",
   litert: "LiteRT.js",
   "onnxruntime-native": "native onnxruntime",
   pytorch: "native PyTorch",
 };
-const WASM_PEERS = ["onnxruntime-web", "litert", "tfjs-wasm", "jax-js"];
+const WASM_PEERS = ["onnxruntime-web", "litert", "tfjs-wasm", "jax-js", "wllama"];
 
 const titleOf = (engine) => TITLES[engine] ?? engine;
 const describePass = ({ runtime, threads }) => `${runtime}, ${threads} ${threads === 1 ? "thread" : "threads"}`;
@@ -29,6 +32,7 @@ function table(header, rows) {
 function cell(engine, pass, workload) {
   const { values, errors } = pass.rows[workload.id] ?? { values: {}, errors: {} };
   if (!(engine in values)) return engine in errors ? "failed" : "–";
+  if (engine === "memory-limit" && values.lanewise) return percent(ratioOver(engine, pass, workload));
   const ratio = engine !== "lanewise" && !workload.isRelative && ratioOver(engine, pass, workload);
   return `${quantity(values[engine], workload.unit)}${ratio ? ` (${times(ratio)})` : ""}`;
 }
@@ -91,6 +95,7 @@ export const SECTIONS = {
   headline,
   models: compare("float", "int8"),
   untuned: compare("untuned"),
+  llm: compare("llm"),
   decoding: compare("decoding"),
   dynamic: compare("dynamic"),
   ops: compare("ops"),

@@ -8,10 +8,14 @@ import { checkOutputs, createTask, readModel } from "./tasks.js";
 const ENGINES = {
   lanewise: () => import("../engines/lanewise.js"),
   "lanewise-eager": () => import("../engines/lanewise.js"),
+  "lanewise-plain": () => import("../engines/lanewise.js"),
   "onnxruntime-web": () => import("../engines/onnxruntime-web.js"),
   litert: () => import("../engines/litert.js"),
   "tfjs-wasm": () => import("../engines/tfjs-wasm.js"),
   "jax-js": () => import("../engines/jax-js.js"),
+  wllama: () => import("../engines/wllama.js"),
+  "llama.cpp": () => import("../engines/llama-cpp.js"),
+  "memory-limit": () => import("../engines/memory-limit.js"),
   "fma-limit": () => import("../engines/fma-limit.js"),
 };
 

@@ -68,6 +68,24 @@ async function streamTask(engine, workload) {
   return { run: () => stream(), isAsync: true, scale: 1 / cases.length, check, dispose: () => model.dispose() };
 }
 
+/**
+ * Feeds a prompt of `length` tokens, or with `decoded` generates that many after it. An engine's `generate(kept, ids,
+ * count)` keeps so many tokens of its cache, adds `ids`, and returns greedy tokens.
+ */
+async function languageTask(engine, { path, length, decoded }) {
+  const model = await engine.loadLanguageModel(path, length + 2 * (decoded ?? 1));
+  // Any sound model goes on with a sentence that it has seen again and again.
+  const ids = Array.from(await model.tokenize(" The quick brown fox jumps over the lazy dog.".repeat(length)));
+  const [kept, count] = decoded ? [length - 1, decoded] : [0, 1];
+  if (decoded) await model.generate(0, ids.slice(0, kept), 1);
+  const run = () => model.generate(kept, ids.slice(kept, length), count);
+  const check = async () => {
+    const [tokens, expected] = [await run(), ids.slice(length, length + count)];
+    demand(`${tokens}` === `${expected}`, `the text goes on with the tokens ${tokens}, not ${expected}`);
+  };
+  return { run, isAsync: true, scale: 1 / (decoded ?? length), check, dispose: () => model.dispose() };
+}
+
 function operationTask(engine, workload) {
   const { repeats = 1 } = workload;
   const operands = operandsFor(workload);
@@ -125,6 +143,7 @@ async function trainingTask(engine, { network }) {
 const TASKS = {
   model: modelTask,
   stream: streamTask,
+  language: languageTask,
   operation: operationTask,
   cacheWrite: cacheWriteTask,
   training: trainingTask,
