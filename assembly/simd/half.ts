@@ -19,8 +19,26 @@ export function fromFloat16(halves: v128): v128 {
   return v128.or(unsigned, v128.and(i32x4.shl(halves, 16), i32x4.splat(SIGN)));
 }
 
-/** V8 builds a literal vector anew at each use, so a loop loads these: the exponent's bits, and the two of `widenNormal`. */
-const WIDENING = memory.data<i32>([0x7c007c00, 0x70000000, (127 - 112) << 23]);
+/** V8 builds a literal vector anew at each use, so loops load these: the exponents' bits, and the two of `widenNormal`. */
+export const WIDENING = memory.data<i32>([0x7c007c00, 0x70000000, (127 - 112) << 23]);
+
+/** Whether no float16 is zero or subnormal, among `count` that are rounded up to a multiple of 8. @inline */
+export function areNormal(halves: usize, count: i32): bool {
+  const exponents = v128.load32_splat(WIDENING);
+  let least = exponents;
+  for (const end = halves + (count << 1); halves < end; halves += 16) {
+    least = i16x8.min_u(least, v128.and(v128.load(halves), exponents));
+  }
+  return i16x8.all_true(least);
+}
+
+/**
+ * Four float16s that are neither zero nor subnormal. Under three set bits the largest exponent is float32's largest too,
+ * and any other is 112 too high. @inline
+ */
+export function widenNormal(halves: usize, highBits: v128, scale: v128): v128 {
+  return f32x4.mul(v128.or(i32x4.shl(v128.load16x4_s(halves), 13), highBits), scale);
+}
 
 /**
  * Widens `count` neighbouring float16s, rounded up to a multiple of 8, to vectors that are `step` bytes apart. Zeros and
@@ -32,17 +50,12 @@ export function widenFloat16s(halves: usize, count: i32, to: usize, step: usize)
   const scale = v128.load32_splat(WIDENING, 8);
   for (const end = halves + (count << 1); halves < end; halves += 16, to += step << 1) {
     if (i16x8.all_true(v128.and(v128.load(halves), exponents))) {
-      v128.store(to, widenNormal(v128.load16x4_s(halves), highBits, scale));
-      v128.store(to + step, widenNormal(v128.load16x4_s(halves, 8), highBits, scale));
+      v128.store(to, widenNormal(halves, highBits, scale));
+      v128.store(to + step, widenNormal(halves + 8, highBits, scale));
     } else {
       for (let i = 0; i < 2; i++) v128.store(to + step * i, fromFloat16(v128.load16x4_u(halves + (i << 3))));
     }
   }
-}
-
-/** Under three set bits, the largest exponent is float32's largest too, and any other is 112 too high. @inline */
-function widenNormal(signExtended: v128, highBits: v128, scale: v128): v128 {
-  return f32x4.mul(v128.or(i32x4.shl(signExtended, 13), highBits), scale);
 }
 
 export function toFloat16(x: v128): v128 {

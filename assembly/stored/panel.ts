@@ -66,51 +66,76 @@ export function decodeTerms(args: PanelArgs, panel: usize, centre: i32, terms: u
   const step: usize = TERM_BYTES * args.runsPerBlock;
   const end = terms + step * args.blocks;
   if (args.hasHalfScales) widenFloat16s(panel, args.blocks << 2, terms, step);
-  else for (let from = panel, to = terms; to !== end; from += 16, to += step) v128.store(to, v128.load(from));
-  if (args.factorsAt || args.minimumsAt || args.runsPerBlock > 1 || args.zero !== centre) {
-    spreadTerms(args, panel, centre, terms);
+  else copyEntries(panel, terms, end, step);
+  if (args.minimumsAt) {
+    const minimums = panel + args.minimumsAt;
+    if (args.hasHalfScales) widenFloat16s(minimums, args.blocks << 2, terms + OFFSETS_AT, step);
+    else copyEntries(minimums, terms + OFFSETS_AT, end, step);
   }
+  if (args.factorsAt) applyFactors(args, panel, centre, terms);
+  else if (args.minimumsAt || args.runsPerBlock > 1 || args.zero !== centre) repeatTerms(args, panel, centre, terms);
 }
 
-function spreadTerms(args: PanelArgs, panel: usize, centre: i32, terms: usize): void {
-  const step: usize = TERM_BYTES * args.runsPerBlock;
-  const minimums = args.minimumsAt ? panel + args.minimumsAt : 0;
-  const hasFactors = args.factorsAt !== 0;
-  const toMinimumFactors = args.minimumFactorsAt - args.factorsAt;
-  const nibble = v128.load32_splat(NIBBLE);
-  let factors = panel + args.factorsAt;
-  let shift = f32x4.splat(<f32>(centre - args.zero));
-  if (minimums && args.hasHalfScales) widenFloat16s(minimums, args.blocks << 2, terms + OFFSETS_AT, step);
+/** @inline */
+function copyEntries(from: usize, to: usize, end: usize, step: usize): void {
+  for (; to < end; from += 16, to += step) v128.store(to, v128.load(from));
+}
+
+/** For blocks whose runs are all alike. */
+function repeatTerms(args: PanelArgs, panel: usize, centre: i32, terms: usize): void {
+  const step = TERM_BYTES * args.runsPerBlock;
+  const centres = i32x4.splat(centre);
+  let zeros = i32x4.splat(args.zero);
   for (let block = 0; block < args.blocks; block++) {
     const scale = v128.load(terms);
-    let minimum = f32x4.splat(0);
-    if (minimums) minimum = v128.load(args.hasHalfScales ? terms + OFFSETS_AT : minimums + (block << 4));
-    if (args.zerosAt) {
-      const zeros = i32x4.extend_low_i16x8_u(v128.load8x8_u(panel + args.zerosAt + (block << 2)));
-      shift = f32x4.convert_i32x4_s(i32x4.sub(i32x4.splat(centre), zeros));
-    }
+    if (args.zerosAt) zeros = i32x4.extend_low_i16x8_u(v128.load8x8_u(panel + args.zerosAt + (block << 2)));
+    let offset = times(scale, i32x4.sub(centres, zeros));
+    if (args.minimumsAt) offset = f32x4.sub(offset, v128.load(terms, OFFSETS_AT));
     const end = terms + step;
     do {
-      let runScale = scale;
-      let runMinimum = minimum;
-      if (hasFactors) {
-        let factor = bytesAt(factors);
-        if (minimums) {
-          let minimumFactor = bytesAt(factors + toMinimumFactors);
-          if (!toMinimumFactors) {
-            minimumFactor = v128.and(i32x4.shr_u(factor, 4), nibble);
-            factor = v128.and(factor, nibble);
-          }
-          runMinimum = f32x4.mul(minimum, f32x4.convert_i32x4_s(minimumFactor));
-        }
-        runScale = f32x4.mul(scale, f32x4.convert_i32x4_s(factor));
-      }
-      v128.store(terms, runScale);
-      v128.store(terms, f32x4.sub(f32x4.mul(runScale, shift), runMinimum), OFFSETS_AT);
-      factors += 4;
+      v128.store(terms, scale);
+      v128.store(terms, offset, OFFSETS_AT);
       terms += TERM_BYTES;
     } while (terms !== end);
   }
+}
+
+/** Formats with factors have offsets only if they have minimums. */
+function applyFactors(args: PanelArgs, panel: usize, centre: i32, terms: usize): void {
+  const step = TERM_BYTES * args.runsPerBlock;
+  const toMinimumFactors = args.minimumFactorsAt - args.factorsAt;
+  const nibble = v128.load32_splat(NIBBLE);
+  const shift = f32x4.splat(<f32>(centre - args.zero));
+  let factors = panel + args.factorsAt;
+  for (let block = 0; block < args.blocks; block++) {
+    const scale = v128.load(terms);
+    const minimum = v128.load(terms, OFFSETS_AT);
+    const end = terms + step;
+    if (!args.minimumsAt) {
+      for (; terms !== end; terms += TERM_BYTES, factors += 4) v128.store(terms, times(scale, bytesAt(factors)));
+    } else if (toMinimumFactors) {
+      for (; terms !== end; terms += TERM_BYTES, factors += 4) {
+        storeTerms(terms, times(scale, bytesAt(factors)), shift, times(minimum, bytesAt(factors + toMinimumFactors)));
+      }
+    } else {
+      for (; terms !== end; terms += TERM_BYTES, factors += 4) {
+        const both = bytesAt(factors);
+        const minimumFactors = v128.and(i32x4.shr_u(both, 4), nibble);
+        storeTerms(terms, times(scale, v128.and(both, nibble)), shift, times(minimum, minimumFactors));
+      }
+    }
+  }
+}
+
+/** @inline */
+function times(floats: v128, integers: v128): v128 {
+  return f32x4.mul(floats, f32x4.convert_i32x4_s(integers));
+}
+
+/** @inline */
+function storeTerms(terms: usize, scale: v128, shift: v128, minimum: v128): void {
+  v128.store(terms, scale);
+  v128.store(terms, f32x4.sub(f32x4.mul(scale, shift), minimum), OFFSETS_AT);
 }
 
 /** The width of the plane that has the low bits of codes. @inline */

@@ -1,4 +1,4 @@
-// The arithmetic of one run, which the products of one row and of many share, so that they give the same bits.
+// The arithmetic of one run, which the products of one row and of many share.
 
 import { byteDot, saturatedPairs } from "../simd/byte-dot";
 import { multiplyAdd } from "../simd/lanes";

@@ -43,10 +43,15 @@ function streamColumns({ threads }: Settings, columns: number, weightBytes: numb
 
 const NO_EPILOGUE = { scale: undefined, bias: undefined, residual: undefined, low: 0, high: 0, curve: 0 };
 
+/** The runs that the kernel for one row is built for. Shorter ones, which only ONNX's blocks of 16 have, go by strips. */
+function usualRunSize(bits: number): number {
+  return bits < 4 || bits === 6 ? UNIT_CODES / 2 : UNIT_CODES;
+}
+
 function panelArgs(steps: Steps, panels: Value, { rows, depth }: StoredProductAttrs, layout: BlockLayout) {
   const { bits, blockSize, zero, hasMinimums, factors } = layout;
   const sections = sectionsOf(layout, depth);
-  const runSize = Math.min(factors?.size ?? blockSize, UNIT_CODES);
+  const runSize = Math.min(factors?.size ?? blockSize, usualRunSize(bits));
   const hasLevels = zero === "levels";
   return {
     panels: rowMajor(steps, panels),
@@ -86,7 +91,7 @@ function multiplyPanels(steps: Steps, node: ProductNode, layout: BlockLayout, ep
   const matrix = panelArgs(steps, panels, attrs, layout);
   const { columns, depth } = matrix;
   const rows = x.numel / depth;
-  const isFew = rows <= FEW_ROWS;
+  const isFew = rows <= FEW_ROWS && matrix.runSize === usualRunSize(matrix.bits);
   const bits = matrix.levels ? 8 : matrix.bits;
   const centre = 2 ** (bits - 1);
   const dot = dotFor(settings, bits, isFew, attrs.precise);
