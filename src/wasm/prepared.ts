@@ -8,10 +8,16 @@ import type { Machine } from "./machine.js";
 import type { Pointer } from "./step-code.js";
 import type { Preparation } from "./steps.js";
 
-/** The bytes of one preparation. Each plan that reads them holds a count, and so do constant sources. */
+/**
+ * The bytes of one preparation. Each plan that reads them holds a count, and so do constant sources, and a source whose
+ * own bytes were freed in their favour.
+ */
 export class Prepared extends Counted {
   readonly pointer: Pointer;
   #versions: number[] = [];
+  /** How many runs must pass before the original goes again. It doubles, so that a weight in frequent use stays. */
+  #patience = 0;
+  #runsLeft = 0;
 
   constructor(
     private readonly machine: Machine,
@@ -22,12 +28,30 @@ export class Prepared extends Counted {
     this.pointer = { region: { address: machine.heap.allocate(preparation.bytes) }, offset: 0 };
   }
 
-  /** Fills the bytes if they are new, or if a source was written since. */
-  refresh(): void {
+  /** Fills the bytes if they are new, or if a source was written since. Returns whether they now replace the original. */
+  refresh(): boolean {
     const { sources, fill } = this.preparation;
-    if (sources.every(({ storage }, i) => storage.version === this.#versions[i])) return;
-    this.machine.runNow((steps) => fill(steps, this.pointer));
-    this.#versions = sources.map(({ storage }) => storage.version);
+    if (sources.some(({ storage }, i) => storage.version !== this.#versions[i])) {
+      this.machine.runNow((steps) => fill(steps, this.pointer));
+      this.#versions = sources.map(({ storage }) => storage.version);
+    }
+    return this.#replaceOriginal();
+  }
+
+  /** Frees the source's own bytes, if these can give them back. Any other read or write of it then brings them back. */
+  #replaceOriginal(): boolean {
+    const { sources, restore } = this.preparation;
+    const block = sources[0].storage.memory as Block | undefined;
+    if (!restore || !block || block.pinned || block.restore || !coversStorage(sources[0])) return false;
+    if (this.#runsLeft-- > 0) return false;
+    const letGo = keepWhileAllLive(this, [block]);
+    this.machine.evict(block, () => {
+      this.machine.runNow((steps) => restore(steps, this.pointer, { region: block, offset: 0 }));
+      this.#runsLeft = this.#patience;
+      this.#patience = 2 * this.#patience + 1;
+      letGo();
+    });
+    return true;
   }
 
   protected free(): void {
@@ -66,32 +90,25 @@ export class PreparedCache {
     const blocks = storages.map((storage) => (storage.memory as Block | undefined) ?? this.machine.blockOf(storage));
     const prepared = new Prepared(this.machine, preparation, () => this.#entries.delete(key));
     this.#entries.set(key, prepared);
-    if (!sources.every(({ storage }) => storage.constant)) return prepared;
     try {
-      prepared.refresh();
+      const replacesOriginal = prepared.refresh();
+      const isConstant = storages.every((storage) => storage.constant);
+      if (isConstant) keepWhileAllLive(prepared, replacesOriginal ? [blocks[0]] : blocks);
     } catch (error) {
       prepared.release();
       throw error;
     }
-    const replacesOriginal = this.#replaceOriginal(preparation, prepared, blocks[0]);
-    keepWhileAllLive(prepared, replacesOriginal ? [blocks[0]] : blocks);
     return prepared;
-  }
-
-  /** Frees a constant's own bytes when the packed copy can give them back. */
-  #replaceOriginal({ sources: [source], restore }: Preparation, prepared: Prepared, block: Block): boolean {
-    if (!restore || block.pinned || block.restore || !coversStorage(source)) return false;
-    const original = { region: block, offset: 0 };
-    this.machine.evict(block, () => this.machine.runNow((steps) => restore(steps, prepared.pointer, original)));
-    return true;
   }
 }
 
-function keepWhileAllLive(prepared: Prepared, blocks: readonly Block[]): void {
+/** Holds a count until one of the blocks is freed, or the returned function is called. */
+function keepWhileAllLive(prepared: Prepared, blocks: readonly Block[]): () => void {
   const letGo = (): void => {
     for (const block of blocks) block.dependents?.delete(letGo);
     prepared.release();
   };
   prepared.retain();
   for (const block of blocks) block.dependents = (block.dependents ?? new Set()).add(letGo);
+  return letGo;
 }

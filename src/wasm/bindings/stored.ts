@@ -27,6 +27,9 @@ type ProductNode = Node<ProductInputs, StoredProductAttrs>;
 /** Up to this many rows, unpacking the weights in registers for each row beats unpacking them once in the cache. */
 const FEW_ROWS = 3;
 
+/** A deeper product of floats is left to matmul, which cuts its sums into runs and needs no scratch for whole rows. */
+const MOST_FLOAT_DEPTH = 32768;
+
 /** The bytes of input, and of widened weights, that a tile reads again and again. Both stay in the second-level cache. */
 const CACHED_BYTES = 256 * 1024;
 
@@ -180,7 +183,7 @@ function multiplyFloats(steps: Steps, { inputs: [x, weight], attrs }: ProductNod
 }
 
 const linearBinding = /* @__PURE__ */ bind(storedLinearOp, {
-  supports: (_, { depth }) => depth > 0,
+  supports: (_, { depth, layout }) => depth > 0 && (layout !== undefined || depth <= MOST_FLOAT_DEPTH),
   prepare(steps, node) {
     const { layout } = node.attrs;
     if (layout) multiplyPanels(steps, node, layout, epilogueOf(steps, node));

@@ -64,6 +64,35 @@ check("a weight that changes after the capture is seen, though its packed copy w
   }
 });
 
+test("a compiled function holds a weight only in its packed form, until something else needs it", () => {
+  const own = testBackend().device;
+  const weight = rand([256, 256], { device: own });
+  const [x, elements] = [rand([9, 256], { device: own }), weight.dataSync()];
+  const copies = () => Math.round(own.memory().liveBytes / elements.byteLength);
+  const run = compileForever((input) => noGrad(() => input.matmul(weight)));
+  const copiesAfterRun = () => {
+    run(x).dispose();
+    return copies();
+  };
+  assert.equal(copiesAfterRun(), 1);
+  assert.deepEqual(weight.dataSync(), elements);
+  assert.equal(copies(), 2);
+  assert.equal(copiesAfterRun(), 1);
+
+  // A weight that is written between all the calls is not unpacked each time.
+  const counts = Array.from({ length: 40 }, () => {
+    weight.neg_();
+    return copiesAfterRun();
+  });
+  assert.ok(counts.filter((count) => count === 1).length <= 6, `${counts}`);
+  for (let call = 0; call < 64; call++) copiesAfterRun();
+  run.dispose();
+  assert.equal(copies(), 1);
+  assert.deepEqual(weight.dataSync(), elements);
+  assert.equal(copies(), 1);
+  own.dispose();
+});
+
 test("each replay draws the numbers that eager code would", () => {
   const draw = () => rand([5], { device });
   const run = compileForever(draw);
