@@ -14,7 +14,7 @@ export const cutLimits = {
   mostInstructions: 512,
 };
 
-function isLargeProduct({ opType, constantBytes }: Instruction): boolean {
+export function isLargeProduct({ opType, constantBytes }: Instruction): boolean {
   return constantBytes >= cutLimits.leastWeightBytes && PRODUCTS.test(opType) && !opType.endsWith("QuantizeLinear");
 }
 

@@ -2,7 +2,7 @@
 // plans only the segments that see it, once for all twins, and a branch or a loop's body finds its plans again.
 
 import type { Backend } from "../core/backend.js";
-import { releaseAll } from "../core/counted.js";
+import { type Counted, releaseAll } from "../core/counted.js";
 import { foldingConstants } from "../core/mode.js";
 import type { Node } from "../core/op.js";
 import { Value } from "../core/value.js";
@@ -13,67 +13,17 @@ import { HostRead, keyOf, PurePlan } from "../graph/pure-plan.js";
 import type { PlanCall } from "../graph/summary.js";
 import { contiguous } from "../ops/copy.js";
 import { isKnown, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
-import { cutsOf } from "./cuts.js";
 import type { Item, Pausing, Planner } from "./operator.js";
 import { fetched, mustPause } from "./pacing.js";
+import { Partition } from "./partition.js";
 import { clear, evaluate, execute, type GraphProgram, gather } from "./program.js";
-import { Segment } from "./segment.js";
+import type { Segment } from "./segment.js";
 
 /** What a model's plans may hold beyond those that its segments ran last. */
 export const MOST_PLAN_BYTES = 16 * 2 ** 20;
 
 /** Measured: the JavaScript heap that a twin's weights and packed addresses take, for each plan. */
 const HEAP_BYTES_PER_TWIN = 768;
-
-/** One graph's segments, and what their traces have shown. */
-class Partition {
-  readonly cuts: Set<number>;
-  /** The slots that some node reads on the host. */
-  readonly guarded = new Set<number>();
-  /** The instructions that no plan can hold, since they read what they compute, or take or give what is no tensor. */
-  readonly unplanned = new Set<number>();
-  /** By the index of their first instruction. */
-  readonly segments: (Segment | undefined)[] = [];
-
-  constructor(private readonly program: GraphProgram) {
-    this.cuts = cutsOf(program);
-  }
-
-  segmentAt(first: number): Segment {
-    let segment = this.segments[first];
-    if (!segment) {
-      let end = first + 1;
-      while (!this.cuts.has(end)) end++;
-      segment = new Segment(this.program, first, end, this.guarded);
-      this.segments[first] = segment;
-    }
-    return segment;
-  }
-
-  /** The instruction at `index` reads `slot` on the host. */
-  guard(segment: Segment, slot: number): void {
-    this.guarded.add(slot);
-    this.#forget(segment);
-  }
-
-  /** No plan can go on through the instruction at `index`. It begins a segment, and if it did already it runs alone. */
-  cutAt(segment: Segment, index: number): void {
-    if (index === segment.first) this.unplanned.add(index);
-    this.cuts.add(Math.max(index, segment.first + 1));
-    this.#forget(segment);
-  }
-
-  clear(): void {
-    for (const segment of this.segments) if (segment) this.#forget(segment);
-  }
-
-  #forget(segment: Segment): void {
-    segment.latest?.bound.release();
-    segment.latest?.pure.release();
-    segment.latest = undefined;
-    this.segments[segment.first] = undefined;
-  }
-}
 
 /** A plan, and each twin that has used it. */
 class SharedPlan {
@@ -149,33 +99,50 @@ export class ModelPlans {
     const partition = this.#partitionOf(program);
     const segment = partition.segmentAt(first);
     if (partition.unplanned.has(first)) {
-      yield* fetchSlots(slots, segment.inputs, (input) => !this.backend.canRead(input));
-      foldingConstants(() => execute(segment.instructions[0], slots));
+      yield* this.#runAlone(segment, slots);
       return segment.end;
     }
-    if (segment.guards.length > 0) yield* fetchSlots(slots, segment.guards, isSmallAndUnknown);
-
     const inputs = gather(slots, segment.inputs);
     if (!inputs.every((input) => input instanceof Value)) {
       const isBlocked = (slot: number): boolean => segment.inputs.includes(slot) && !(slots[slot] instanceof Value);
-      partition.cutAt(segment, first + segment.instructions.findIndex(({ inputs }) => inputs.some(isBlocked)));
+      partition.setApart(segment, first + segment.instructions.findIndex(({ inputs }) => inputs.some(isBlocked)));
       return first;
     }
-    if (!segment.latest?.pure.accepts(inputs) && !this.#select(partition, segment, inputs)) return first;
 
-    const { pure, bound } = segment.latest as NonNullable<Segment["latest"]>;
-    const parameters = pure.retain().parametersFor(inputs);
+    const held: Counted[] = [];
     try {
+      for (const i of segment.guards) {
+        if (inputs[i].numel > MOST_KNOWN_ELEMENTS || isKnown(inputs[i])) continue;
+        inputs[i] = yield* fetched("ONNX", inputs[i]);
+        held.push(inputs[i]);
+      }
+      // Another run may have changed the partition during a wait.
+      if (partition.segments[first] !== segment) return first;
+      if (!segment.latest?.pure.accepts(inputs) && !this.#select(partition, segment, inputs)) return first;
+
+      const { pure, bound } = segment.latest as NonNullable<Segment["latest"]>;
+      const parameters = pure.parametersFor(inputs);
+      held.push(pure.retain(), bound.retain(), ...parameters);
       if (bound.plan.pauses.length > 1) yield* runInStretches(bound, parameters);
       else if (bound.plan.nodes.length > 0) bound.run(parameters);
       for (let i = 0; i < segment.outputs.length; i++) slots[segment.outputs[i]] = pure.result(i, bound, parameters);
+      if (!calls.has(segment)) calls.set(segment, { bound, parameters: parameters.map(({ storage }) => storage) });
     } finally {
-      releaseAll(parameters);
-      pure.release();
+      releaseAll(held);
     }
-    if (!calls.has(segment)) calls.set(segment, { bound, parameters: parameters.map(({ storage }) => storage) });
     clear(slots, segment.dead);
     return segment.end;
+  }
+
+  /** It may read anything on the host. Where that needs a wait, its inputs are fetched first. */
+  *#runAlone({ inputs, instructions }: Segment, slots: Item[]): Pausing<void> {
+    for (const slot of inputs) {
+      const input = slots[slot];
+      if (!(input instanceof Value) || this.backend.canRead(input)) continue;
+      slots[slot] = yield* fetched("ONNX", input);
+      input.release();
+    }
+    foldingConstants(() => execute(instructions[0], slots));
   }
 
   /** What the segments' latest plans hoisted stays in any case, so it does not count. */
@@ -245,13 +212,13 @@ export class ModelPlans {
 
     try {
       const pure = new PurePlan(this.backend, inputs, gather(program.initial, segment.weights) as Value[], body);
+      partition.noteTrace(segment);
       return this.#cache.add(key, new SharedPlan(pure, segment, this));
     } catch (error) {
       if (!(error instanceof HostRead)) throw error;
       const { operand } = error;
       const canGuard = operand >= inputs.length || (operand >= 0 && inputs[operand].numel <= MOST_KNOWN_ELEMENTS);
-      if (canGuard) partition.guard(segment, operandSlots[operand]);
-      else partition.cutAt(segment, first + index);
+      partition.setApart(segment, first + index, canGuard ? operandSlots[operand] : undefined);
       return undefined;
     }
   }
@@ -259,8 +226,6 @@ export class ModelPlans {
 
 function* runInStretches(bound: BoundPlan, parameters: readonly Value[]): Pausing<void> {
   const run = bound.start(parameters);
-  // Another run may replace the segment's plan during a pause.
-  bound.retain();
   try {
     let done = 0;
     for (const end of bound.plan.pauses) {
@@ -270,20 +235,5 @@ function* runInStretches(bound: BoundPlan, parameters: readonly Value[]): Pausin
     }
   } finally {
     run.close();
-    bound.release();
-  }
-}
-
-function isSmallAndUnknown(value: Value): boolean {
-  return value.numel <= MOST_KNOWN_ELEMENTS && !isKnown(value);
-}
-
-/** Replaces the `wanted` values in some slots by constants that the host can read. */
-function* fetchSlots(slots: Item[], indices: readonly number[], isWanted: (value: Value) => boolean): Pausing<void> {
-  for (const slot of indices) {
-    const item = slots[slot];
-    if (!(item instanceof Value) || !isWanted(item)) continue;
-    slots[slot] = yield* fetched("ONNX", item);
-    item.release();
   }
 }

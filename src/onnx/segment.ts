@@ -29,19 +29,20 @@ export class Segment {
   readonly outputs: number[];
   /** The inputs that nothing after it reads. */
   readonly dead: number[];
-  /** The inputs whose elements its nodes read on the host. A plan holds for those elements alone. */
+  /** The indices of the inputs whose elements it reads on the host. A plan holds for those elements alone. */
   readonly guards: number[];
   /** Segments with the same structure are twins: they differ only in their weights, and share their plans. */
   readonly structure: string;
+  traces = 0;
   /** The plan of its latest run, with a count on the bound one. */
   latest: { readonly pure: PurePlan; readonly bound: BoundPlan } | undefined;
 
-  /** `guarded` has the slots that some node is known to read on the host. */
+  /** `guarded` has the slots that it is known to read on the host. */
   constructor(
     readonly program: GraphProgram,
     readonly first: number,
     readonly end: number,
-    guarded: ReadonlySet<number>,
+    guarded: readonly number[],
   ) {
     const instructions = program.instructions.slice(first, end);
     const written = instructions.flatMap(({ outputs }) => outputs);
@@ -57,7 +58,7 @@ export class Segment {
       if (!constant) return `in${this.inputs.push(slot)}`;
       if (!(constant instanceof Value)) return `sequence ${first} ${slot} ${constant.serial}`;
       const isSetting = isKnown(constant) && (!mayDiffer.has(slot) || /int(32|64)|bool/.test(constant.dtype));
-      if (isSetting || guarded.has(slot)) return identityOf(constant);
+      if (isSetting || guarded.includes(slot)) return identityOf(constant);
       return `w${this.weights.push(slot)} ${signatureOf(constant)} ${constant.offset} ${constant.storage.bytes}`;
     };
     const nameOf = (slot: number): string => {
@@ -73,6 +74,6 @@ export class Segment {
     this.weightStorages = this.weights.map((slot) => (program.initial[slot] as Value).storage);
     this.outputs = written.filter((slot) => !dead.has(slot));
     this.dead = this.inputs.filter((slot) => dead.has(slot));
-    this.guards = this.inputs.filter((slot) => guarded.has(slot));
+    this.guards = this.inputs.flatMap((slot, i) => (guarded.includes(slot) ? i : []));
   }
 }

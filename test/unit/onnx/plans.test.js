@@ -180,12 +180,32 @@ test("a value that is read on the host guards the plan after it", async (t) => {
   const { counts, run } = await open(t, { nodes, inputs, constants: { axes: integers(1) } });
   const x = floats([6], [1, 2, 3, 4, 5, 6]);
   for (const [sizes, y, plans] of [
-    [[2, 3], [-6, -15], 2],
-    [[3, 2], [-3, -7, -11], 1],
+    [[2, 3], [-6, -15], 3],
+    [[3, 2], [-3, -7, -11], 2],
     [[-2, 3], [-6, -15], 0],
   ]) {
     assert.deepEqual([run({ x, sizes: integers(...sizes) }).y, counts.compile], [y, plans]);
   }
+});
+
+test("a loop that slices by its counter stops planning for each value", async (t) => {
+  const body = bodyOf(
+    ["i", "go", "sum"],
+    ["go", "next"],
+    [
+      node("Unsqueeze", ["i", "axes"], ["start"]),
+      node("Add", ["start", "one"], ["end"]),
+      node("Slice", ["x", "start", "end"], ["element"]),
+      node("Cast", ["i"], ["weight"], { to: 1 }),
+      node("Mul", ["element", "weight"], ["term"]),
+      node("Add", ["sum", "term"], ["next"]),
+    ],
+  );
+  const nodes = [node("Loop", ["turns", "", "zero"], ["y"], { body })];
+  const constants = { turns: integer(200), zero: floats([1], [0]), one: integers(1), axes: integers(0) };
+  const { counts, run } = await open(t, { nodes, constants, inputs: { x: ["float32", [200]] } });
+  assert.deepEqual(run({ x: floats([200], range(200)) }).y, [(199 * 200 * 399) / 6]);
+  assert.ok(counts.compile < 40, `${counts.compile} plans`);
 });
 
 test("the plans around a node that sizes by data are kept", async (t) => {
