@@ -1,3 +1,4 @@
+import type { Device } from "../core/device.js";
 import { range } from "../core/shape.js";
 import type { Source } from "../io/source.js";
 import type { CachedContext } from "../llm/context.js";
@@ -18,11 +19,11 @@ const RUNS = 3;
 const WARM_UP_TOKENS = 128;
 
 /** A run is a prompt of made-up tokens, and then single tokens. Its profile is that of one more of those. */
-export async function timeLlm(source: Source, line: CommandLine, start: number): Promise<Timing> {
+export async function timeLlm(source: Source, device: Device, line: CommandLine, start: number): Promise<Timing> {
   const [promptTokens, newTokens] = [line.count("prompt-tokens") ?? 128, line.count("new-tokens") ?? 32];
   const runs = line.count("runs") ?? RUNS;
   const quantize = line.choice("quantize", QUANTIZE_TARGETS);
-  const llm = await loadLlm(source, { quantize, contextLength: promptTokens + newTokens });
+  const llm = await loadLlm(source, { device, quantize, contextLength: promptTokens + newTokens });
   const load = performance.now() - start;
   const context = llm.createContext() as CachedContext;
   const prompt = range(promptTokens).map((index) => index % llm.info.vocabularySize);

@@ -1,6 +1,7 @@
+import type { Device } from "../core/device.js";
 import { isFloat } from "../core/dtype.js";
 import { describe, locate } from "../core/errors.js";
-import { init, manualSeed, ones, profile, rand, scope } from "../index.js";
+import { manualSeed, ones, profile, rand, scope } from "../index.js";
 import { saveFile } from "../io/save.js";
 import { formatOf } from "../io/sniff.js";
 import { type Source, withSource } from "../io/source.js";
@@ -8,7 +9,8 @@ import { USUAL_MODEL_NAMES } from "../onnx/format/file.js";
 import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import type { Tensor } from "../tensor.js";
 import { LLM_BENCH_OPTIONS, timeLlm } from "./bench-llm.js";
-import { type Command, type CommandLine, parseCount, THREADS_OPTION, UsageError } from "./command.js";
+import { type Command, type CommandLine, parseCount, UsageError } from "./command.js";
+import { DEVICE_OPTIONS, movedTo, openDevice } from "./device.js";
 import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
 import { namesGguf, readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatTime, formatType, note, table } from "./terminal.js";
@@ -34,7 +36,7 @@ export const bench: Command = {
       short: "n",
       help: "how many runs to time (default: two seconds' worth, or 3 of a language model)",
     },
-    threads: THREADS_OPTION,
+    ...DEVICE_OPTIONS,
     profile: { short: "p", help: "also show where one run's time goes, by op and by node" },
     trace: { value: "FILE", help: "write one run as a trace for chrome://tracing or Perfetto" },
     ...LLM_BENCH_OPTIONS,
@@ -50,7 +52,7 @@ export const bench: Command = {
 
   async run(line) {
     const [source, tracePath] = [line.operands[0], line.text("trace")];
-    const device = await init({ threads: line.count("threads") });
+    const device = await openDevice(line);
     const start = performance.now();
     const inFolder = [...USUAL_MODEL_NAMES, "config.json"];
     const opening = { ...readOptionsOf(line), inFolder, sequential: namesGguf(source) };
@@ -58,7 +60,7 @@ export const bench: Command = {
       const isLlm = ["gguf", "json"].includes((await formatOf(file)) ?? "");
       const foreign = Object.keys(isLlm ? ONNX_OPTIONS : LLM_BENCH_OPTIONS).find((name) => line.has(name));
       if (foreign) throw new UsageError(`--${foreign} is not for ${isLlm ? "a language" : "an ONNX"} model`);
-      return (isLlm ? timeLlm : timeOnnx)(file.asSource(), line, start);
+      return (isLlm ? timeLlm : timeOnnx)(file.asSource(), device, line, start);
     });
     const { runs, milliseconds, runOnce } = timing;
 
@@ -68,10 +70,11 @@ export const bench: Command = {
     }
 
     const { peakBytes } = device.memory();
-    const { kernels, threads, notes } = device.info;
-    for (const text of notes) note(text);
+    const { adapter, kernels, threads, notes } = device.info;
+    if (!adapter) for (const text of notes) note(text);
+    else if (profiled || tracePath) note("On a GPU, a profile times only the queueing of each op.");
     const lines = [
-      `${kernels} kernels, ${threads} thread${threads === 1 ? "" : "s"}, ${formatCount(runs)} runs`,
+      `${adapter ?? `${kernels} kernels, ${threads} thread${threads === 1 ? "" : "s"}`}, ${formatCount(runs)} runs`,
       ...table(timing.subject),
       "",
       ...table([...timing.rows, ["peak memory", formatBytes(peakBytes)]]),
@@ -81,12 +84,12 @@ export const bench: Command = {
   },
 };
 
-async function timeOnnx(source: Source, line: CommandLine, start: number): Promise<Timing> {
+async function timeOnnx(source: Source, device: Device, line: CommandLine, start: number): Promise<Timing> {
   const runs = line.count("runs");
-  const model = await loadOnnx(source);
+  const model = await loadOnnx(source, { device });
   const load = performance.now() - start;
   const given = await readFeeds(model.inputs, line.all("input"), line);
-  const feeds = withMadeUpFeeds(model.inputs, given, line);
+  const feeds = await movedTo(device, withMadeUpFeeds(model.inputs, given, line));
   const madeUp = model.inputs.filter(({ name }) => !Object.hasOwn(given, name));
   const runOnce = (): void => {
     try {
@@ -96,9 +99,23 @@ async function timeOnnx(source: Source, line: CommandLine, start: number): Promi
     }
   };
 
-  const [firstRun] = timeRuns(runOnce, 1, 0);
-  timeRuns(runOnce, 1, runs === undefined ? WARM_UP_MILLISECONDS : Math.min(WARM_UP_MILLISECONDS, runs * firstRun));
-  const times = timeRuns(runOnce, runs ?? LEAST_RUNS, runs === undefined ? MEASURED_MILLISECONDS : 0);
+  // A GPU has done its work only once the results are back.
+  const runAndRead = async (): Promise<void> => {
+    let results: Tensor[] = [];
+    try {
+      results = Object.values(await model.run(feeds));
+      await Promise.all(results.map((result) => result.data()));
+    } catch (error) {
+      throw locate(error, adviceOn(madeUp));
+    } finally {
+      for (const result of results) result.dispose();
+    }
+  };
+  const timed = device.info.adapter === undefined ? runOnce : runAndRead;
+
+  const [firstRun] = await timeRuns(timed, 1, 0);
+  await timeRuns(timed, 1, runs === undefined ? WARM_UP_MILLISECONDS : Math.min(WARM_UP_MILLISECONDS, runs * firstRun));
+  const times = await timeRuns(timed, runs ?? LEAST_RUNS, runs === undefined ? MEASURED_MILLISECONDS : 0);
   const [min, median, p90] = [0, 0.5, 0.9].map((share) => quantile(times, share));
   const inputs = Object.entries(feeds).map(([name, { dtype, shape }]) => ({ name, dtype, shape }));
   return {
@@ -129,11 +146,11 @@ function namedSizesOf(inputs: readonly ValueInfo[]): string[] {
 }
 
 /** Times at least `count` runs, and goes on until `duration` has passed. */
-function timeRuns(runOnce: () => void, count: number, duration: number): number[] {
+async function timeRuns(runOnce: () => unknown, count: number, duration: number): Promise<number[]> {
   const times: number[] = [];
   for (const end = performance.now() + duration; times.length < count || performance.now() < end; ) {
     const start = performance.now();
-    runOnce();
+    await runOnce();
     times.push(performance.now() - start);
   }
   return times;

@@ -1,10 +1,10 @@
 import { createInterface } from "node:readline";
 import { LanewiseError } from "../core/errors.js";
-import { init } from "../device.js";
 import { settingsOf } from "../llm/generation.js";
 import { type ChatMessage, type GenerateOptions, type Llm, loadLlm, type Reply } from "../llm/index.js";
 import { QUANTIZE_TARGETS } from "../ops/stored/writer.js";
-import { type Command, type CommandLine, type Option, THREADS_OPTION, UsageError } from "./command.js";
+import { type Command, type CommandLine, type Option, UsageError } from "./command.js";
+import { DEVICE_OPTIONS, openDevice } from "./device.js";
 import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatRate, note, printable, printLines } from "./terminal.js";
 
@@ -32,7 +32,7 @@ export const chat: Command = {
     stats: { help: "note the tokens and the speed after each reply" },
     quantize: QUANTIZE_OPTION,
     context: { value: "N", short: "c", help: "how many tokens the model keeps in mind (default: up to 4096)" },
-    threads: THREADS_OPTION,
+    ...DEVICE_OPTIONS,
     ...SOURCE_OPTIONS,
   },
   examples: [
@@ -44,8 +44,8 @@ export const chat: Command = {
     const conversation = new Conversation(line);
     const prompt = line.text("prompt");
     const options = { quantize: line.choice("quantize", QUANTIZE_TARGETS), contextLength: line.count("context") };
-    await init({ threads: line.count("threads") });
-    const llm = await loadLlm(line.operands[0], { ...options, ...readOptionsOf(line) });
+    const device = await openDevice(line);
+    const llm = await loadLlm(line.operands[0], { ...options, ...readOptionsOf(line), device });
     if (!llm.info.hasChatTemplate && !line.has("raw"))
       throw new UsageError("the model has no chat template; pass --raw");
     if (prompt === undefined) await converse(conversation, llm);

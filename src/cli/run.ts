@@ -2,14 +2,15 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, fail } from "../core/errors.js";
 import { numel } from "../core/shape.js";
-import { init } from "../device.js";
+import { defaultDevice } from "../device.js";
 import { shortestFloat32 } from "../io/csv/rounding.js";
 import { saveNpy } from "../io/index.js";
 import { failSystem } from "../io/node.js";
 import { loadOnnx } from "../onnx/index.js";
 import type { Tensor } from "../tensor.js";
 import { type RankedClass, rankClasses, readLabels } from "./classes.js";
-import { type Command, THREADS_OPTION, UsageError } from "./command.js";
+import { type Command, UsageError } from "./command.js";
+import { DEVICE_OPTIONS, movedTo, openDevice } from "./device.js";
 import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
 import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatCount, formatPercent, formatTime, formatType, table } from "./terminal.js";
@@ -25,7 +26,7 @@ export const run: Command = {
     output: { value: "DIR", short: "o", help: "write each output there, as NAME.npy" },
     labels: { value: "FILE", short: "l", help: "class names, as lines or JSON: print the best classes" },
     top: { value: "N", help: "how many classes to print (default: 5)" },
-    threads: THREADS_OPTION,
+    ...DEVICE_OPTIONS,
     ...FEED_OPTIONS,
     ...SOURCE_OPTIONS,
   },
@@ -37,15 +38,15 @@ export const run: Command = {
 
   async run(line) {
     const [folder, labelsPath, top = 5] = [line.text("output"), line.text("labels"), line.count("top")];
-    await init({ threads: line.count("threads") });
+    const device = await openDevice(line);
     const labels = labelsPath === undefined ? undefined : await readLabels(labelsPath);
-    const model = await loadOnnx(line.operands[0], readOptionsOf(line));
+    const model = await loadOnnx(line.operands[0], { ...readOptionsOf(line), device });
     const feeds = await readFeeds(model.inputs, line.all("input"), line);
     const missing = model.inputs.filter(({ name }) => !Object.hasOwn(feeds, name));
     if (missing.length > 0) throw new UsageError(`no --input gives ${listed(missing)}`);
 
     const start = performance.now();
-    const results = model.runSync(feeds);
+    const results = await movedTo(defaultDevice(), await model.run(await movedTo(device, feeds)));
     const milliseconds = performance.now() - start;
 
     const files = folder === undefined ? undefined : await saveOutputs(folder, results);
