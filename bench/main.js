@@ -3,7 +3,7 @@ import { describeRow } from "./format.js";
 import { openRuntime } from "./hosts/runtimes.js";
 import { Session } from "./measure.js";
 import { installPeers, prepare } from "./prepare.js";
-import { WORKLOADS } from "./workloads.js";
+import { GPU_ENGINES, gpuWorkloads, WORKLOADS } from "./workloads.js";
 
 const USUAL_ENGINES = [
   "lanewise",
@@ -26,6 +26,7 @@ Beside each peer stands its figure divided by ours.
 
   --threads 1,2       thread counts (default: 1)
   --runtime NAME      "chromium", or a Node executable (default: this one)
+  --device webgpu     race ${GPU_ENGINES.join(", ")} on WebGPU, on whatever adapter there is; rows of models only
   --engines A,B       or "all" (default: ${USUAL_ENGINES.join(",")})
   --seconds N         about how long to spend timing, in all (default: ${SECONDS_PER_ROW} for each row)
   --publish           run all that docs/performance.md shows, in ${SECONDS_TO_PUBLISH} seconds, and write its tables and chart;
@@ -64,6 +65,15 @@ function requestedPasses(names, options) {
     .map((count) => ({ runtime: options.runtime, threads: Number(count), workloads, engines }));
 }
 
+function gpuPasses(names, { runtime, engines, publish }) {
+  if (publish) refuse("--publish is for the CPU alone");
+  const chosen = engines === undefined || engines === "all" ? GPU_ENGINES : engines.split(",");
+  for (const engine of chosen) if (!GPU_ENGINES.includes(engine)) refuse(`${engine} does not run on WebGPU`);
+  const models = select(names.length > 0 ? names : ["mobilenetv2", "minilm"]);
+  for (const { id, kind, method } of models) if (kind !== "model" || method) refuse(`${id} is no row for WebGPU`);
+  return [{ runtime, device: "webgpu", threads: 1, workloads: models.flatMap(gpuWorkloads), engines: chosen }];
+}
+
 function publishedPasses(names, { runtime, "plain-node": plainNode }) {
   const wanted = names.length > 0 ? select(names) : WORKLOADS;
   const models = select(["float", "int8", "llm"]);
@@ -97,9 +107,9 @@ function createBudget(passes, seconds) {
   };
 }
 
-async function runPass({ runtime: runtimeName, threads, workloads, engines }, spend) {
-  const runtime = await openRuntime(runtimeName);
-  const session = new Session(runtime, threads);
+async function runPass({ runtime: runtimeName, device, threads, workloads, engines }, spend) {
+  const runtime = await openRuntime(runtimeName, device);
+  const session = new Session(runtime, threads, device);
   // The memory's limit is measured for one thread.
   const applies = (engine) => runtime.supports(engine) && (engine !== "memory-limit" || threads === 1);
   const isWanted = (engine) => engines.includes(engine) && applies(engine);
@@ -107,7 +117,8 @@ async function runPass({ runtime: runtimeName, threads, workloads, engines }, sp
   const rows = {};
   try {
     prepare(narrowed);
-    console.log(`${runtime.name}, ${threads} ${threads === 1 ? "thread" : "threads"}`);
+    const where = device ? await session.adapterName() : `${threads} ${threads === 1 ? "thread" : "threads"}`;
+    console.log(`${runtime.name}, ${where}`);
     for (const workload of narrowed) {
       rows[workload.id] = await spend(workload, (milliseconds) => session.measure(workload, milliseconds));
       console.log(describeRow(workload, rows[workload.id]));
@@ -124,6 +135,7 @@ const { values: options, positionals } = parseArgs({
   options: {
     threads: { type: "string", default: "1" },
     runtime: { type: "string", default: process.execPath },
+    device: { type: "string", default: "wasm" },
     engines: { type: "string" },
     seconds: { type: "string" },
     publish: { type: "boolean" },
@@ -135,7 +147,9 @@ const { values: options, positionals } = parseArgs({
 if (options.help) {
   console.log(HELP);
 } else {
-  const passes = (options.publish ? publishedPasses : requestedPasses)(positionals, options);
+  if (!["wasm", "webgpu"].includes(options.device)) refuse(`no device is named ${options.device}`);
+  const cpuPasses = options.publish ? publishedPasses : requestedPasses;
+  const passes = (options.device === "webgpu" ? gpuPasses : cpuPasses)(positionals, options);
   const isWhole = options.publish && positionals.length === 0;
   const spend = createBudget(passes, Number(options.seconds ?? (isWhole ? SECONDS_TO_PUBLISH : 0)));
   installPeers();

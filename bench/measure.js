@@ -15,9 +15,14 @@ export class Session {
   #hosts = new Map();
   #group;
 
-  constructor(runtime, threads) {
+  constructor(runtime, threads, device) {
     this.runtime = runtime;
     this.threads = threads;
+    this.device = device;
+  }
+
+  adapterName() {
+    return this.#call("lanewise", "adapterName");
   }
 
   /** Spends about `milliseconds`. Returns `{ values, errors }`, by engine: a median, or why there is none. */
@@ -74,7 +79,7 @@ export class Session {
   async #call(engine, method, argument) {
     if (!this.#hosts.has(engine)) {
       this.#hosts.set(engine, await this.runtime.open(engine));
-      await this.#call(engine, "choose", { name: engine, threads: this.threads });
+      await this.#call(engine, "choose", { name: engine, threads: this.threads, device: this.device });
     }
     return this.#hosts.get(engine).call(method, argument);
   }

@@ -157,3 +157,11 @@ export const WORKLOADS = [
     unit: "MB",
   }),
 ];
+
+export const GPU_ENGINES = ["lanewise", "onnxruntime-web", "jax-js"];
+
+/** A model's rows on WebGPU: from importing the engine to the first result, and then a warm run. */
+export function gpuWorkloads(base) {
+  const options = { engines: GPU_ENGINES, inFreshProcess: true };
+  return [firstTime(`${base.id}-first`, base.title, "coldStart", base, options), { ...base, engines: GPU_ENGINES }];
+}

@@ -40,23 +40,23 @@ const BROWSER_ENTRIES = {
   },
 };
 
-async function chromiumRuntime() {
+async function chromiumRuntime(device) {
   const { build } = await import("esbuild");
   const { ISOLATION, launchChromium, serve } = await import("../../test/browser/support.js");
   await build({
     entryPoints: [join(ROOT, "bench/runner/index.js")],
     outdir: join(ROOT, "bench/generated"),
-    external: ["onnxruntime-web", "@tensorflow/*", "@jax-js/*", "node-llama-cpp"],
+    external: ["onnxruntime-web", "@tensorflow/*", "node-llama-cpp", "webgpu"],
     plugins: [BROWSER_ENTRIES],
     bundle: true,
     splitting: true,
     format: "esm",
   });
-  const browser = await launchChromium();
+  const browser = await launchChromium(device ? ["--enable-unsafe-webgpu"] : []);
   const server = await serve(ROOT, ISOLATION);
   return {
     name: `Chromium ${browser.version().split(".")[0]}`,
-    supports: (engine) => BROWSER_ENGINES.includes(engine),
+    supports: (engine) => device !== undefined || BROWSER_ENGINES.includes(engine),
     async open() {
       // Each page has a context of its own, and so its own process and no cached code.
       const page = await browser.newPage();
@@ -71,7 +71,7 @@ async function chromiumRuntime() {
   };
 }
 
-/** `name` is "chromium" or the path of a Node executable. */
-export function openRuntime(name) {
-  return name === "chromium" ? chromiumRuntime() : nodeRuntime(name);
+/** `name` is "chromium" or the path of a Node executable. `device` is "webgpu", or absent for the CPU. */
+export function openRuntime(name, device) {
+  return name === "chromium" ? chromiumRuntime(device) : nodeRuntime(name);
 }

@@ -1,9 +1,12 @@
 // What runs inside an engine's own process or page. A host (see ../hosts) calls these functions by name.
 import { Bench } from "tinybench";
 import { mapValues } from "../../test/models/arrays.js";
+import { provideWebGpu } from "../engines/webgpu/adapter.js";
 import { nextFeeds } from "./decoding.js";
 import { median } from "./statistics.js";
 import { checkOutputs, createTask, readModel } from "./tasks.js";
+
+export { adapterName } from "../engines/webgpu/adapter.js";
 
 const ENGINES = {
   lanewise: () => import("../engines/lanewise.js"),
@@ -19,6 +22,12 @@ const ENGINES = {
   "fma-limit": () => import("../engines/fma-limit.js"),
 };
 
+const GPU_ENGINES = {
+  lanewise: () => import("../engines/webgpu/lanewise.js"),
+  "onnxruntime-web": () => import("../engines/webgpu/onnxruntime-web.js"),
+  "jax-js": () => import("../engines/webgpu/jax-js.js"),
+};
+
 const DECODED_TOKENS = 50;
 /** An engine that takes longer than this decodes fewer. */
 const DECODING_MILLISECONDS = 3000;
@@ -28,7 +37,7 @@ let engine;
 let task;
 
 async function startedEngine() {
-  engine ??= await (await ENGINES[settings.name]()).start(settings);
+  engine ??= await (await (settings.device ? GPU_ENGINES : ENGINES)[settings.name]()).start(settings);
   return engine;
 }
 
@@ -38,9 +47,10 @@ async function elapsed(action) {
   return performance.now() - start;
 }
 
-/** Takes `{ name, threads }`. The engine is imported only when it is first needed, so that a cold start can be timed. */
-export function choose(chosen) {
+/** Takes `{ name, threads, device }`. The engine is imported only at its first use, so that a cold start can be timed. */
+export async function choose(chosen) {
   settings = chosen;
+  if (settings.device) await provideWebGpu();
 }
 
 export async function prepare(workload) {
