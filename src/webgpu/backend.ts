@@ -40,12 +40,10 @@ export class GpuBackend implements Backend {
   readonly queue: Queue;
   readonly #kernels = allKernels();
 
-  /** Dawn in Node frees its instance, under the device's feet, unless `instance` stays reachable. */
   constructor(
     readonly gpu: GPUDevice,
     readonly cpu: Backend,
     options: { adapter: string; notes: string[]; maxMemory: number },
-    public instance: unknown,
   ) {
     this.info = Object.freeze({ ...cpu.info, adapter: options.adapter, notes: options.notes });
     this.maxBytes = options.maxMemory;

@@ -22,6 +22,9 @@ const LEAST_MEMORY = 2 ** 20;
 /** A device gets WebGPU's low default limits unless it asks for the adapter's own. */
 const RAISED_LIMITS = ["maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage"] as const;
 
+/** In Node, WebGPU exists only for as long as its entry point is reachable, so each device keeps its own. */
+const entryPoints = /* @__PURE__ */ new WeakMap<GPUDevice, GPU>();
+
 /** A device on the fastest GPU that WebGPU offers. Its tensors are read with `await`. */
 export async function createGpuDevice(options?: GpuDeviceOptions): Promise<Device> {
   const given = checkOptions(WHO, options, ["gpu", "allowSoftware", "maxMemory"]);
@@ -47,7 +50,8 @@ export async function createGpuDevice(options?: GpuDeviceOptions): Promise<Devic
 
   const requiredLimits = Object.fromEntries(RAISED_LIMITS.map((limit) => [limit, adapter.limits[limit]]));
   const device = await adapter.requestDevice({ requiredLimits }).catch(refuse);
+  entryPoints.set(device, gpu);
   const cpu = backendOf(WHO, await createDevice({ threads: 1 }));
   const notes = isFallbackAdapter ? ["The adapter computes in software. The default device is faster."] : [];
-  return new GpuBackend(device, cpu, { adapter: name, notes, maxMemory }, gpu).device;
+  return new GpuBackend(device, cpu, { adapter: name, notes, maxMemory }).device;
 }

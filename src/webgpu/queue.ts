@@ -6,7 +6,8 @@ import type { BufferPool, Memory } from "./buffers.js";
 import { conclude, type QueuedCommand } from "./commands.js";
 import type { Pipelines } from "./pipelines.js";
 
-const MOST_HELD_BACK = 1024;
+/** With this many commands waiting, the GPU should start on them even if nothing is read yet. */
+const MOST_HELD_BACK = 2048;
 
 function canFail(command: QueuedCommand): boolean {
   if (command.kind === "dispatch") return command.pipeline.canFault;
@@ -52,16 +53,16 @@ export class Queue {
       for (const { buffer } of command.writes) buffer.lastUse = this.#queued;
     }
     // A microtask later, so that the reads of one stretch of code share a submit.
-    if (command.kind === "download") queueMicrotask(() => this.#drain());
+    if (command.kind === "download" || this.#waiting.length === MOST_HELD_BACK) queueMicrotask(() => this.#drain());
     else if (this.#timer === undefined) this.#drainWhenIdle();
   }
 
-  /** A model gives the event loop turns as it runs. Its work should still be one submit, unless there is very much. */
+  /** A model gives the event loop turns as it runs. Its work should still be one submit. */
   #drainWhenIdle(): void {
     const queued = this.#queued;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
-      if (this.#queued > queued && this.#waiting.length < MOST_HELD_BACK) this.#drainWhenIdle();
+      if (this.#queued > queued) this.#drainWhenIdle();
       else this.#drain();
     });
   }

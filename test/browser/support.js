@@ -39,7 +39,7 @@ function findOnPath(program) {
   return join(found, program);
 }
 
-export function launchChromium() {
-  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+export function launchChromium(flags = []) {
+  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", ...flags];
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? findOnPath("chromium"), args });
 }

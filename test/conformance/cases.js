@@ -22,13 +22,13 @@ export function casesFolder() {
   return join(cache, "node");
 }
 
-function readTensors(folder, role) {
+export function readTensors(folder, role) {
   const count = readdirSync(folder).filter((file) => file.startsWith(role)).length;
   return Array.from({ length: count }, (_, i) => decode("tensor", readFileSync(join(folder, `${role}_${i}.pb`))));
 }
 
 /** The tolerances of ONNX's own runner. */
-function assertClose(name, actual, expected, judgesElements) {
+export function assertClose(name, actual, expected, judgesElements) {
   assert.equal(actual.dtype, expected.dtype, `${name} is ${actual.dtype}, not ${expected.dtype}`);
   assert.deepEqual(actual.shape, expected.shape, `${name} is [${actual.shape}], not [${expected.shape}]`);
   if (!judgesElements) return;

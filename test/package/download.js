@@ -17,9 +17,14 @@ export const CHAT_PAGE = `
   for await (const piece of llm.chat([{ role: "user", content: "Hello" }])) document.body.append(piece);
 `;
 
-/** Bytes, minified and gzipped. The wasm and the worker are inside the bundle. */
-export function measureDownload(page = ONNX_PAGE) {
+/** A page's code, minified. The wasm and the worker are inside it. */
+export function bundleOf(page) {
   const stdin = { contents: page, resolveDir: fileURLToPath(new URL("../..", import.meta.url)) };
   const { outputFiles } = buildSync({ stdin, bundle: true, minify: true, format: "esm", write: false });
-  return gzipSync(outputFiles[0].contents, { level: 9 }).length;
+  return outputFiles[0].contents;
+}
+
+/** Bytes, minified and gzipped. */
+export function measureDownload(page = ONNX_PAGE) {
+  return gzipSync(bundleOf(page), { level: 9 }).length;
 }

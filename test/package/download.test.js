@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CHAT_PAGE, measureDownload, ONNX_PAGE } from "./download.js";
+import { bundleOf, CHAT_PAGE, measureDownload, ONNX_PAGE } from "./download.js";
 
 for (const [does, page, kilobytes] of [
   ["runs an ONNX model", ONNX_PAGE, 250],
@@ -12,3 +12,13 @@ for (const [does, page, kilobytes] of [
     assert.ok(bytes <= 1000 * kilobytes, `it downloads ${bytes} bytes`);
   });
 }
+
+test("the GPU device costs a page at most 60 KB, and one that does not import it nothing", (t) => {
+  const gpuPage = `import { createGpuDevice } from "lanewise/webgpu"; await createGpuDevice(); ${ONNX_PAGE}`;
+  const added = measureDownload(gpuPage) - measureDownload(ONNX_PAGE);
+  t.diagnostic(`${added} bytes more, gzipped`);
+  assert.ok(added <= 60_000, `it adds ${added} bytes`);
+  const hasShaders = (page) => Buffer.from(bundleOf(page)).includes("@compute");
+  const ortPage = `import * as ort from "lanewise/ort"; console.log(ort);`;
+  assert.deepEqual([gpuPage, ONNX_PAGE, CHAT_PAGE, ortPage].map(hasShaders), [true, false, false, false]);
+});

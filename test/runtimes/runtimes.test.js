@@ -10,6 +10,7 @@ import { buildSync } from "esbuild";
 import { ISOLATION, serve } from "../browser/support.js";
 import { ROOT } from "../models/reference.js";
 import { assertWorked, createProject, findResult, run, writePage } from "../package/project.js";
+import "../webgpu/lavapipe.js";
 
 Object.assign(process.env, { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" });
 
@@ -30,6 +31,15 @@ test("Deno decodes an image with sharp", () => {
     console.log((await loadImage("test/unit/io/vectors/rgb.png")).toArray().map((plane) => plane[2][1]).join());`;
   // The pixel at x = 1 and y = 2, by the formula of file_vectors.py.
   assert.equal(run(ROOT, installed("deno"), "eval", "--no-lock", program).trim(), "12,40,231");
+});
+
+test("Deno's WebGPU, which has a shader compiler of its own, gives the CPU's results", () => {
+  const program = `import * as lanewise from "./dist/node/index.js";
+    import * as nn from "./dist/node/nn.js";
+    import { createGpuDevice } from "./dist/node/webgpu.js";
+    import { specialMismatches } from "./test/webgpu/special-values.js";
+    console.log(JSON.stringify(await specialMismatches(lanewise, nn, await createGpuDevice({ allowSoftware: true }))));`;
+  assert.equal(run(ROOT, installed("deno"), "eval", "--no-lock", program).trim(), "[]");
 });
 
 test("Bun", () => assertWorked(findResult(run(project, installed("bun"), "--no-install", "server.js"))));

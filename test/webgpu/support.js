@@ -1,13 +1,10 @@
 // GPU devices for tests: on lavapipe, at WebGPU's default limits, with counts of the calls that cost time on a real GPU.
 import { after } from "node:test";
-import { fileURLToPath } from "node:url";
 import { tensor } from "lanewise";
 import { createGpuDevice } from "lanewise/webgpu";
 import { create } from "webgpu";
 import { mapValues } from "../models/arrays.js";
-
-const LAVAPIPE = `../../.cache/lavapipe/share/vulkan/icd.d/lvp_icd.${process.arch === "x64" ? "x86_64" : "aarch64"}.json`;
-process.env.VK_ICD_FILENAMES ??= fileURLToPath(new URL(LAVAPIPE, import.meta.url));
+import "./lavapipe.js";
 
 export const gpu = create([]);
 
@@ -40,7 +37,7 @@ export async function testDevice(options) {
     }),
   );
   const requestAdapter = async () => ({ info: adapter.info, limits: raw.limits, requestDevice: async () => raw });
-  const device = await createGpuDevice({ gpu: { requestAdapter, held: gpu }, allowSoftware: true, ...options });
+  const device = await createGpuDevice({ gpu: { requestAdapter }, allowSoftware: true, ...options });
   const counted = async (work) => {
     const before = { ...counts };
     await work();

@@ -13,6 +13,11 @@ const WIDEST_HEAD = 256;
 /** With fewer queries than this, as in decoding, several threads share the keys of each. */
 const BUSY_THREADS = 8192;
 
+/** A distance between positions, cut to where it means the same and sums of it fit in 32 bits. */
+function bounded(distance = 0): number {
+  return Math.min(Math.max(distance, -(2 ** 29)), 2 ** 29);
+}
+
 /**
  * Each thread passes over its keys once, and rescales its sums whenever it meets a greater score: the online softmax of
  * Milakov and Gimelshein. The threads of a query then merge their sums in the same way.
@@ -34,7 +39,7 @@ const attention = (): KernelEntry =>
         .read({ mask, lengths, sinks })
         .write({ y })
         .integers({ heads, queries, keys, headsInGroup: heads / groups, yStrides: y.strides })
-        .integers({ causal: attrs.causal, offset: attrs.causalOffset ?? 0, window: attrs.window ?? 0 })
+        .integers({ causal: attrs.causal, offset: bounded(attrs.causalOffset), window: bounded(attrs.window) })
         .integers({ zeroesHidden: Boolean(attrs.zeroMaskedRows), zeroesNan: Boolean(attrs.zeroNanRows) })
         .integers({ maskStrides: mask ? broadcastStrides(mask, [batch, heads, queries, keys]) : [] })
         .integers({

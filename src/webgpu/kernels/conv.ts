@@ -69,7 +69,7 @@ function depthwise(shader: Shader, x: Value, weight: Value, y: Value, { sums }: 
 
 function isPointwise(weight: Value, { stride, padBefore, padAfter, groups }: ConvGeometry): boolean {
   const isPlain = stride.every((step, dim) => step === 1 && padBefore[dim] === 0 && padAfter[dim] === 0);
-  return isPlain && groups === 1 && numel(weight.shape.slice(2)) === 1;
+  return isPlain && groups === 1 && weight.numel > 0 && numel(weight.shape.slice(2)) === 1;
 }
 
 function convolve(

@@ -72,15 +72,26 @@ function pooling(op: typeof maxPoolOp, result: string): KernelEntry {
   });
 }
 
-/** For each element of the result, the inputs that it sums and their weights. */
+/** The terms of all results, one result after another: where each result's begin, and each term's input and weight. */
 function termsOf({ inputSize, firsts, counts, step, width, weights }: Taps, transposed: boolean) {
-  const terms = range(transposed ? inputSize : firsts.length).map((): [input: number, weight: number][] => []);
-  for (const [output, first] of firsts.entries()) {
-    for (let tap = 0; tap < counts[output]; tap++) {
-      const [input, weight] = [first + tap * step, weights[output * width + (width > 1 ? tap : 0)]];
-      terms[transposed ? input : output].push([transposed ? output : input, weight]);
+  const forEachTerm = (visit: (result: number, input: number, weight: number) => void): void => {
+    for (const [output, first] of firsts.entries()) {
+      for (let tap = 0; tap < counts[output]; tap++) {
+        const [input, weight] = [first + tap * step, weights[output * width + (width > 1 ? tap : 0)]];
+        visit(transposed ? input : output, transposed ? output : input, weight);
+      }
     }
-  }
+  };
+  const starts = new Int32Array((transposed ? inputSize : firsts.length) + 1);
+  forEachTerm((result) => starts[result + 1]++);
+  for (let i = 1; i < starts.length; i++) starts[i] += starts[i - 1];
+  const count = starts[starts.length - 1];
+  const terms = { starts, inputs: new Int32Array(count), weights: new Float32Array(count) };
+  const next = starts.slice();
+  forEachTerm((result, input, weight) => {
+    terms.inputs[next[result]] = input;
+    terms.weights[next[result]++] = weight;
+  });
   return terms;
 }
 
@@ -89,14 +100,11 @@ export const windowKernels = (): KernelEntry[] => [
   pooling(maxPoolIndicesOp, "widen(dot(bestPlace, u.placeStrides.xyz))"),
   kernel(resampleOp, {
     prepare(steps, { inputs: [x], attrs: { dim, taps, transposed }, outputs: [y] }) {
-      const terms = termsOf(taps, transposed);
-      const starts = new Int32Array(terms.length + 1);
-      for (const [i, { length }] of terms.entries()) starts[i + 1] = starts[i] + length;
-      const inputs = steps.table(Int32Array.from(terms.flat(), ([input]) => input * x.strides[dim]));
-      const weights = steps.table(Float32Array.from(terms.flat(), ([, weight]) => weight));
+      const [starts, inputs, weights] = Object.values(termsOf(taps, transposed)).map((table) => steps.table(table));
       const strides = { x: replaceAt(x.strides, dim, 0), y: y.strides, output: indexAlong(y.rank, dim) };
       const shader = new Shader()
-        .read({ x, starts: steps.table(starts), inputs, weights })
+        .read({ x, starts, inputs, weights })
+        .integers({ xStep: x.strides[dim] })
         .write({ y })
         .walk("locate", y.shape, strides, physicalOrder(y));
       const launch = shader.forEach(
@@ -105,7 +113,7 @@ export const windowKernels = (): KernelEntry[] => [
         let at = locate(id);
         var total = 0.0;
         for (var i = i32(starts(at.output).x); i < i32(starts(at.output + 1).x); i++) {
-          total += weights(i) * x(at.x + i32(inputs(i).x));
+          total += weights(i) * x(at.x + i32(inputs(i).x) * u.xStep);
         }
         set_y(at.y, total);`,
       );
