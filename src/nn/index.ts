@@ -8,7 +8,7 @@ export * from "./dropout.js";
 export * as init from "./init.js";
 export * from "./linear.js";
 export * from "./loss.js";
-export { type LoadReport, Module } from "./module.js";
+export { type LoadReport, Module, type RemovableHandle } from "./module.js";
 export * from "./norm.js";
 export { buffer, type Placement, parameter } from "./parameter.js";
 export * from "./pool.js";

@@ -1,7 +1,8 @@
-import { checkOptions, isPlainObject } from "../core/arguments.js";
+import { checkOptions, checkSynchronous, isPlainObject } from "../core/arguments.js";
 import { Device } from "../core/device.js";
 import { checkDType, type DType, isFloat } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
+import { withoutGradients } from "../core/mode.js";
 import { Slot } from "../core/slot.js";
 import type { Value } from "../core/value.js";
 import { backendFor } from "../device.js";
@@ -11,7 +12,7 @@ import { moveTo } from "../tensor/state.js";
 import { type Tensor, unwrap } from "../tensor.js";
 import { formatArguments } from "./format.js";
 import { ownedTensor, type Role, roleOf } from "./parameter.js";
-import { checkEntry, checkFlag, overwriteAll, snakeCase } from "./state.js";
+import { checkEntry, checkFlag, overwriteAll, refuseCapture, snakeCase } from "./state.js";
 
 /** A registered field, or an item of an array in a field. */
 interface Member<Content = Module | Tensor> {
@@ -24,6 +25,20 @@ interface Member<Content = Module | Tensor> {
 export interface LoadReport {
   missingKeys: string[];
   unexpectedKeys: string[];
+}
+
+/** What registering a hook returns. */
+export interface RemovableHandle {
+  /** Takes the hook off. A second call does nothing. */
+  remove(): void;
+}
+
+type Forward = (...args: unknown[]) => unknown;
+
+/** It is called with the module, the arguments and, after `forward`, the output. */
+interface Hook {
+  readonly when: "before" | "after";
+  readonly run: Forward;
 }
 
 const MOST_KEYS_NAMED = 8;
@@ -47,11 +62,59 @@ function distinct<Content>(members: readonly Pick<Member<Content>, "name" | "con
 export abstract class Module {
   readonly #training = new Slot(true);
   readonly #keys = new Map<string, string>();
+  /** In a slot, so that a compiled function gets a new plan when they change. */
+  readonly #hooks = new Slot<readonly Hook[]>([]);
+  #hookedForward: Forward | undefined;
   #arguments: readonly unknown[] = [];
+
+  constructor() {
+    this.#intercept((...args) => Object.getPrototypeOf(this).forward.apply(this, args));
+  }
 
   /** What the module computes. */
   forward(..._inputs: never[]): unknown {
     return fail("UNSUPPORTED", `${this.constructor.name}: it has no forward method`);
+  }
+
+  /** Calls `hook` before each `forward`. A result other than undefined replaces the arguments: an array, or the only one. */
+  registerForwardPreHook<Owner extends Module>(
+    this: Owner,
+    hook: (module: Owner, args: Parameters<Owner["forward"]>) => unknown,
+  ): RemovableHandle {
+    return this.#register("registerForwardPreHook", { when: "before", run: hook as Forward });
+  }
+
+  /** Calls `hook` after each `forward`. A result other than undefined replaces the output. */
+  registerForwardHook<Owner extends Module>(
+    this: Owner,
+    hook: (module: Owner, args: Parameters<Owner["forward"]>, output: ReturnType<Owner["forward"]>) => unknown,
+  ): RemovableHandle {
+    return this.#register("registerForwardHook", { when: "after", run: hook as Forward });
+  }
+
+  #register(who: string, hook: Hook): RemovableHandle {
+    checkSynchronous(who, hook.run);
+    refuseCapture(who);
+    // A subclass that declares `forward` as a field has overwritten the interception.
+    if (this.forward !== this.#hookedForward) this.#intercept(this.forward as Forward);
+    this.#hooks.set([...this.#hooks.get(), hook]);
+    return { remove: () => this.#hooks.set(this.#hooks.get().filter((other) => other !== hook)) };
+  }
+
+  /** Users call `forward` itself, so each module has a property of that name which runs the hooks around the method. */
+  #intercept(forward: Forward): void {
+    const hooked: Forward = (...given) => {
+      // A replacement that was assigned later may call this one, and has run the hooks already.
+      const hooks = hooked === this.#hookedForward ? this.#hooks.get() : [];
+      let args = given;
+      for (const { when, run } of hooks) if (when === "before") args = [run(this, args) ?? args].flat();
+      let output = forward.apply(this, args);
+      for (const { when, run } of hooks) if (when === "after") output = run(this, args, output) ?? output;
+      return output;
+    };
+    this.#hookedForward = hooked;
+    const set = (replacement: Forward): void => this.#intercept(replacement);
+    Object.defineProperty(this, "forward", { configurable: true, enumerable: false, get: () => hooked, set });
   }
 
   /** Whether it is in training mode, which dropout and batch norm look at. */
@@ -88,6 +151,21 @@ export abstract class Module {
 
   modules(): Module[] {
     return this.namedModules().map(([, module]) => module);
+  }
+
+  /** The module at a path such as "layers.0.self_attn", which is spelt as in the state dict. */
+  getSubmodule<Found extends Module = Module>(path: string): Found {
+    if (typeof path !== "string") fail("ARGUMENT", `getSubmodule: expected a path, not ${describe(path)}`);
+    const childOf = (parent: Module, rest: string): Module => {
+      const children = parent.#members().filter(isModule);
+      // The name of an array's item has a dot in it.
+      const child = children.find(({ name }) => `${rest}.`.startsWith(`${name}.`));
+      if (child) return child.name === rest ? child.content : childOf(child.content, rest.slice(child.name.length + 1));
+      const names = children.map(({ name }) => name);
+      const [known = "it has none"] = listKeys("it has", names);
+      return fail("ARGUMENT", `getSubmodule: ${parent.constructor.name} has no module ${describe(rest)}; ${known}`);
+    };
+    return (path === "" ? this : childOf(this, path)) as Found;
   }
 
   namedParameters(): [name: string, parameter: Tensor][] {
@@ -131,18 +209,26 @@ export abstract class Module {
     return this;
   }
 
-  /** The parameters and buffers by name. They are lent: they change as it trains, and are not yours to dispose. */
-  stateDict(): Record<string, Tensor> {
-    return Object.fromEntries(this.#tensors("parameter", "buffer").map(({ name, content }) => [name, content]));
+  /**
+   * The parameters and buffers by name. They are lent: they change as it trains, and are not yours to dispose. With
+   * `copy` they are new tensors, which stay as they are now.
+   */
+  stateDict(options?: { copy?: boolean }): Record<string, Tensor> {
+    const { copy = false } = checkOptions("stateDict", options, ["copy"]);
+    const members = this.#tensors("parameter", "buffer");
+    const copied = checkFlag("stateDict", "copy", copy) ? distinct(members) : [];
+    const copies = new Map(copied.map(([, tensor]) => [tensor, withoutGradients(() => tensor.clone())]));
+    return Object.fromEntries(members.map(({ name, content }) => [name, copies.get(content) ?? content]));
   }
 
   /**
    * Copies tensors in, from any device and dtype. If a shape differs, or under `strict` (the default) a key, it throws
    * and nothing changes. A tensor that has several keys, as a tied weight does, needs only one of them.
+   * With `assign` nothing is copied: the module's tensors are replaced, as by `to`, by ones on the memory of those given.
    */
-  loadStateDict(state: Readonly<Record<string, Tensor>>, options?: { strict?: boolean }): LoadReport {
+  loadStateDict(state: Readonly<Record<string, Tensor>>, options?: { strict?: boolean; assign?: boolean }): LoadReport {
     const who = "loadStateDict";
-    const { strict = true } = checkOptions(who, options, ["strict"]);
+    const { strict = true, assign = false } = checkOptions(who, options, ["strict", "assign"]);
     if (!isPlainObject(state)) fail("ARGUMENT", `${who}: expected a record of tensors, not ${describe(state)}`);
     const own = this.stateDict();
     const given = Object.entries(own).filter(([key]) => Object.hasOwn(state, key));
@@ -154,7 +240,12 @@ export abstract class Module {
     const faults = [...listKeys("missing", missingKeys), ...listKeys("unexpected", unexpectedKeys)];
     if (checkFlag(who, "strict", strict) && faults.length > 0)
       fail("ARGUMENT", `${who}: the keys differ: ${faults.join("; ")}`);
-    overwriteAll(given.map(([key, tensor]) => [unwrap(tensor, who), checkEntry(who, key, state[key], tensor.shape)]));
+    const sources = new Map(
+      given.map(([key, tensor]) => [unwrap(tensor, who), checkEntry(who, key, state[key], tensor.shape)]),
+    );
+    const sourceOf = (value: Value): Value => sources.get(value) ?? value;
+    if (checkFlag(who, "assign", assign)) this.#replace(who, (value) => sourceOf(value) !== value, sourceOf);
+    else overwriteAll([...sources]);
     return { missingKeys, unexpectedKeys };
   }
 
@@ -171,7 +262,7 @@ export abstract class Module {
       backend ? value.backend !== backend : isFloat(value.dtype) && value.dtype !== target;
     const convert = (value: Value): Value =>
       backend ? withStrides(moveTo(value, backend), value.strides) : cast(value, target as DType);
-    return this.#replace(changes, convert);
+    return this.#replace("to", changes, convert);
   }
 
   /** As `to`, from any device. The module must not be used until the promise has settled. */
@@ -186,19 +277,19 @@ export abstract class Module {
       const { dtype, shape, strides } = value;
       return withStrides(fromBytes(backend, { dtype, shape }, arrived.get(value) as Uint8Array), strides);
     };
-    return this.#replace((value) => arrived.has(value), convert);
+    return this.#replace("toAsync", (value) => arrived.has(value), convert);
   }
 
-  #replace(changes: (value: Value) => boolean, convert: (value: Value) => Value): this {
+  #replace(who: string, changes: (value: Value) => boolean, convert: (value: Value) => Value): this {
     const members = this.#tensors("parameter", "buffer", "transient").filter(({ content }) =>
-      changes(unwrap(content, "to")),
+      changes(unwrap(content, who)),
     );
     const replacements = new Map<Tensor, Tensor>();
     try {
       for (const [, old] of distinct(members)) {
         replacements.set(
           old,
-          ownedTensor("to", roleOf(old) as Role, old.requiresGrad, () => convert(unwrap(old))),
+          ownedTensor(who, roleOf(old) as Role, old.requiresGrad, () => convert(unwrap(old))),
         );
       }
     } catch (error) {
