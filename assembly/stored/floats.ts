@@ -3,12 +3,13 @@
 import { readVector, sizeShift } from "../elementwise/convert";
 import { Epilogue, finishRow } from "../gemm/epilogue";
 import { bytes } from "../gemm/loops";
-import { packedBytes, packMatrix } from "../gemm/pack";
+import { packedBytes } from "../gemm/pack";
 import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
-import { PANEL_COLUMNS } from "../gemm/strip";
+import { copyVectors } from "../gemm/rows";
+import { PANEL_STEP, STRIP_DEPTH, STRIP_PITCH } from "../gemm/strip";
 import { ceilDiv, ElementType } from "../runtime/types";
 import { fromBFloat16, widenFloat16s } from "../simd/half";
-import { firstLanes, multiplyAdd, sumLanes } from "../simd/lanes";
+import { firstLanes, multiplyAdd, storeTransposed, sumLanes } from "../simd/lanes";
 
 @unmanaged
 export class FloatProductArgs extends Epilogue {
@@ -18,38 +19,67 @@ export class FloatProductArgs extends Epilogue {
   rows: i32;
   depth: i32;
   columns: i32;
+  /** Both are multiples of 8. */
   tileRows: i32;
-  /** A multiple of 8. */
   tileColumns: i32;
   stripRows: i32;
 }
 
 /**
- * For many rows: widens and packs a tile's weights in the cache, for the float32 micro-kernels.
- * Scratch: a product's, 8 widened rows, and the tile's panels. @kernel
+ * For many rows. The factors trade places, so that no weight has to be transposed: the input comes packed into panels,
+ * and a few rows of weights at a time are widened into the micro-kernel's strip.
+ * Scratch: a product's, the tile's sums with a row for each column, and 4 rows of the tile. @kernel
  */
 export function floatsByStrip(args: FloatProductArgs, tile: i32, scratch: usize): void {
   const depth = args.depth;
-  const rowTiles = ceilDiv(args.rows, args.tileRows);
-  const row = (tile % rowTiles) * args.tileRows;
-  const first = (tile / rowTiles) * args.tileColumns;
+  const columnTiles = ceilDiv(args.columns, args.tileColumns);
+  const firstRow = (tile / columnTiles) * args.tileRows;
+  const rows = min(args.tileRows, args.rows - firstRow);
+  const first = (tile % columnTiles) * args.tileColumns;
   const count = min(args.tileColumns, args.columns - first);
-  const widened = scratch + PRODUCT_SCRATCH;
-  const panels = widened + packedBytes(depth, PANEL_COLUMNS);
-  for (let column = 0; column < count; column += PANEL_COLUMNS) {
-    const width = min(PANEL_COLUMNS, count - column);
-    const stored = args.weights + ((<usize>(first + column) * depth) << sizeShift(args.type));
-    if (args.type === ElementType.Float16) widenFloat16s(stored, width * depth, widened, 16);
-    if (args.type === ElementType.BFloat16) widenBFloat16s(stored, width * depth, widened);
-    const floats = args.type === ElementType.Float32 ? stored : widened;
-    packMatrix(floats, 4, bytes(depth), depth, width, panels + packedBytes(depth, column), scratch);
-  }
+  const sums = scratch + PRODUCT_SCRATCH;
+  const pitch = bytes(args.tileRows);
   const product = beginProduct(scratch, args.stripRows);
-  setLeft(product, args.input + bytes(row * depth), bytes(depth), min(args.tileRows, args.rows - row));
-  setRight(product, panels, depth, count);
-  product.epilogue = changetype<usize>(args);
-  product.channel = first;
-  multiply(product, args.output + bytes(row * args.columns + first), bytes(args.columns), false);
+  for (let column = 0; column < count; column += args.stripRows) {
+    const height = min(args.stripRows, count - column);
+    for (let k = 0; k < depth; k += STRIP_DEPTH) {
+      const length = min(STRIP_DEPTH, depth - k);
+      for (let i = 0; i < height; i++) {
+        const weights = args.weights + ((<usize>(first + column + i) * depth + k) << sizeShift(args.type));
+        widen(args.type, weights, length, product.strip + STRIP_PITCH * i);
+      }
+      setLeft(product, product.strip, STRIP_PITCH, height);
+      setRight(product, args.input + packedBytes(depth, firstRow) + PANEL_STEP * k, length, rows);
+      product.panelStride = PANEL_STEP * depth;
+      multiply(product, sums + pitch * column, pitch, k > 0);
+    }
+  }
+  const turned = sums + pitch * args.tileColumns;
+  const turnedPitch = bytes(args.tileColumns);
+  for (let row = 0; row < rows; row += 4) {
+    for (let column = 0, from = sums + bytes(row); column < count; column += 4, from += 4 * pitch) {
+      const to = turned + bytes(column);
+      storeTransposed(
+        v128.load(from),
+        v128.load(from + pitch),
+        v128.load(from + 2 * pitch),
+        v128.load(from + 3 * pitch),
+        to,
+        turnedPitch,
+      );
+    }
+    for (let i = 0; i < min(4, rows - row); i++) {
+      const place = args.output + bytes((firstRow + row + i) * args.columns + first);
+      finishRow(args, turned + turnedPitch * i, place, first, count, product.edge);
+    }
+  }
+}
+
+/** It may write up to 7 floats more. @inline */
+function widen(type: ElementType, weights: usize, count: i32, floats: usize): void {
+  if (type === ElementType.Float16) widenFloat16s(weights, count, floats, 16);
+  else if (type === ElementType.BFloat16) widenBFloat16s(weights, count, floats);
+  else copyVectors(weights, floats, bytes(count));
 }
 
 function widenBFloat16s(halves: usize, count: i32, floats: usize): void {
@@ -151,7 +181,7 @@ function largerMagnitudes(a: v128, b: v128): v128 {
 function addEight(isFloat16: bool, sums: v128, halves: v128, input: usize, mask: v128, raiseEven: v128): v128 {
   const even = isFloat16 ? v128.and(i32x4.dot_i16x8_s(halves, raiseEven), mask) : i32x4.shl(halves, 16);
   const odd = v128.and(isFloat16 ? i32x4.shr_s(halves, 3) : halves, mask);
-  return f32x4.add(sums, multiplyAdd(odd, v128.load(input, 16), f32x4.mul(even, v128.load(input))));
+  return multiplyAdd(odd, v128.load(input, 16), multiplyAdd(even, v128.load(input), sums));
 }
 
 /** Adds the last few terms to the quick sum, or all of them anew if a weight is not finite or an input is too large. @inline */

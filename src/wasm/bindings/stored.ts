@@ -17,8 +17,8 @@ import { type Binding, bind, type Settings, type Steps } from "../steps.js";
 import { ELEMENT_TYPE } from "./element-type.js";
 import { multiplySkinny, SKINNY_ROWS } from "./matmul.js";
 import { type Epilogue, epilogueOf, windowOn } from "./products/epilogue.js";
-import { packedSize } from "./products/gemm.js";
-import { evenBlock, FLOAT } from "./products/loops.js";
+import { pack, packedBytes } from "./products/gemm.js";
+import { evenBlock, FLOAT, loop, ONCE } from "./products/loops.js";
 import { productWork, stripRows, tileWork } from "./products/tiling.js";
 import { rowMajor } from "./quant-product.js";
 
@@ -26,17 +26,22 @@ type ProductNode = Node<ProductInputs, StoredProductAttrs>;
 
 /** Up to this many rows, unpacking the weights in registers for each row beats unpacking them once in the cache. */
 const FEW_ROWS = 3;
+const FEW_ROWS_BY_HALVES = 5;
 
-/** A deeper product of floats is left to matmul, which cuts its sums into runs and needs no scratch for whole rows. */
-const MOST_FLOAT_DEPTH = 32768;
+/** A float32 sum of more terms would drift, so a deeper product goes by strips, which cut it into runs. */
+const MOST_LONE_DEPTH = 32768;
 
-/** The bytes of input, and of widened weights, that a tile reads again and again. Both stay in the second-level cache. */
+/** The bytes of rounded input that a tile reads again and again. They stay in the second-level cache. */
 const CACHED_BYTES = 256 * 1024;
+
+/** A tile of a product with floats. Its width is whole strips of 4, 6 or 8. */
+const MOST_TILE_ROWS = 256;
+const WIDENED_COLUMNS = 48;
 
 /** A tile of a product of few rows streams at least this many bytes of weights, and no more than the second. */
 const LEAST_STREAM = 32 * 1024;
 const MOST_STREAM = 1024 * 1024;
-const STREAMS_PER_THREAD = 2;
+const STREAMS_PER_THREAD = 4;
 
 /** Memory is quickest in long streams, so a product of few rows has as few tiles as keep the threads even. */
 function streamColumns({ threads }: Settings, columns: number, weightBytes: number): number {
@@ -152,38 +157,36 @@ function multiplyFloats(steps: Steps, { inputs: [x, weight], attrs }: ProductNod
     multiplySkinny(steps, x, windowOn(weight, [depth, columns], [1, depth]), [], rows, epilogue);
     return;
   }
-  const isFew = rows <= FEW_ROWS && weight.dtype !== "float32";
   const work = productWork({ batch: 1, rows, depth, columns });
-  // Each tile widens its weights anew, so it is tall, and as wide as the cache allows.
-  const tileRows = evenBlock(rows, 256, stripRows(settings));
-  const widest = Math.min(CACHED_BYTES / (FLOAT * depth), tileWork(settings, work) / (2 * tileRows * depth));
-  const tileColumns = isFew
-    ? streamColumns(settings, columns, weight.numel * 2)
-    : evenBlock(columns, Math.max(widest, 32), 8);
+  const shared = {
+    ...epilogue,
+    weights: withContiguousRows(steps, weight),
+    type: ELEMENT_TYPE[weight.dtype],
+    rows,
+    depth,
+    columns,
+    stripRows: stripRows(settings),
+  };
+  if (rows <= FEW_ROWS_BY_HALVES && weight.dtype !== "float32" && depth <= MOST_LONE_DEPTH) {
+    const tileColumns = streamColumns(settings, columns, weight.numel * 2);
+    const scratch = FLOAT * (rows * (tileColumns + depth) + 4);
+    const args = { ...shared, input: rowMajor(steps, x), tileRows: rows, tileColumns };
+    kernels.halvesByRow(steps, { tiles: Math.ceil(columns / tileColumns), work, scratch }, args);
+    return;
+  }
+  const transposed = { batch: ONCE, depth: loop(depth, 1), columns: loop(rows, depth) };
+  const input = steps.workspace(packedBytes(transposed));
+  pack(steps, rowMajor(steps, x) as Pointer, transposed, input);
+  // Each tile widens its weights anew, so it is tall.
+  const tileRows = evenBlock(rows, MOST_TILE_ROWS, kernels.PANEL_COLUMNS);
+  const tileColumns = WIDENED_COLUMNS;
   const tiles = Math.ceil(rows / tileRows) * Math.ceil(columns / tileColumns);
-  const scratch = isFew
-    ? FLOAT * (rows * (tileColumns + depth) + 4)
-    : kernels.PRODUCT_SCRATCH + FLOAT * packedSize(depth, 8 + tileColumns);
-  (isFew ? kernels.halvesByRow : kernels.floatsByStrip)(
-    steps,
-    { tiles, work, scratch },
-    {
-      ...epilogue,
-      input: rowMajor(steps, x),
-      weights: withContiguousRows(steps, weight),
-      type: ELEMENT_TYPE[weight.dtype],
-      rows,
-      depth,
-      columns,
-      tileRows,
-      tileColumns,
-      stripRows: stripRows(settings),
-    },
-  );
+  const scratch = kernels.PRODUCT_SCRATCH + FLOAT * (tileRows + 4) * tileColumns;
+  kernels.floatsByStrip(steps, { tiles, work, scratch }, { ...shared, input, tileRows, tileColumns });
 }
 
 const linearBinding = /* @__PURE__ */ bind(storedLinearOp, {
-  supports: (_, { depth, layout }) => depth > 0 && (layout !== undefined || depth <= MOST_FLOAT_DEPTH),
+  supports: (_, { depth }) => depth > 0,
   prepare(steps, node) {
     const { layout } = node.attrs;
     if (layout) multiplyPanels(steps, node, layout, epilogueOf(steps, node));

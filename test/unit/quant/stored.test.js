@@ -177,7 +177,8 @@ test("large products are right, and the same on any number of threads", () => {
     ["q4_1", 1, 601, 512],
     ["q4_k", 70, 20, 4096],
     ["f16", 2, 301, 202],
-    ["bf16", 260, 41, 131],
+    ["bf16", 260, 51, 67],
+    ["f16", 6, 7, 2051],
   ]) {
     const draws = new Draws(4);
     const [{ bytes, floats }, x] = [drawMatrix(draws, format, rows, depth), drawInput(draws, count, depth)];
@@ -218,7 +219,7 @@ test("float16 weights may be subnormal, infinite or NaN, and the input past floa
       for (const [rows, factor] of [
         [1, 0.5],
         [1, 2 ** 40],
-        [5, 0.5],
+        [6, 0.5],
       ]) {
         const x = upload(backend, { dtype: "float32", shape: [rows, 33], elements: Array(33 * rows).fill(factor) });
         const sums = read(storedLinear(x, { rows: firsts.length, depth: 33, data: stored }));
