@@ -18,7 +18,7 @@ import { ELEMENT_TYPE } from "./element-type.js";
 import { multiplySkinny, SKINNY_ROWS } from "./matmul.js";
 import { type Epilogue, epilogueOf, windowOn } from "./products/epilogue.js";
 import { pack, packedBytes } from "./products/gemm.js";
-import { evenBlock, FLOAT, loop, ONCE } from "./products/loops.js";
+import { evenBlock, FLOAT, loop, ONCE, roundUp } from "./products/loops.js";
 import { productWork, stripRows, tileWork } from "./products/tiling.js";
 import { rowMajor } from "./quant-product.js";
 
@@ -38,15 +38,14 @@ const CACHED_BYTES = 256 * 1024;
 const MOST_TILE_ROWS = 256;
 const WIDENED_COLUMNS = 48;
 
-/** A tile of a product of few rows streams at least this many bytes of weights, and no more than the second. */
-const LEAST_STREAM = 32 * 1024;
-const MOST_STREAM = 1024 * 1024;
-const STREAMS_PER_THREAD = 4;
+/** The bytes of weights in a tile of a product of few rows. Less is not worth a thread, and more would hold up the others. */
+const LEAST_STREAM = 24 * 1024;
+const MOST_STREAM = 512 * 1024;
 
 /** Memory is quickest in long streams, so a product of few rows has as few tiles as keep the threads even. */
 function streamColumns({ threads }: Settings, columns: number, weightBytes: number): number {
-  const share = threads === 1 ? weightBytes : weightBytes / (threads * STREAMS_PER_THREAD);
-  return evenBlock(columns, (columns * Math.min(Math.max(share, LEAST_STREAM), MOST_STREAM)) / weightBytes, 8);
+  const tiles = Math.min(roundUp(weightBytes / MOST_STREAM, threads), Math.ceil(weightBytes / LEAST_STREAM));
+  return roundUp(columns / tiles, 8);
 }
 
 const NO_EPILOGUE = { scale: undefined, bias: undefined, residual: undefined, low: 0, high: 0, curve: 0 };
