@@ -38,7 +38,7 @@ export function grad(
   inputs: Tensor | readonly Tensor[],
   options?: GradOptions<Tensor>,
 ): Tensor[] {
-  return call(gradOfValues, outputs, inputs, options);
+  return call("grad", gradOfValues, outputs, inputs, options);
 }
 
 type OptionalTensor = Tensor | null | undefined;
@@ -100,5 +100,5 @@ export function defineOp<Inputs extends Tensor[]>(definition: OpDefinition<Input
     }
     return output;
   };
-  return (...inputs) => call(() => applied(inputs.map((input) => unwrap(input, name))));
+  return (...inputs) => call(name, () => applied(inputs.map((input) => unwrap(input, name))));
 }

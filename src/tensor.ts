@@ -5,7 +5,7 @@ import { apply } from "./core/apply.js";
 import { checkOptions, isPlainObject } from "./core/arguments.js";
 import { Device } from "./core/device.js";
 import type { DType, Scalar } from "./core/dtype.js";
-import { describe, fail } from "./core/errors.js";
+import { attribute, describe, fail } from "./core/errors.js";
 import { closeFrame, openFrame } from "./core/frame.js";
 import { ownLeaf, setRequiresGrad } from "./core/history.js";
 import type { TypedArray } from "./core/host-array.js";
@@ -74,17 +74,22 @@ function wrapAll(result: unknown): unknown {
   return Object.fromEntries(Object.entries(result).map(([key, item]) => [key, wrapAll(item)]));
 }
 
-/** @internal Calls an op function in a frame, with tensors for its values, in arguments and result alike. */
+/**
+ * @internal Calls an op function in a frame, with tensors for its values, in arguments and result alike. `who` is the
+ * public name of what the user called, which any error will bear.
+ */
 export function call<Args extends unknown[], Result>(
+  who: string,
   op: (...args: Args) => Result,
   ...args: Public<Args>
 ): Public<Result> {
   const mark = openFrame();
   try {
     const values: unknown[] = args;
-    const who = op.name;
     for (let i = 0; i < values.length; i++) values[i] = unwrapAll(values[i], who);
     return wrapAll(op(...(values as Args))) as Public<Result>;
+  } catch (error) {
+    throw attribute(error, who);
   } finally {
     closeFrame(mark);
   }
@@ -179,14 +184,14 @@ export class Tensor extends RandomMethods {
 
   /** Overwrites the elements with a tensor's, broadcast and cast, or with a row-major array's. */
   copy_(source: Tensor | TypedArray): this {
-    if (isTypedArray(source)) call(writeElements, this, source);
-    else call((target: Value, from: Value) => void assign(target, from), this, source);
+    if (isTypedArray(source)) call("copy_", writeElements, this, source);
+    else call("copy_", (target: Value, from: Value) => void assign(target, from), this, source);
     return this;
   }
 
   /** Sets every element to `value`. */
   fill_(value: Scalar | Tensor): this {
-    call((target: Value, from: Value | Scalar) => void assign(target, from, "fill_"), this, value);
+    call("fill_", (target: Value, from: Value | Scalar) => void assign(target, from, "fill_"), this, value);
     return this;
   }
 
@@ -198,7 +203,7 @@ export class Tensor extends RandomMethods {
   /** The tensor in another dtype or on another device. If it already is so, the result shares its memory. */
   to(target: DType | Device | { dtype?: DType; device?: Device }): Tensor {
     const { dtype, backend } = destination("to", this, target);
-    return this.derive((x) => cast(moveTo(x, backend), dtype));
+    return this.derive("to", (x) => cast(moveTo(x, backend), dtype));
   }
 
   /** As `to`, from any device. A copy from one that is read asynchronously has no history, and belongs to no scope. */
@@ -208,7 +213,7 @@ export class Tensor extends RandomMethods {
     if (value.backend === backend || value.backend.canRead(value)) return this.to(target);
     const spec = { dtype: value.dtype, shape: value.shape };
     const bytes = await toBytesAsync("toAsync", value);
-    return call(() => cast(fromBytes(backend, spec, bytes), dtype));
+    return call("toAsync", () => cast(fromBytes(backend, spec, bytes), dtype));
   }
 
   /** {@link to} the dtype of `other`. */
@@ -253,12 +258,12 @@ export class Tensor extends RandomMethods {
 
   /** A copy with memory of its own. */
   clone(): Tensor {
-    return call(clone, this);
+    return call("clone", clone, this);
   }
 
   /** The tensor in row-major order. If it already is, the result shares its memory. */
   contiguous(): Tensor {
-    return call(contiguous, this);
+    return call("contiguous", contiguous, this);
   }
 
   /** Whether gradients flow to or through this tensor. */
@@ -286,25 +291,25 @@ export class Tensor extends RandomMethods {
 
   /** Stores a copy; null clears it. */
   set grad(gradient: Tensor | null) {
-    call(setGrad, this, gradient ?? undefined);
+    call("grad", setGrad, this, gradient ?? undefined);
   }
 
   /** Adds this tensor's gradient to the `grad` of every leaf behind it. With several elements, it needs `gradient`. */
   backward(options?: BackwardOptions): void;
   backward(gradient: Tensor | undefined, options?: BackwardOptions): void;
   backward(first?: Tensor | BackwardOptions, options?: BackwardOptions): void {
-    if (isPlainObject(first)) call(backward, this, undefined, first);
-    else call(backward, this, (first ?? undefined) as Tensor | undefined, options);
+    if (isPlainObject(first)) call("backward", backward, this, undefined, first);
+    else call("backward", backward, this, (first ?? undefined) as Tensor | undefined, options);
   }
 
   /** A view that gradients do not flow through. */
   detach(): Tensor {
-    return call(detach, this);
+    return call("detach", detach, this);
   }
 
   /** The elements, the shape and the dtype. A large tensor shows only the ends of each dimension. */
   override toString(): string {
-    return this.isDisposed ? "tensor(<disposed>)" : call(formatTensor, this);
+    return this.isDisposed ? "tensor(<disposed>)" : call("toString", formatTensor, this);
   }
 
   /**
@@ -322,10 +327,11 @@ export class Tensor extends RandomMethods {
 
   /** @internal */
   derive<Args extends unknown[], Result>(
+    who: string,
     op: (x: Value, ...args: Args) => Result,
     ...args: PublicArgs<Args>
   ): Public<Result> {
-    return call<unknown[], Result>(op as (...args: unknown[]) => Result, this, ...(args as unknown[]));
+    return call<unknown[], Result>(who, op as (...args: unknown[]) => Result, this, ...(args as unknown[]));
   }
 
   /** @internal */
@@ -334,7 +340,7 @@ export class Tensor extends RandomMethods {
       const tracked = rest.find((argument) => argument instanceof Value && argument.history) as Value | undefined;
       update(who, target, (current) => op(current, ...(rest as Args)), tracked);
     };
-    call(overwrite, this, ...args);
+    call(who, overwrite, this, ...args);
     return this;
   }
 }

@@ -14,13 +14,20 @@ export type ErrorCode =
   | "IO"
   | "LIMIT";
 
+/** The ten frames that a stack usually has can all be the engine's own, and the line that matters is the caller's. */
+const FURTHER_FRAMES = 60;
+
 /** Every failure that Lanewise reports. The device keeps working after one. */
 export class LanewiseError extends Error {
   override readonly name = "LanewiseError";
   readonly code: ErrorCode;
 
   constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    const usual = Error.stackTraceLimit;
+    // Reflect.set does not throw where the built-in objects are frozen.
+    if (usual) Reflect.set(Error, "stackTraceLimit", usual + FURTHER_FRAMES);
     super(message, options);
+    if (usual) Reflect.set(Error, "stackTraceLimit", usual);
     this.code = code;
   }
 }
@@ -30,10 +37,27 @@ export function fail(code: ErrorCode, message: string, cause?: unknown): never {
   throw new LanewiseError(code, message, cause === undefined ? undefined : { cause });
 }
 
+/** A copy of `error`, which others may hold too, with another message. Its stack still starts where the fault was. */
+export function reworded(error: LanewiseError, message: string): LanewiseError {
+  const copy = new LanewiseError(error.code, message, "cause" in error ? { cause: error.cause } : undefined);
+  copy.stack = error.stack?.replace(error.message, () => message);
+  return copy;
+}
+
+/** `error` under the name of the function that the user called, which may be built from ops with other names. */
+export function attribute(error: unknown, who: string): unknown {
+  if (!(error instanceof LanewiseError)) return error;
+  const [inner] = error.message.split(/\W/, 1);
+  if (inner.toLowerCase() === who.toLowerCase()) return error;
+  // "add_" and "conv2d" say all that "add" and "conv" do.
+  const isImplied = who.startsWith(inner) && error.message[inner.length] === ":";
+  return reworded(error, isImplied ? who + error.message.slice(inner.length) : `${who}: ${error.message}`);
+}
+
 /** `error` with its place added, as in `..., in node "/fc/Gemm"`. Errors that are not ours pass unchanged. */
 export function locate(error: unknown, place: string | undefined): unknown {
   if (!(error instanceof LanewiseError) || place === undefined) return error;
-  return new LanewiseError(error.code, `${error.message}, in ${place}`, { cause: error.cause });
+  return reworded(error, `${error.message}, in ${place}`);
 }
 
 /** A short description of any argument, for messages. */

@@ -68,7 +68,7 @@ export class TensorDataset implements Dataset<Tensor[]> {
   }
 
   #rows(shape: number[], indices: ArrayLike<number>): Tensor[] {
-    return call(() => {
+    return call("TensorDataset", () => {
       const values = this.tensors.map((tensor) => unwrap(tensor, "TensorDataset"));
       return values.map((x) => indexSelect(x, 0, fromHost(x.backend, "int32", shape, indices)));
     });

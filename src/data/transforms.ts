@@ -155,7 +155,7 @@ function transform(who: string, image: Tensor, change: (x: Value, height: number
   const { shape } = checkTensor(who, "the image", image);
   const [height, width] = shape.slice(-2);
   if (!(height * width > 0)) fail("SHAPE", `${who}: an image is [..., height, width], not ${formatShape(shape)}`);
-  return call(() => change(unwrap(image), height, width));
+  return call(who, () => change(unwrap(image), height, width));
 }
 
 function checkSize(who: string, size: ImageSize): [number, number] {

@@ -78,7 +78,9 @@ export class ProcessGroup {
   /** Every rank's tensor, stacked in the order of the ranks: `[size, ...shape]`. */
   allGather(tensor: Tensor): Tensor {
     const x = unwrap(tensor, "allGather");
-    return withoutGradients(() => call(() => this.channel.allGather(x, { doing: `in allGather of ${x}` })));
+    return withoutGradients(() =>
+      call("allGather", () => this.channel.allGather(x, { doing: `in allGather of ${x}` })),
+    );
   }
 
   /** Waits until every rank has come here. */

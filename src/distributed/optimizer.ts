@@ -66,7 +66,8 @@ export class DistributedOptimizer<Wrapped extends Optimizer = Optimizer> {
 
     const { topK, localSteps } = this.#options;
     const weights = this.#weights();
-    const zeros = ({ backend }: Value, spec: Spec): Tensor => keep(call(() => full(backend, spec, 0)));
+    const zeros = ({ backend }: Value, spec: Spec): Tensor =>
+      keep(call("DistributedOptimizer", () => full(backend, spec, 0)));
     if (localSteps !== 1) this.#state.steps = zeros(weights[0].value, { dtype: "int64", shape: [] });
     for (const { index, value } of topK === undefined ? [] : weights) {
       this.#state[`remainder.${index}`] = zeros(value, { dtype: value.dtype, shape: value.shape });

@@ -94,7 +94,7 @@ export class CachedContext implements LlmContext {
       const [ids, positions, length, wanted] = split(packed, [size, size, 1, 1], 0);
       return decode(decoder, cache, { ids, positions, length, wanted });
     };
-    this.#step = compile((packed: Tensor) => call(step, packed), { maxPlans: 1 + BATCH_TOKENS / BATCH_STEP });
+    this.#step = compile((packed: Tensor) => call("feed", step, packed), { maxPlans: 1 + BATCH_TOKENS / BATCH_STEP });
   }
 
   get length(): number {

@@ -111,7 +111,7 @@ export class LogSoftmax extends Stateless {
 
 /** `clamp(x, 0, 6)` */
 export function relu6(input: Tensor): Tensor {
-  return call(relu6Of, input);
+  return call("relu6", relu6Of, input);
 }
 
 /** {@link relu6} as a layer. */
@@ -123,7 +123,7 @@ export class ReLU6 extends Stateless {
 
 /** `x` above zero, and `negativeSlope` (0.01) times `x` below. */
 export function leakyRelu(input: Tensor, ...args: LeakyReluArgs): Tensor {
-  return call(leakyReluWith(args), input);
+  return call("leakyRelu", leakyReluWith(args), input);
 }
 
 /** {@link leakyRelu} as a layer. */
@@ -135,7 +135,7 @@ export class LeakyReLU extends Stateless {
 
 /** `x` above zero, and `alpha` (1) times `exp(x) - 1` below. */
 export function elu(input: Tensor, ...args: EluArgs): Tensor {
-  return call(eluWith(args), input);
+  return call("elu", eluWith(args), input);
 }
 
 /** {@link elu} as a layer. */
@@ -147,7 +147,7 @@ export class ELU extends Stateless {
 
 /** {@link elu}, scaled so that it keeps a mean of 0 and a variance of 1. */
 export function selu(input: Tensor): Tensor {
-  return call(seluOf, input);
+  return call("selu", seluOf, input);
 }
 
 /** {@link selu} as a layer. */
@@ -159,7 +159,7 @@ export class SELU extends Stateless {
 
 /** `x` times the normal distribution function of `x`, exactly or by its tanh form. */
 export function gelu(input: Tensor, ...args: GeluArgs): Tensor {
-  return call(geluWith(args), input);
+  return call("gelu", geluWith(args), input);
 }
 
 /** {@link gelu} as a layer. */
@@ -171,7 +171,7 @@ export class GELU extends Stateless {
 
 /** `x * sigmoid(x)` */
 export function silu(input: Tensor): Tensor {
-  return call(ops.silu, input);
+  return call("silu", ops.silu, input);
 }
 
 /** {@link silu} as a layer. */
@@ -183,7 +183,7 @@ export class SiLU extends Stateless {
 
 /** `x * tanh(softplus(x))` */
 export function mish(input: Tensor): Tensor {
-  return call(ops.mish, input);
+  return call("mish", ops.mish, input);
 }
 
 /** {@link mish} as a layer. */
@@ -195,7 +195,7 @@ export class Mish extends Stateless {
 
 /** `log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold` (20). */
 export function softplus(input: Tensor, ...args: SoftplusArgs): Tensor {
-  return call(softplusWith(args), input);
+  return call("softplus", softplusWith(args), input);
 }
 
 /** {@link softplus} as a layer. */
@@ -207,7 +207,7 @@ export class Softplus extends Stateless {
 
 /** `log(sigmoid(x))`, without its underflow. */
 export function logsigmoid(input: Tensor): Tensor {
-  return call(ops.logSigmoid, input);
+  return call("logsigmoid", ops.logSigmoid, input);
 }
 
 /** {@link logsigmoid} as a layer. */
@@ -219,7 +219,7 @@ export class LogSigmoid extends Stateless {
 
 /** `x`, held between `minVal` (-1) and `maxVal` (1). */
 export function hardtanh(input: Tensor, ...args: HardtanhArgs): Tensor {
-  return call(hardtanhWith(args), input);
+  return call("hardtanh", hardtanhWith(args), input);
 }
 
 /** {@link hardtanh} as a layer. */
@@ -231,7 +231,7 @@ export class Hardtanh extends Stateless {
 
 /** `clamp(x / 6 + 1 / 2, 0, 1)` */
 export function hardsigmoid(input: Tensor): Tensor {
-  return call(ops.hardsigmoid, input);
+  return call("hardsigmoid", ops.hardsigmoid, input);
 }
 
 /** {@link hardsigmoid} as a layer. */
@@ -243,7 +243,7 @@ export class Hardsigmoid extends Stateless {
 
 /** `x * hardsigmoid(x)` */
 export function hardswish(input: Tensor): Tensor {
-  return call(ops.hardswish, input);
+  return call("hardswish", ops.hardswish, input);
 }
 
 /** {@link hardswish} as a layer. */
@@ -255,7 +255,7 @@ export class Hardswish extends Stateless {
 
 /** The first half along `dim` (-1), times the sigmoid of the second. */
 export function glu(input: Tensor, ...args: DimAnd<object>): Tensor {
-  return call(gluWith(args), input);
+  return call("glu", gluWith(args), input);
 }
 
 /** {@link glu} as a layer. */
@@ -275,7 +275,7 @@ export function prelu(input: Tensor, weight: Tensor): Tensor {
     const shape = x.shape.slice(1).map((_, dim) => (dim === 0 ? slopes.numel : 1));
     return where(gt(x, 0), x, mul(x, reshape(slopes, shape)));
   };
-  return call(rectify, input, weight);
+  return call("prelu", rectify, input, weight);
 }
 
 /** {@link prelu} with `numParameters` (1) slopes of its own, which start at `init` (0.25). */

@@ -65,7 +65,7 @@ export function scaledDotProductAttention(
   }
   const attend = (q: Value, k: Value, v: Value, settings: AttentionSettings): Value =>
     dropoutP === 0 ? attention(q, k, v, settings) : attentionWithWeights(q, k, v, settings, dropoutP)[0];
-  return call(attend, query, key, value, { mask: attnMask ?? undefined, causal, scale });
+  return call(who, attend, query, key, value, { mask: attnMask ?? undefined, causal, scale });
 }
 
 interface MultiheadOptions extends Placement {
@@ -149,7 +149,7 @@ export class MultiheadAttention extends Module {
   ): [output: Tensor, weights: Tensor | null] {
     const known = ["keyPaddingMask", "needWeights", "attnMask", "averageAttnWeights", "isCausal"] as const;
     const attend = (inputs: Value[], given: MultiheadCallOptions<Value | null>): Value[] => this.#attend(inputs, given);
-    const [output, weights] = call(attend, [query, key, value], checkOptions(WHO, options, known));
+    const [output, weights] = call(WHO, attend, [query, key, value], checkOptions(WHO, options, known));
     return [output, weights ?? null];
   }
 

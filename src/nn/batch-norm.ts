@@ -24,7 +24,7 @@ export function batchNorm(
   const { weight, bias, ...settings } = checkOptions("batchNorm", options, known);
   checkFlag("batchNorm", "training", settings.training ?? false);
   const [mean, variance, scale, shift] = [runningMean, runningVar, weight, bias].map((part) => part ?? undefined);
-  return call(normalize, input, mean, variance, scale, shift, settings);
+  return call("batchNorm", normalize, input, mean, variance, scale, shift, settings);
 }
 
 interface BatchNormOptions extends Placement {

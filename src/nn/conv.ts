@@ -48,7 +48,7 @@ function convolution(name: "conv" | "convTranspose", dims: number): Convolve<Con
       }
       return batched(who, dims, x, (batch) => op(batch, filters, shift, settings));
     };
-    return call(convolve, input, weight, bias ?? undefined);
+    return call(who, convolve, input, weight, bias ?? undefined);
   };
 }
 
@@ -115,7 +115,9 @@ abstract class Conv extends Filters {
       .flat();
     this.#convolve = (input, weight, shift) => {
       if (paddingMode === "zeros") return convolve(input, weight, shift, settings);
-      return scope(() => convolve(call(pad, input, pads, paddingMode), weight, shift, { ...settings, padding: 0 }));
+      return scope(() =>
+        convolve(call(who, pad, input, pads, paddingMode), weight, shift, { ...settings, padding: 0 }),
+      );
     };
     this.built(inChannels, outChannels, kernelSize, options);
   }

@@ -22,7 +22,7 @@ function shareOf(who: string, args: DropoutArgs): number {
 /** Zeros each element with probability `p` (0.5), and scales the rest by `1 / (1 - p)`, unless `training` is false. */
 export function dropout(input: Tensor, ...args: DropoutArgs): Tensor {
   const p = shareOf("dropout", args);
-  return call((x: Value) => drop(checkFloat("dropout", x), p), input);
+  return call("dropout", (x: Value) => drop(checkFloat("dropout", x), p), input);
 }
 
 /** As {@link dropout}, but it zeros whole channels of [N, C, H, W]. */
@@ -33,7 +33,7 @@ export function dropout2d(input: Tensor, ...args: DropoutArgs): Tensor {
     if (checkFloat(who, x).rank !== 4) fail("SHAPE", `${who}: expected [N, C, H, W], not ${formatShape(x.shape)}`);
     return drop(x, p, [...x.shape.slice(0, 2), 1, 1]);
   };
-  return call(dropChannels, input);
+  return call(who, dropChannels, input);
 }
 
 /** {@link dropout} in training mode, and nothing in evaluation mode. */

@@ -134,6 +134,6 @@ export function orthogonal_(tensor: Tensor, ...args: GainArgs): Tensor {
     const wide = orthonormalRows(randn(weight.backend, "float32", [Math.min(rows, columns), Math.max(rows, columns)]));
     assign(weight, reshape(mul(rows > columns ? transpose(wide, 0, 1) : wide, gain), weight.shape), who);
   };
-  withoutGradients(() => call(fill, tensor));
+  withoutGradients(() => call(who, fill, tensor));
   return tensor;
 }

@@ -15,7 +15,7 @@ import { checkFlag } from "./state.js";
 
 /** `input @ weight.T + bias`, for an input of [..., in] and a weight of [out, in]. */
 export function linear(input: Tensor, weight: Tensor, bias?: Optional): Tensor {
-  return call(product, input, weight, bias ?? undefined);
+  return call("linear", product, input, weight, bias ?? undefined);
 }
 
 /** A fully connected layer, from [..., inFeatures] to [..., outFeatures]. */
@@ -68,7 +68,7 @@ export function embedding(input: Tensor, weight: Tensor, options?: EmbeddingOpti
     if (padding === undefined || !rows.history) return rows;
     return where(unsqueeze(eq(asIndices(who, ids), padding), -1), detach(rows), rows);
   };
-  return call(lookUp, input, weight);
+  return call(who, lookUp, input, weight);
 }
 
 /** A table of vectors, from integers [...] to [..., embeddingDim]. */

@@ -42,7 +42,12 @@ function checked(name: Name, options: object | undefined): Options {
 }
 
 function loss(name: Name, inputs: Pair | Triple, options: object | undefined): Tensor {
-  return call<unknown[], Value>(LOSSES[name].op as (...args: unknown[]) => Value, ...inputs, checked(name, options));
+  return call<unknown[], Value>(
+    name,
+    LOSSES[name].op as (...args: unknown[]) => Value,
+    ...inputs,
+    checked(name, options),
+  );
 }
 
 /** It keeps the tensors among its options as buffers, so they outlive the scope that made them. */

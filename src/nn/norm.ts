@@ -30,7 +30,7 @@ function shapeOf(who: string, normalizedShape: number | Shape): Shape {
 /** Gives the last dimensions, which have `normalizedShape`, a mean of 0 and a variance of 1. Then it scales and shifts. */
 export function layerNorm(input: Tensor, normalizedShape: number | Shape, options?: NormOptions): Tensor {
   const { weight, bias, eps } = checkOptions("layerNorm", options, ["weight", "bias", "eps"]);
-  return call(byRow.layerNorm, input, normalizedShape, weight ?? undefined, bias ?? undefined, eps);
+  return call("layerNorm", byRow.layerNorm, input, normalizedShape, weight ?? undefined, bias ?? undefined, eps);
 }
 
 /** {@link layerNorm} with a weight and a bias of its own. */
@@ -65,7 +65,7 @@ export class LayerNorm extends Module {
 /** Divides the last dimensions, which have `normalizedShape`, by their root mean square. Then it scales. */
 export function rmsNorm(input: Tensor, normalizedShape: number | Shape, options?: Omit<NormOptions, "bias">): Tensor {
   const { weight, eps } = checkOptions("rmsNorm", options, ["weight", "eps"]);
-  return call(byRow.rmsNorm, input, normalizedShape, weight ?? undefined, eps);
+  return call("rmsNorm", byRow.rmsNorm, input, normalizedShape, weight ?? undefined, eps);
 }
 
 /** {@link rmsNorm} with a weight of its own. */
@@ -93,7 +93,7 @@ export class RMSNorm extends Module {
 /** Normalizes each of `numGroups` runs of channels in [N, C, ...]. With C groups, this is instance normalization. */
 export function groupNorm(input: Tensor, numGroups: number, options?: NormOptions): Tensor {
   const { weight, bias, eps } = checkOptions("groupNorm", options, ["weight", "bias", "eps"]);
-  return call(byChannel.groupNorm, input, numGroups, weight ?? undefined, bias ?? undefined, eps);
+  return call("groupNorm", byChannel.groupNorm, input, numGroups, weight ?? undefined, bias ?? undefined, eps);
 }
 
 /** {@link groupNorm} with a weight and a bias of its own. */
@@ -142,7 +142,7 @@ function localResponse(size: number, options: LocalResponseOptions | undefined):
 
 /** Divides [N, C, ...] by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` neighbouring channels. */
 export function localResponseNorm(input: Tensor, size: number, options?: LocalResponseOptions): Tensor {
-  return call(localResponse(size, options), input);
+  return call("localResponseNorm", localResponse(size, options), input);
 }
 
 /** {@link localResponseNorm} as a layer. */
@@ -157,5 +157,5 @@ export function normalize(input: Tensor, options?: { p?: number; dim?: number; e
   const who = "normalize";
   const { p = 2, dim = 1, eps = 1e-12 } = checkOptions(who, options, ["p", "dim", "eps"]);
   checkNumber(who, "eps", eps, 0);
-  return call((x: Value) => div(x, maximum(norm(checkFloat(who, x), p, dim, true), eps)), input);
+  return call(who, (x: Value) => div(x, maximum(norm(checkFloat(who, x), p, dim, true), eps)), input);
 }

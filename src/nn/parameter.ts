@@ -35,7 +35,7 @@ export function ownedTensor(who: string, role: Role, requiresGrad: boolean, make
     if (requiresGrad && !isFloat(value.dtype)) fail("DTYPE", `${who}: only floats have gradients, not ${value.dtype}`);
     return isDense(value) && !value.storage.constant ? detach(value) : clone(value);
   };
-  const tensor = keep(withoutGradients(() => call(writable)));
+  const tensor = keep(withoutGradients(() => call(who, writable)));
   tensor.requiresGrad = requiresGrad;
   roles.set(tensor, role);
   return tensor;

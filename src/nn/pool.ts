@@ -46,7 +46,7 @@ function adaptive(kind: "adaptiveMaxPool" | "adaptiveAvgPool", dims: number, [ou
 
 /** The greatest element of each window of [N, C, L]. */
 export function maxPool1d(input: Tensor, ...args: Sliding<MaxPoolOptions>): Tensor {
-  return call(sliding("maxPool", 1, args), input);
+  return call("maxPool1d", sliding("maxPool", 1, args), input);
 }
 
 /** {@link maxPool1d} as a layer. */
@@ -58,7 +58,7 @@ export class MaxPool1d extends Stateless {
 
 /** The greatest element of each window of [N, C, H, W]. */
 export function maxPool2d(input: Tensor, ...args: Sliding<MaxPoolOptions>): Tensor {
-  return call(sliding("maxPool", 2, args), input);
+  return call("maxPool2d", sliding("maxPool", 2, args), input);
 }
 
 /** {@link maxPool2d} as a layer. */
@@ -70,7 +70,7 @@ export class MaxPool2d extends Stateless {
 
 /** The greatest element of each window of [N, C, D, H, W]. */
 export function maxPool3d(input: Tensor, ...args: Sliding<MaxPoolOptions>): Tensor {
-  return call(sliding("maxPool", 3, args), input);
+  return call("maxPool3d", sliding("maxPool", 3, args), input);
 }
 
 /** {@link maxPool3d} as a layer. */
@@ -82,7 +82,7 @@ export class MaxPool3d extends Stateless {
 
 /** The mean of each window of [N, C, L]. */
 export function avgPool1d(input: Tensor, ...args: Sliding<AvgPoolOptions>): Tensor {
-  return call(sliding("avgPool", 1, args), input);
+  return call("avgPool1d", sliding("avgPool", 1, args), input);
 }
 
 /** {@link avgPool1d} as a layer. */
@@ -94,7 +94,7 @@ export class AvgPool1d extends Stateless {
 
 /** The mean of each window of [N, C, H, W]. */
 export function avgPool2d(input: Tensor, ...args: Sliding<AvgPoolOptions>): Tensor {
-  return call(sliding("avgPool", 2, args), input);
+  return call("avgPool2d", sliding("avgPool", 2, args), input);
 }
 
 /** {@link avgPool2d} as a layer. */
@@ -106,7 +106,7 @@ export class AvgPool2d extends Stateless {
 
 /** The mean of each window of [N, C, D, H, W]. */
 export function avgPool3d(input: Tensor, ...args: Sliding<AvgPoolOptions>): Tensor {
-  return call(sliding("avgPool", 3, args), input);
+  return call("avgPool3d", sliding("avgPool", 3, args), input);
 }
 
 /** {@link avgPool3d} as a layer. */
@@ -118,7 +118,7 @@ export class AvgPool3d extends Stateless {
 
 /** Max pooling of [N, C, L], with the windows that give `outputSize`. */
 export function adaptiveMaxPool1d(input: Tensor, ...args: [outputSize: Sizes]): Tensor {
-  return call(adaptive("adaptiveMaxPool", 1, args), input);
+  return call("adaptiveMaxPool1d", adaptive("adaptiveMaxPool", 1, args), input);
 }
 
 /** {@link adaptiveMaxPool1d} as a layer. */
@@ -130,7 +130,7 @@ export class AdaptiveMaxPool1d extends Stateless {
 
 /** Max pooling of [N, C, H, W], with the windows that give `outputSize`. */
 export function adaptiveMaxPool2d(input: Tensor, ...args: [outputSize: Sizes]): Tensor {
-  return call(adaptive("adaptiveMaxPool", 2, args), input);
+  return call("adaptiveMaxPool2d", adaptive("adaptiveMaxPool", 2, args), input);
 }
 
 /** {@link adaptiveMaxPool2d} as a layer. */
@@ -142,7 +142,7 @@ export class AdaptiveMaxPool2d extends Stateless {
 
 /** Max pooling of [N, C, D, H, W], with the windows that give `outputSize`. */
 export function adaptiveMaxPool3d(input: Tensor, ...args: [outputSize: Sizes]): Tensor {
-  return call(adaptive("adaptiveMaxPool", 3, args), input);
+  return call("adaptiveMaxPool3d", adaptive("adaptiveMaxPool", 3, args), input);
 }
 
 /** {@link adaptiveMaxPool3d} as a layer. */
@@ -154,7 +154,7 @@ export class AdaptiveMaxPool3d extends Stateless {
 
 /** Average pooling of [N, C, L], with the windows that give `outputSize`. */
 export function adaptiveAvgPool1d(input: Tensor, ...args: [outputSize: Sizes]): Tensor {
-  return call(adaptive("adaptiveAvgPool", 1, args), input);
+  return call("adaptiveAvgPool1d", adaptive("adaptiveAvgPool", 1, args), input);
 }
 
 /** {@link adaptiveAvgPool1d} as a layer. */
@@ -166,7 +166,7 @@ export class AdaptiveAvgPool1d extends Stateless {
 
 /** Average pooling of [N, C, H, W], with the windows that give `outputSize`. */
 export function adaptiveAvgPool2d(input: Tensor, ...args: [outputSize: Sizes]): Tensor {
-  return call(adaptive("adaptiveAvgPool", 2, args), input);
+  return call("adaptiveAvgPool2d", adaptive("adaptiveAvgPool", 2, args), input);
 }
 
 /** {@link adaptiveAvgPool2d} as a layer. */
@@ -178,7 +178,7 @@ export class AdaptiveAvgPool2d extends Stateless {
 
 /** Average pooling of [N, C, D, H, W], with the windows that give `outputSize`. */
 export function adaptiveAvgPool3d(input: Tensor, ...args: [outputSize: Sizes]): Tensor {
-  return call(adaptive("adaptiveAvgPool", 3, args), input);
+  return call("adaptiveAvgPool3d", adaptive("adaptiveAvgPool", 3, args), input);
 }
 
 /** {@link adaptiveAvgPool3d} as a layer. */

@@ -83,7 +83,7 @@ abstract class Recurrent extends Module {
   protected run(input: Tensor, state: readonly Tensor[], options: SequenceOptions | undefined): Tensor[] {
     const { lengths } = checkOptions(this.#who, options, ["lengths"]);
     const run = (x: Value, parts: readonly Value[], counts?: Value): Value[] => this.#run(x, parts, counts);
-    return call(run, input, state, lengths);
+    return call(this.#who, run, input, state, lengths);
   }
 
   #run(x: Value, state: readonly Value[], lengths: Value | undefined): Value[] {

@@ -35,7 +35,7 @@ export class Unflatten extends Stateless {
 
 /** Resizes the spatial dimensions of [N, C, ...spatial], to `size` or by `scaleFactor`. */
 export function interpolate(input: Tensor, options: InterpolateOptions): Tensor {
-  return call(resize, input, options);
+  return call("interpolate", resize, input, options);
 }
 
 /** {@link interpolate} as a layer. */

@@ -17,7 +17,8 @@ export abstract class Stateless extends Module {
   }
 
   override forward(input: Tensor): Tensor {
-    const x = unwrap(input, this.constructor.name);
-    return call(() => this.#operation(x));
+    const who = this.constructor.name;
+    const x = unwrap(input, who);
+    return call(who, () => this.#operation(x));
   }
 }

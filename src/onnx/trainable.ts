@@ -133,7 +133,7 @@ export class OnnxModule extends Module {
     const feeds = isByName ? inputs[0] : Object.fromEntries(this.inputs.map(({ name }, i) => [name, inputs[i]]));
     const values = checkFeeds("forward", this.inputs, loaded.backend, feeds);
     for (const field of this.#fields) values.push(unwrap(Reflect.get(this, field) as Tensor, `forward: ${field}`));
-    const results = call(() => finishNow("forward", loaded.interpret(values)).map(own));
+    const results = call("forward", () => finishNow("forward", loaded.interpret(values)).map(own));
     if (results.length === 1) return results[0] as Result;
     return Object.fromEntries(this.outputs.map(({ name }, i) => [name, results[i]])) as Result;
   }

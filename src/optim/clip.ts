@@ -38,13 +38,13 @@ export function clipGradNorm_(
     for (const gradient of gradients) assign(gradient, mul(gradient, scale));
     return total;
   };
-  return withoutGradients(() => call(clip));
+  return withoutGradients(() => call(who, clip));
 }
 
 /** Clamps each element of the gradients to within `clipValue` of zero. */
 export function clipGradValue_(parameters: Iterable<Tensor> | Tensor, clipValue: number): void {
   checkNumber("clipGradValue_", "clipValue", clipValue, 0);
   for (const gradient of gradientsOf("clipGradValue_", parameters)) {
-    withoutGradients(() => call(() => void assign(gradient, clamp(gradient, -clipValue, clipValue))));
+    withoutGradients(() => call("clipGradValue_", () => void assign(gradient, clamp(gradient, -clipValue, clipValue))));
   }
 }

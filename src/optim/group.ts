@@ -118,7 +118,9 @@ export class Group<Options extends CommonOptions> {
   hyperparametersOn(backend: Backend): Value {
     let tensor = this.#onDevice.get(backend);
     if (!tensor) {
-      tensor = keep(untraced(() => call(() => fromHost(backend, "float64", [HYPERPARAMETERS.length], this.#vector()))));
+      tensor = keep(
+        untraced(() => call("step", () => fromHost(backend, "float64", [HYPERPARAMETERS.length], this.#vector()))),
+      );
       this.#onDevice.set(backend, tensor);
     }
     return unwrap(tensor);

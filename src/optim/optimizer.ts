@@ -210,7 +210,11 @@ export abstract class Optimizer<Options extends CommonOptions = CommonOptions> {
         place === STEP
           ? { dtype: "int64", shape: [] }
           : { dtype: isHalf(value.dtype) ? "float32" : value.dtype, shape: value.shape, strides: stridesLike(value) };
-      state[key] = keep(untraced(() => call(() => full(value.backend, spec, this.#initial(group.options, place)))));
+      state[key] = keep(
+        untraced(() =>
+          call(this.#algorithm.name, () => full(value.backend, spec, this.#initial(group.options, place))),
+        ),
+      );
       this.#state.set(parameter, state);
     }
     return unwrap(state[key], `${this.#algorithm.name}, its ${key}`);

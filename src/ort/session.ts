@@ -112,7 +112,7 @@ function upload(model: OnnxModel, name: string, feed: unknown): DeviceTensor {
     const spec = { dtype: checkDType("run", feed.type), shape: [...feed.dims] };
     const bytes = bytesOf(feed.data as TypedArray);
     const elements = spec.dtype === "bool" ? bytes.map((byte) => (byte ? 1 : 0)) : bytes;
-    return call(() => fromBytes(backendOf("run", model.device), spec, elements));
+    return call("run", () => fromBytes(backendOf("run", model.device), spec, elements));
   } catch (error) {
     throw locate(error, `the input ${describe(name)}`);
   }

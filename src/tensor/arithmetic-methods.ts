@@ -11,7 +11,7 @@ type Bounds = [min: Operand | undefined, max?: Operand] | [bounds: { min?: Opera
 export abstract class ArithmeticMethods extends UnaryMethods {
   /** `x + alpha * other`. */
   add(other: Operand, options?: { alpha?: number }): Tensor {
-    return this.derive(variant.add, other, options);
+    return this.derive("add", variant.add, other, options);
   }
 
   /** {@link add}, in place. */
@@ -21,7 +21,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x - alpha * other`. */
   sub(other: Operand, options?: { alpha?: number }): Tensor {
-    return this.derive(variant.sub, other, options);
+    return this.derive("sub", variant.sub, other, options);
   }
 
   /** {@link sub}, in place. */
@@ -31,7 +31,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x * other`. */
   mul(other: Operand): Tensor {
-    return this.derive(arithmetic.mul, other);
+    return this.derive("mul", arithmetic.mul, other);
   }
 
   /** {@link mul}, in place. */
@@ -41,7 +41,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x / other`. Without `roundingMode`, integers give float32. */
   div(other: Operand, options?: { roundingMode?: "floor" | "trunc" }): Tensor {
-    return this.derive(variant.div, other, options);
+    return this.derive("div", variant.div, other, options);
   }
 
   /** {@link div}, in place. */
@@ -51,7 +51,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `floor(x / other)`. */
   floorDivide(other: Operand): Tensor {
-    return this.derive(arithmetic.floorDivide, other);
+    return this.derive("floorDivide", arithmetic.floorDivide, other);
   }
 
   /** {@link floorDivide}, in place. */
@@ -61,7 +61,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** The remainder with the sign of `other`, like Python's `%`. */
   remainder(other: Operand): Tensor {
-    return this.derive(arithmetic.remainder, other);
+    return this.derive("remainder", arithmetic.remainder, other);
   }
 
   /** {@link remainder}, in place. */
@@ -71,7 +71,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** The remainder with the sign of `x`, like JavaScript's `%`. */
   fmod(other: Operand): Tensor {
-    return this.derive(arithmetic.fmod, other);
+    return this.derive("fmod", arithmetic.fmod, other);
   }
 
   /** {@link fmod}, in place. */
@@ -81,7 +81,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x ** exponent`. */
   pow(exponent: Operand): Tensor {
-    return this.derive(pow, exponent);
+    return this.derive("pow", pow, exponent);
   }
 
   /** {@link pow}, in place. */
@@ -91,7 +91,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** The angle of the point (`other`, `x`). */
   atan2(other: Operand): Tensor {
-    return this.derive(atan2, other);
+    return this.derive("atan2", atan2, other);
   }
 
   /** {@link atan2}, in place. */
@@ -101,17 +101,17 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** The greater of each pair, or NaN if either is. */
   maximum(other: Operand): Tensor {
-    return this.derive(arithmetic.maximum, other);
+    return this.derive("maximum", arithmetic.maximum, other);
   }
 
   /** The lesser of each pair, or NaN if either is. */
   minimum(other: Operand): Tensor {
-    return this.derive(arithmetic.minimum, other);
+    return this.derive("minimum", arithmetic.minimum, other);
   }
 
   /** Limits each element to [`min`, `max`]. One of the two may be left out. */
   clamp(...bounds: Bounds): Tensor {
-    return this.derive(variant.clamp, ...bounds);
+    return this.derive("clamp", variant.clamp, ...bounds);
   }
 
   /** {@link clamp}, in place. */
@@ -121,7 +121,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x + weight * (end - x)`. */
   lerp(end: Tensor, weight: Operand): Tensor {
-    return this.derive(variant.lerp, end, weight);
+    return this.derive("lerp", variant.lerp, end, weight);
   }
 
   /** {@link lerp}, in place. */
@@ -131,7 +131,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x + value * a * b`. */
   addcmul(a: Tensor, b: Tensor, options?: { value?: number }): Tensor {
-    return this.derive(variant.addcmul, a, b, options);
+    return this.derive("addcmul", variant.addcmul, a, b, options);
   }
 
   /** {@link addcmul}, in place. */
@@ -141,7 +141,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** `x + value * a / b`. */
   addcdiv(a: Tensor, b: Tensor, options?: { value?: number }): Tensor {
-    return this.derive(variant.addcdiv, a, b, options);
+    return this.derive("addcdiv", variant.addcdiv, a, b, options);
   }
 
   /** {@link addcdiv}, in place. */
@@ -151,7 +151,7 @@ export abstract class ArithmeticMethods extends UnaryMethods {
 
   /** Replaces NaN and the infinities: by default with 0, and the dtype's greatest and least numbers. */
   nanToNum(options?: { nan?: number; posinf?: number; neginf?: number }): Tensor {
-    return this.derive(variant.nanToNum, options);
+    return this.derive("nanToNum", variant.nanToNum, options);
   }
 
   /** {@link nanToNum}, in place. */

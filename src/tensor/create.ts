@@ -32,7 +32,7 @@ type Maker = (backend: Backend, dtype: DType) => Value;
 
 function created(who: string, options: CreationOptions | undefined, make: Maker, usual: DType = "float32"): Tensor {
   const { dtype = usual, device, requiresGrad = false } = checkOptions(who, options, OPTIONS);
-  return call(() => {
+  return call(who, () => {
     const made = make(backendFor(who, device), checkDType(who, dtype));
     // A user may write to any tensor.
     const value = made.storage.constant ? copy.clone(made) : made;

@@ -27,7 +27,7 @@ function operatorOf<Name extends keyof Tensor>(name: Name): FunctionForm<Name, O
   const operator = (x: Operand, other: Operand, ...rest: unknown[]): unknown => {
     if (x instanceof Tensor) return invoke(x, name, [other, ...rest]);
     return scope(() => {
-      const [first, second] = call(promote, String(name), [x, other]);
+      const [first, second] = call(String(name), promote, String(name), [x, other]);
       return invoke(first, name, [second, ...rest]);
     });
   };

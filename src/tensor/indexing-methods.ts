@@ -41,27 +41,27 @@ function includesSelf(options: { includeSelf?: boolean } | undefined): boolean |
 export abstract class IndexingMethods extends ShapeMethods {
   /** The slices along `dim` that `index` names. Its shape, which may have several dimensions, takes the place of that dimension. */
   indexSelect(dim: number, index: Tensor): Tensor {
-    return this.derive(selectSlices, dim, index);
+    return this.derive("indexSelect", selectSlices, dim, index);
   }
 
   /** For dim 0 of a matrix, `result[i][j] = x[index[i][j]][j]`. */
   gather(dim: number, index: Tensor): Tensor {
-    return this.derive(gather, dim, index);
+    return this.derive("gather", gather, dim, index);
   }
 
   /** The elements at these places of the flattened tensor. A negative index counts from the end. */
   take(index: Tensor): Tensor {
-    return this.derive(take, index);
+    return this.derive("take", take, index);
   }
 
   /** {@link gather}, with the other dimensions broadcast. */
   takeAlongDim(index: Tensor, dim: number): Tensor {
-    return this.derive(takeAlongDim, index, dim);
+    return this.derive("takeAlongDim", takeAlongDim, index, dim);
   }
 
   /** A copy in which, for dim 0 of a matrix, `result[index[i][j]][j] = source[i][j]`. Of repeats, the last stays. */
   scatter(dim: number, index: Tensor, source: Operand): Tensor {
-    return this.derive(scatter, dim, index, source);
+    return this.derive("scatter", scatter, dim, index, source);
   }
 
   /** {@link scatter}, in place. */
@@ -71,7 +71,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** Like {@link scatter}, but it adds to the elements, always in the same order. */
   scatterAdd(dim: number, index: Tensor, source: Tensor): Tensor {
-    return this.derive(scatterAdd, dim, index, source);
+    return this.derive("scatterAdd", scatterAdd, dim, index, source);
   }
 
   /** {@link scatterAdd}, in place. */
@@ -87,7 +87,7 @@ export abstract class IndexingMethods extends ShapeMethods {
     reduce: ScatterReduction,
     options?: { includeSelf?: boolean },
   ): Tensor {
-    return this.derive(scatterReduce, dim, index, source, reduce, includesSelf(options));
+    return this.derive("scatterReduce", scatterReduce, dim, index, source, reduce, includesSelf(options));
   }
 
   /** {@link scatterReduce}, in place. */
@@ -103,7 +103,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** A copy with `alpha` times each slice of `source` added to the slice along `dim` that `index` names. */
   indexAdd(dim: number, index: Tensor, source: Tensor, options?: { alpha?: number }): Tensor {
-    return this.derive(addScaled, dim, index, source, options);
+    return this.derive("indexAdd", addScaled, dim, index, source, options);
   }
 
   /** {@link indexAdd}, in place. */
@@ -113,7 +113,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** A copy with the slices of `source` in place of those along `dim` that `index` names. */
   indexCopy(dim: number, index: Tensor, source: Tensor): Tensor {
-    return this.derive(indexCopy, dim, index, source);
+    return this.derive("indexCopy", indexCopy, dim, index, source);
   }
 
   /** {@link indexCopy}, in place. */
@@ -123,7 +123,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** A copy with `value` in the slices along `dim` that `index` names. A negative index counts from the end. */
   indexFill(dim: number, index: Tensor, value: Scalar): Tensor {
-    return this.derive(indexFill, dim, index, value);
+    return this.derive("indexFill", indexFill, dim, index, value);
   }
 
   /** {@link indexFill}, in place. */
@@ -133,7 +133,7 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** A copy with `value` where the bool `mask`, which broadcasts to this shape, is true. */
   maskedFill(mask: Tensor, value: Operand): Tensor {
-    return this.derive(maskedFill, mask, value);
+    return this.derive("maskedFill", maskedFill, mask, value);
   }
 
   /** {@link maskedFill}, in place. */
@@ -143,11 +143,11 @@ export abstract class IndexingMethods extends ShapeMethods {
 
   /** A vector of the elements where the bool `mask` is true. The two broadcast. */
   maskedSelect(mask: Tensor): Tensor {
-    return this.derive(maskedSelect, mask);
+    return this.derive("maskedSelect", maskedSelect, mask);
   }
 
   /** The coordinates of the elements that are not zero, as int64 [count, rank]. */
   nonzero(): Tensor {
-    return this.derive(nonzero);
+    return this.derive("nonzero", nonzero);
   }
 }

@@ -12,52 +12,52 @@ const CLOSENESS = ["rtol", "atol", "equalNan"] as const;
 export abstract class LogicMethods extends ArithmeticMethods {
   /** Where `x == other`. */
   eq(other: Operand): Tensor {
-    return this.derive(compare.eq, other);
+    return this.derive("eq", compare.eq, other);
   }
 
   /** Where `x != other`. */
   ne(other: Operand): Tensor {
-    return this.derive(compare.ne, other);
+    return this.derive("ne", compare.ne, other);
   }
 
   /** Where `x < other`. */
   lt(other: Operand): Tensor {
-    return this.derive(compare.lt, other);
+    return this.derive("lt", compare.lt, other);
   }
 
   /** Where `x <= other`. */
   le(other: Operand): Tensor {
-    return this.derive(compare.le, other);
+    return this.derive("le", compare.le, other);
   }
 
   /** Where `x > other`. */
   gt(other: Operand): Tensor {
-    return this.derive(compare.gt, other);
+    return this.derive("gt", compare.gt, other);
   }
 
   /** Where `x >= other`. */
   ge(other: Operand): Tensor {
-    return this.derive(compare.ge, other);
+    return this.derive("ge", compare.ge, other);
   }
 
   /** Where an element is NaN. */
   isnan(): Tensor {
-    return this.derive(compare.isnan);
+    return this.derive("isnan", compare.isnan);
   }
 
   /** Where an element is infinite. */
   isinf(): Tensor {
-    return this.derive(compare.isinf);
+    return this.derive("isinf", compare.isinf);
   }
 
   /** Where an element is neither NaN nor infinite. */
   isfinite(): Tensor {
-    return this.derive(compare.isfinite);
+    return this.derive("isfinite", compare.isfinite);
   }
 
   /** Where both are not zero. */
   logicalAnd(other: Operand): Tensor {
-    return this.derive(compare.logicalAnd, other);
+    return this.derive("logicalAnd", compare.logicalAnd, other);
   }
 
   /** {@link logicalAnd}, in place. */
@@ -67,7 +67,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** Where either is not zero. */
   logicalOr(other: Operand): Tensor {
-    return this.derive(compare.logicalOr, other);
+    return this.derive("logicalOr", compare.logicalOr, other);
   }
 
   /** {@link logicalOr}, in place. */
@@ -77,7 +77,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** Where exactly one is not zero. */
   logicalXor(other: Operand): Tensor {
-    return this.derive(compare.logicalXor, other);
+    return this.derive("logicalXor", compare.logicalXor, other);
   }
 
   /** {@link logicalXor}, in place. */
@@ -87,7 +87,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** Where an element is zero. */
   logicalNot(): Tensor {
-    return this.derive(compare.logicalNot);
+    return this.derive("logicalNot", compare.logicalNot);
   }
 
   /** {@link logicalNot}, in place. */
@@ -97,7 +97,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** `x & other`, for integers and booleans. */
   bitwiseAnd(other: Operand): Tensor {
-    return this.derive(compare.bitwiseAnd, other);
+    return this.derive("bitwiseAnd", compare.bitwiseAnd, other);
   }
 
   /** {@link bitwiseAnd}, in place. */
@@ -107,7 +107,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** `x | other`, for integers and booleans. */
   bitwiseOr(other: Operand): Tensor {
-    return this.derive(compare.bitwiseOr, other);
+    return this.derive("bitwiseOr", compare.bitwiseOr, other);
   }
 
   /** {@link bitwiseOr}, in place. */
@@ -117,7 +117,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** `x ^ other`, for integers and booleans. */
   bitwiseXor(other: Operand): Tensor {
-    return this.derive(compare.bitwiseXor, other);
+    return this.derive("bitwiseXor", compare.bitwiseXor, other);
   }
 
   /** {@link bitwiseXor}, in place. */
@@ -127,7 +127,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** `x << other`, for integers. */
   bitwiseLeftShift(other: Operand): Tensor {
-    return this.derive(compare.bitwiseLeftShift, other);
+    return this.derive("bitwiseLeftShift", compare.bitwiseLeftShift, other);
   }
 
   /** {@link bitwiseLeftShift}, in place. */
@@ -137,7 +137,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** `x >> other`, for integers. */
   bitwiseRightShift(other: Operand): Tensor {
-    return this.derive(compare.bitwiseRightShift, other);
+    return this.derive("bitwiseRightShift", compare.bitwiseRightShift, other);
   }
 
   /** {@link bitwiseRightShift}, in place. */
@@ -147,7 +147,7 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** `~x`, for integers and booleans. */
   bitwiseNot(): Tensor {
-    return this.derive(compare.bitwiseNot);
+    return this.derive("bitwiseNot", compare.bitwiseNot);
   }
 
   /** {@link bitwiseNot}, in place. */
@@ -157,21 +157,21 @@ export abstract class LogicMethods extends ArithmeticMethods {
 
   /** This tensor's elements where `condition` is true, and those of `other` elsewhere. */
   where(condition: Tensor, other: Operand): Tensor {
-    return this.derive(whereFrom, condition, other);
+    return this.derive("where", whereFrom, condition, other);
   }
 
   /** Where `|x - other| <= atol + rtol * |other|`. By default `rtol` is 1e-5 and `atol` 1e-8. */
   isclose(other: Tensor, options?: Closeness): Tensor {
-    return this.derive(isclose, other, checkOptions("isclose", options, CLOSENESS));
+    return this.derive("isclose", isclose, other, checkOptions("isclose", options, CLOSENESS));
   }
 
   /** Whether {@link isclose} holds everywhere. */
   allclose(other: Tensor, options?: Closeness): boolean {
-    return this.derive(allclose, other, checkOptions("allclose", options, CLOSENESS));
+    return this.derive("allclose", allclose, other, checkOptions("allclose", options, CLOSENESS));
   }
 
   /** Whether both have the same shape and the same elements. */
   equal(other: Tensor): boolean {
-    return this.derive(equal, other);
+    return this.derive("equal", equal, other);
   }
 }

@@ -18,57 +18,57 @@ type Plane =
 export abstract class MatrixMethods extends IndexingMethods {
   /** The matrix product by NumPy's rules: leading dimensions broadcast, and a vector counts as a row or a column. */
   matmul(other: Tensor): Tensor {
-    return this.derive(matmul, other);
+    return this.derive("matmul", matmul, other);
   }
 
   /** {@link matmul} of exactly two matrices. */
   mm(other: Tensor): Tensor {
-    return this.derive(mm, other);
+    return this.derive("mm", mm, other);
   }
 
   /** {@link matmul} of two batches of matrices. */
   bmm(other: Tensor): Tensor {
-    return this.derive(bmm, other);
+    return this.derive("bmm", bmm, other);
   }
 
   /** {@link matmul} of a matrix and a vector. */
   mv(vector: Tensor): Tensor {
-    return this.derive(mv, vector);
+    return this.derive("mv", mv, vector);
   }
 
   /** The inner product of two vectors. */
   dot(other: Tensor): Tensor {
-    return this.derive(dot, other);
+    return this.derive("dot", dot, other);
   }
 
   /** The matrix of the products of two vectors' elements. */
   outer(other: Tensor): Tensor {
-    return this.derive(outer, other);
+    return this.derive("outer", outer, other);
   }
 
   /** The cross product along `dim`, by default the last. */
   cross(other: Tensor, ...args: DimAnd<object>): Tensor {
-    return this.derive(cross, other, named("cross", args, ["dim"]).dim);
+    return this.derive("cross", cross, other, named("cross", args, ["dim"]).dim);
   }
 
   /** The determinant of each matrix. */
   det(): Tensor {
-    return this.derive(det);
+    return this.derive("det", det);
   }
 
   /** The inverse of each matrix. A singular one is an error. */
   inverse(): Tensor {
-    return this.derive(inverse);
+    return this.derive("inverse", inverse);
   }
 
   /** The sum of a matrix's main diagonal. */
   trace(): Tensor {
-    return this.derive(trace);
+    return this.derive("trace", trace);
   }
 
   /** Each matrix with zeros above a diagonal. */
   tril(...args: Diagonal): Tensor {
-    return this.derive(tril, named("tril", args, ["diagonal"]).diagonal);
+    return this.derive("tril", tril, named("tril", args, ["diagonal"]).diagonal);
   }
 
   /** {@link tril}, in place. */
@@ -78,7 +78,7 @@ export abstract class MatrixMethods extends IndexingMethods {
 
   /** Each matrix with zeros below a diagonal. */
   triu(...args: Diagonal): Tensor {
-    return this.derive(triu, named("triu", args, ["diagonal"]).diagonal);
+    return this.derive("triu", triu, named("triu", args, ["diagonal"]).diagonal);
   }
 
   /** {@link triu}, in place. */
@@ -88,13 +88,13 @@ export abstract class MatrixMethods extends IndexingMethods {
 
   /** The matrix that has this vector on a diagonal, or a diagonal of this matrix. */
   diag(...args: Diagonal): Tensor {
-    return this.derive(diag, named("diag", args, ["diagonal"]).diagonal);
+    return this.derive("diag", diag, named("diag", args, ["diagonal"]).diagonal);
   }
 
   /** A copy of a diagonal of the matrices in `dim1` and `dim2` (by default 0 and 1), as the last dimension. */
   diagonal(...args: Plane): Tensor {
     const { offset, dim1, dim2 } = named("diagonal", args, ["offset", "dim1", "dim2"]);
-    return this.derive(diagonal, offset, dim1, dim2);
+    return this.derive("diagonal", diagonal, offset, dim1, dim2);
   }
 
   /**
@@ -107,6 +107,6 @@ export abstract class MatrixMethods extends IndexingMethods {
 
   /** Square matrices that have the last dimension on a diagonal. */
   diagEmbed(...args: Offset): Tensor {
-    return this.derive(diagEmbed, named("diagEmbed", args, ["offset"]).offset);
+    return this.derive("diagEmbed", diagEmbed, named("diagEmbed", args, ["offset"]).offset);
   }
 }

@@ -16,6 +16,7 @@ export type PublicArgs<Args extends unknown[]> = NoInfer<{ [I in keyof Args]: Pu
 export abstract class Methods extends Handle {
   /** @internal Calls an op on this tensor. */
   abstract derive<Args extends unknown[], Result>(
+    who: string,
     op: (x: Value, ...args: Args) => Result,
     ...args: PublicArgs<Args>
   ): Public<Result>;

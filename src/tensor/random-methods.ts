@@ -35,11 +35,16 @@ export abstract class RandomMethods extends MatrixMethods {
 
   /** Ones with the probabilities in this tensor, and otherwise zeros. */
   bernoulli(): Tensor {
-    return this.derive(bernoulli);
+    return this.derive("bernoulli", bernoulli);
   }
 
   /** `count` int64 indices drawn from each row of weights, which need not add up to 1. By default none repeats. */
   multinomial(count: number, options?: { replacement?: boolean }): Tensor {
-    return this.derive(multinomial, count, checkOptions("multinomial", options, ["replacement"]).replacement);
+    return this.derive(
+      "multinomial",
+      multinomial,
+      count,
+      checkOptions("multinomial", options, ["replacement"]).replacement,
+    );
   }
 }

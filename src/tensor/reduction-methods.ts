@@ -58,7 +58,7 @@ function paired([values, indices]: readonly Tensor[]): ValuesAndIndices {
 
 function total(self: Methods, who: string, op: typeof sum, args: DimAnd<ReduceOptions & InDType, Dims>): Tensor {
   const { dim, keepdim, dtype } = named(who, args, ["dim"], ["keepdim", "dtype"]);
-  return self.derive((x) => inDType(who, x, dtype, (y) => op(y, dim, keepdim)));
+  return self.derive(who, (x) => inDType(who, x, dtype, (y) => op(y, dim, keepdim)));
 }
 
 function reduce<Dim>(
@@ -68,12 +68,12 @@ function reduce<Dim>(
   args: unknown[],
 ): Tensor {
   const { dim, keepdim } = named(who, args as [ReduceOptions & { dim?: Dim }], ["dim"], ["keepdim"]);
-  return self.derive((x) => op(x, dim, keepdim));
+  return self.derive(who, (x) => op(x, dim, keepdim));
 }
 
 function spread(self: Methods, who: string, op: typeof std, args: DimAnd<ReduceOptions & Correction, Dims>): Tensor {
   const { dim, keepdim, correction } = named(who, args, ["dim"], ["keepdim", "correction"]);
-  return self.derive(op, dim, keepdim, correction);
+  return self.derive(who, op, dim, keepdim, correction);
 }
 
 function choose(
@@ -84,12 +84,14 @@ function choose(
   args: DimAnd<ReduceOptions>,
 ): Tensor | ValuesAndIndices {
   const { dim, keepdim } = named(who, args, ["dim"], ["keepdim"]);
-  return dim === undefined ? self.derive(whole, undefined, keepdim) : paired(self.derive(alongDim, dim, keepdim));
+  return dim === undefined
+    ? self.derive(who, whole, undefined, keepdim)
+    : paired(self.derive(who, alongDim, dim, keepdim));
 }
 
 function along(self: Methods, who: string, op: typeof cumsum, args: DimAnd<InDType>): Tensor {
   const { dim, dtype } = named(who, args, ["dim"], ["dtype"]);
-  return self.derive((x) => inDType(who, x, dtype, (y) => op(y, dim as number)));
+  return self.derive(who, (x) => inDType(who, x, dtype, (y) => op(y, dim as number)));
 }
 
 /** Reductions take one `dim` or a list, and without one they reduce the whole tensor. */
@@ -165,7 +167,7 @@ export abstract class ReductionMethods extends LogicMethods {
 
   /** How many elements are not zero. */
   countNonzero(...args: DimAnd<object, Dims>): Tensor {
-    return this.derive(countNonzero, named("countNonzero", args, ["dim"]).dim);
+    return this.derive("countNonzero", countNonzero, named("countNonzero", args, ["dim"]).dim);
   }
 
   /** The variance: by default the sample's, and with `correction: 0` the population's. */
@@ -181,7 +183,7 @@ export abstract class ReductionMethods extends LogicMethods {
   /** The vector `p`-norm, by default the Euclidean one. As in PyTorch, `p` comes before `dim`. */
   norm(...args: NormArgs): Tensor {
     const { p, dim, keepdim } = named("norm", args, ["p", "dim"], ["keepdim"]);
-    return this.derive(norm, p, dim, keepdim);
+    return this.derive("norm", norm, p, dim, keepdim);
   }
 
   /** `log(sum(exp(x)))`, without overflow. */
@@ -212,19 +214,19 @@ export abstract class ReductionMethods extends LogicMethods {
   /** Sorts along `dim`, by default the last. Equal elements keep their order, and NaN counts as greatest. */
   sort(...args: DimAnd<Order>): ValuesAndIndices {
     const { dim, descending } = named("sort", args, ["dim"], ["descending", "stable"]);
-    return paired(this.derive(sort, dim, descending));
+    return paired(this.derive("sort", sort, dim, descending));
   }
 
   /** The indices that {@link sort} gives. */
   argsort(...args: DimAnd<Order>): Tensor {
     const { dim, descending } = named("argsort", args, ["dim"], ["descending", "stable"]);
-    return this.derive(argsort, dim, descending);
+    return this.derive("argsort", argsort, dim, descending);
   }
 
   /** The `k` greatest elements along `dim`, by default the last, or the least. They are always sorted. */
   topk(k: number, ...args: DimAnd<{ largest?: boolean; sorted?: boolean }>): ValuesAndIndices {
     const { dim, largest } = named("topk", args, ["dim"], ["largest", "sorted"]);
-    return paired(this.derive(topk, k, dim, largest));
+    return paired(this.derive("topk", topk, k, dim, largest));
   }
 
   /** The distinct elements, in ascending order. */
@@ -233,7 +235,7 @@ export abstract class ReductionMethods extends LogicMethods {
   unique(options: UniqueOptions): Unique;
   unique(options?: UniqueOptions): Tensor | Unique {
     const { returnInverse, returnCounts } = checkOptions("unique", options, ["returnInverse", "returnCounts"]);
-    const [values, inverse, counts] = this.derive(unique);
+    const [values, inverse, counts] = this.derive("unique", unique);
     if (!returnInverse) inverse.dispose();
     if (!returnCounts) counts.dispose();
     return options ? { values, ...(returnInverse && { inverse }), ...(returnCounts && { counts }) } : values;
@@ -242,6 +244,6 @@ export abstract class ReductionMethods extends LogicMethods {
   /** How often each of 0, 1, 2... is in this vector, or the sum of its `weights`. */
   bincount(options?: { weights?: Tensor; minlength?: number }): Tensor {
     const { weights, minlength } = checkOptions("bincount", options, ["weights", "minlength"]);
-    return this.derive(bincount, weights, minlength);
+    return this.derive("bincount", bincount, weights, minlength);
   }
 }

@@ -13,20 +13,24 @@ import { call, type Tensor } from "../tensor.js";
 
 /** Restarts every device's generator, so that the same calls give the same numbers at any thread count. */
 export function manualSeed(seed: number | bigint): void {
-  call(seedGenerators, seed);
+  call("manualSeed", seedGenerators, seed);
 }
 
 /** A copy of the state of a device's generator, as int64 [2]. */
 export function getRngState(device?: Device): Tensor {
-  return call(() => clone(generatorState(backendFor("getRngState", device))));
+  return call("getRngState", () => clone(generatorState(backendFor("getRngState", device))));
 }
 
 /** Puts the generator of the device that holds `state` back to where {@link getRngState} found it. */
 export function setRngState(state: Tensor): void {
-  call((saved: Value) => {
-    if (checkValue("setRngState", saved).dtype !== "int64" || !sameShape(saved.shape, [2])) {
-      fail("ARGUMENT", `setRngState: expected the int64[2] that getRngState gives, not ${saved}`);
-    }
-    assign(generatorState(saved.backend), saved);
-  }, state);
+  call(
+    "setRngState",
+    (saved: Value) => {
+      if (checkValue("setRngState", saved).dtype !== "int64" || !sameShape(saved.shape, [2])) {
+        fail("ARGUMENT", `setRngState: expected the int64[2] that getRngState gives, not ${saved}`);
+      }
+      assign(generatorState(saved.backend), saved);
+    },
+    state,
+  );
 }

@@ -34,53 +34,53 @@ type Bounds =
 export abstract class ShapeMethods extends ReductionMethods {
   /** The same elements, in row-major order, in another shape. One size may be -1. It may or may not be a view. */
   reshape(...shape: Numbers): Tensor {
-    return this.derive(reshape, listed(shape));
+    return this.derive("reshape", reshape, listed(shape));
   }
 
   /** {@link reshape}, under PyTorch's other name for it. Unlike PyTorch's, it copies where the strides allow no view. */
   view(...shape: Numbers): Tensor {
-    return this.derive(reshape, listed(shape));
+    return this.derive("view", reshape, listed(shape));
   }
 
   /** {@link reshape} to the shape of `other`. */
   reshapeAs(other: Tensor): Tensor {
-    return this.derive((x, model: Value) => reshape(x, checkValue("reshapeAs", model).shape), other);
+    return this.derive("reshapeAs", (x, model: Value) => reshape(x, checkValue("reshapeAs", model).shape), other);
   }
 
   /** Joins the dimensions from `startDim` to `endDim`, by default all, into one. */
   flatten(...args: DimRange): Tensor {
     const { startDim, endDim } = named("flatten", args, ["startDim", "endDim"]);
-    return this.derive(flatten, startDim, endDim);
+    return this.derive("flatten", flatten, startDim, endDim);
   }
 
   /** Splits `dim` into several. One size may be -1. */
   unflatten(dim: number, sizes: Shape): Tensor {
-    return this.derive(unflatten, dim, sizes);
+    return this.derive("unflatten", unflatten, dim, sizes);
   }
 
   /** A view without the dimensions of size 1, or without those of them that `dim` names. */
   squeeze(...args: DimAnd<object, Dims>): Tensor {
-    return this.derive(squeeze, named("squeeze", args, ["dim"]).dim);
+    return this.derive("squeeze", squeeze, named("squeeze", args, ["dim"]).dim);
   }
 
   /** A view with a new dimension of size 1 at `dim`. */
   unsqueeze(dim: number): Tensor {
-    return this.derive(unsqueeze, dim);
+    return this.derive("unsqueeze", unsqueeze, dim);
   }
 
   /** A view with the dimensions in this order. */
   permute(...dims: Numbers): Tensor {
-    return this.derive(permute, listed(dims));
+    return this.derive("permute", permute, listed(dims));
   }
 
   /** A view with two dimensions swapped. */
   transpose(dim0: number, dim1: number): Tensor {
-    return this.derive(transpose, dim0, dim1);
+    return this.derive("transpose", transpose, dim0, dim1);
   }
 
   /** A view of a matrix with rows and columns swapped. A vector or a scalar stays as it is. */
   t(): Tensor {
-    return this.derive(transposeMatrix);
+    return this.derive("t", transposeMatrix);
   }
 
   /** {@link t}. Each read makes a new handle. */
@@ -95,83 +95,83 @@ export abstract class ShapeMethods extends ReductionMethods {
 
   /** A view with the dimensions in `source` moved to the places in `destination`. */
   movedim(source: Dims, destination: Dims): Tensor {
-    return this.derive(movedim, source, destination);
+    return this.derive("movedim", movedim, source, destination);
   }
 
   /** A view that repeats dimensions of size 1, and may add leading ones. -1 keeps a size. */
   expand(...shape: Numbers): Tensor {
-    return this.derive(expand, listed(shape));
+    return this.derive("expand", expand, listed(shape));
   }
 
   /** {@link expand} to the shape of `other`. */
   expandAs(other: Tensor): Tensor {
-    return this.derive((x, model: Value) => expand(x, checkValue("expandAs", model).shape), other);
+    return this.derive("expandAs", (x, model: Value) => expand(x, checkValue("expandAs", model).shape), other);
   }
 
   /** Python's `start:end:step` along `dim`, as a view. Negative bounds count from the end, and the step is positive. */
   slice(dim: number, ...args: Bounds): Tensor {
     const { start, end, step } = named("slice", args, ["start", "end", "step"]);
-    return this.derive(slice, dim, start, end, step);
+    return this.derive("slice", slice, dim, start, end, step);
   }
 
   /** A view of `length` slices along `dim`, from `start`. */
   narrow(dim: number, start: number, length: number): Tensor {
-    return this.derive(narrow, dim, start, length);
+    return this.derive("narrow", narrow, dim, start, length);
   }
 
   /** A view of one slice along `dim`, without that dimension. */
   select(dim: number, index: number): Tensor {
-    return this.derive(select, dim, index);
+    return this.derive("select", select, dim, index);
   }
 
   /** Views of these sizes along `dim`, by default 0. With one size, the last view may be shorter. */
   split(sizes: number | readonly number[], ...args: DimAnd<object>): Tensor[] {
-    return [...this.derive(split, sizes, named("split", args, ["dim"]).dim)];
+    return [...this.derive("split", split, sizes, named("split", args, ["dim"]).dim)];
   }
 
   /** At most `chunks` views of equal size along `dim`, by default 0. The last may be shorter. */
   chunk(chunks: number, ...args: DimAnd<object>): Tensor[] {
-    return [...this.derive(chunk, chunks, named("chunk", args, ["dim"]).dim)];
+    return [...this.derive("chunk", chunk, chunks, named("chunk", args, ["dim"]).dim)];
   }
 
   /** A view of each slice along `dim`, by default 0. */
   unbind(...args: DimAnd<object>): Tensor[] {
-    return this.derive(unbind, named("unbind", args, ["dim"]).dim);
+    return this.derive("unbind", unbind, named("unbind", args, ["dim"]).dim);
   }
 
   /** A copy of the windows of `size` along `dim`, `step` apart. Each window is the new last dimension. */
   unfold(dim: number, size: number, step: number): Tensor {
-    return this.derive(unfold, dim, size, step);
+    return this.derive("unfold", unfold, dim, size, step);
   }
 
   /** A copy that is reversed along these dimensions. */
   flip(...dims: Numbers): Tensor {
-    return this.derive(flip, listed(dims));
+    return this.derive("flip", flip, listed(dims));
   }
 
   /** A copy that is shifted round along `dims`. Without them it shifts the flattened tensor. */
   roll(shifts: Dims, ...args: [dims?: Dims] | [options: { dims?: Dims }]): Tensor {
-    return this.derive(roll, shifts, named("roll", args, ["dims"]).dims);
+    return this.derive("roll", roll, shifts, named("roll", args, ["dims"]).dims);
   }
 
   /** Copies of the whole tensor side by side. The counts are for the last dimensions. */
   tile(...counts: Numbers): Tensor {
-    return this.derive(tile, listed(counts));
+    return this.derive("tile", tile, listed(counts));
   }
 
   /** {@link tile}, with a count for every dimension. */
   repeat(...counts: Numbers): Tensor {
-    return this.derive(repeat, listed(counts));
+    return this.derive("repeat", repeat, listed(counts));
   }
 
   /** Each slice along `dim` several times in a row. Without `dim` it repeats each element of the flattened tensor. */
   repeatInterleave(repeats: number | Tensor, ...args: DimAnd<object>): Tensor {
-    return this.derive(repeatInterleave, repeats, named("repeatInterleave", args, ["dim"]).dim);
+    return this.derive("repeatInterleave", repeatInterleave, repeats, named("repeatInterleave", args, ["dim"]).dim);
   }
 
   /** Adds [before, after] elements to the last dimension, then to the one before it, and so on. Negative counts crop. */
   pad(counts: readonly number[], options?: { mode?: PadMode; value?: Scalar }): Tensor {
     const { mode, value } = checkOptions("pad", options, ["mode", "value"]);
-    return this.derive(pad, counts, mode, value);
+    return this.derive("pad", pad, counts, mode, value);
   }
 }

@@ -8,7 +8,7 @@ import { Methods } from "./methods.js";
 export abstract class UnaryMethods extends Methods {
   /** `-x`. */
   neg(): Tensor {
-    return this.derive(arithmetic.neg);
+    return this.derive("neg", arithmetic.neg);
   }
 
   /** {@link neg}, in place. */
@@ -18,7 +18,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `|x|`. */
   abs(): Tensor {
-    return this.derive(unary.abs);
+    return this.derive("abs", unary.abs);
   }
 
   /** {@link abs}, in place. */
@@ -28,7 +28,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** -1, 0 or 1. */
   sign(): Tensor {
-    return this.derive(unary.sign);
+    return this.derive("sign", unary.sign);
   }
 
   /** {@link sign}, in place. */
@@ -38,7 +38,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** Rounds down. */
   floor(): Tensor {
-    return this.derive(unary.floor);
+    return this.derive("floor", unary.floor);
   }
 
   /** {@link floor}, in place. */
@@ -48,7 +48,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** Rounds up. */
   ceil(): Tensor {
-    return this.derive(unary.ceil);
+    return this.derive("ceil", unary.ceil);
   }
 
   /** {@link ceil}, in place. */
@@ -58,7 +58,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** Rounds to the nearest integer, and halves to the even one. */
   round(): Tensor {
-    return this.derive(unary.round);
+    return this.derive("round", unary.round);
   }
 
   /** {@link round}, in place. */
@@ -68,7 +68,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** Rounds towards zero. */
   trunc(): Tensor {
-    return this.derive(unary.trunc);
+    return this.derive("trunc", unary.trunc);
   }
 
   /** {@link trunc}, in place. */
@@ -78,7 +78,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The square root. */
   sqrt(): Tensor {
-    return this.derive(unary.sqrt);
+    return this.derive("sqrt", unary.sqrt);
   }
 
   /** {@link sqrt}, in place. */
@@ -88,7 +88,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `1 / sqrt(x)`. */
   rsqrt(): Tensor {
-    return this.derive(unary.rsqrt);
+    return this.derive("rsqrt", unary.rsqrt);
   }
 
   /** {@link rsqrt}, in place. */
@@ -98,7 +98,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `1 / x`. */
   reciprocal(): Tensor {
-    return this.derive(arithmetic.reciprocal);
+    return this.derive("reciprocal", arithmetic.reciprocal);
   }
 
   /** {@link reciprocal}, in place. */
@@ -108,7 +108,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `x * x`. */
   square(): Tensor {
-    return this.derive(arithmetic.square);
+    return this.derive("square", arithmetic.square);
   }
 
   /** {@link square}, in place. */
@@ -118,7 +118,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `e ** x`. */
   exp(): Tensor {
-    return this.derive(unary.exp);
+    return this.derive("exp", unary.exp);
   }
 
   /** {@link exp}, in place. */
@@ -128,7 +128,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `exp(x) - 1`, accurate near 0. */
   expm1(): Tensor {
-    return this.derive(unary.expm1);
+    return this.derive("expm1", unary.expm1);
   }
 
   /** {@link expm1}, in place. */
@@ -138,7 +138,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The natural logarithm. */
   log(): Tensor {
-    return this.derive(unary.log);
+    return this.derive("log", unary.log);
   }
 
   /** {@link log}, in place. */
@@ -148,7 +148,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `log(1 + x)`, accurate near 0. */
   log1p(): Tensor {
-    return this.derive(unary.log1p);
+    return this.derive("log1p", unary.log1p);
   }
 
   /** {@link log1p}, in place. */
@@ -158,7 +158,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The logarithm to base 2. */
   log2(): Tensor {
-    return this.derive(unary.log2);
+    return this.derive("log2", unary.log2);
   }
 
   /** {@link log2}, in place. */
@@ -168,7 +168,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The logarithm to base 10. */
   log10(): Tensor {
-    return this.derive(unary.log10);
+    return this.derive("log10", unary.log10);
   }
 
   /** {@link log10}, in place. */
@@ -178,7 +178,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The sine, of radians. */
   sin(): Tensor {
-    return this.derive(unary.sin);
+    return this.derive("sin", unary.sin);
   }
 
   /** {@link sin}, in place. */
@@ -188,7 +188,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The cosine, of radians. */
   cos(): Tensor {
-    return this.derive(unary.cos);
+    return this.derive("cos", unary.cos);
   }
 
   /** {@link cos}, in place. */
@@ -198,7 +198,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The tangent, of radians. */
   tan(): Tensor {
-    return this.derive(unary.tan);
+    return this.derive("tan", unary.tan);
   }
 
   /** {@link tan}, in place. */
@@ -208,7 +208,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The inverse sine. */
   asin(): Tensor {
-    return this.derive(unary.asin);
+    return this.derive("asin", unary.asin);
   }
 
   /** {@link asin}, in place. */
@@ -218,7 +218,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The inverse cosine. */
   acos(): Tensor {
-    return this.derive(unary.acos);
+    return this.derive("acos", unary.acos);
   }
 
   /** {@link acos}, in place. */
@@ -228,7 +228,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The inverse tangent. */
   atan(): Tensor {
-    return this.derive(unary.atan);
+    return this.derive("atan", unary.atan);
   }
 
   /** {@link atan}, in place. */
@@ -238,7 +238,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The hyperbolic sine. */
   sinh(): Tensor {
-    return this.derive(unary.sinh);
+    return this.derive("sinh", unary.sinh);
   }
 
   /** {@link sinh}, in place. */
@@ -248,7 +248,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The hyperbolic cosine. */
   cosh(): Tensor {
-    return this.derive(unary.cosh);
+    return this.derive("cosh", unary.cosh);
   }
 
   /** {@link cosh}, in place. */
@@ -258,7 +258,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The hyperbolic tangent. */
   tanh(): Tensor {
-    return this.derive(unary.tanh);
+    return this.derive("tanh", unary.tanh);
   }
 
   /** {@link tanh}, in place. */
@@ -268,7 +268,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The inverse hyperbolic sine. */
   asinh(): Tensor {
-    return this.derive(unary.asinh);
+    return this.derive("asinh", unary.asinh);
   }
 
   /** {@link asinh}, in place. */
@@ -278,7 +278,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The inverse hyperbolic cosine. */
   acosh(): Tensor {
-    return this.derive(unary.acosh);
+    return this.derive("acosh", unary.acosh);
   }
 
   /** {@link acosh}, in place. */
@@ -288,7 +288,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The inverse hyperbolic tangent. */
   atanh(): Tensor {
-    return this.derive(unary.atanh);
+    return this.derive("atanh", unary.atanh);
   }
 
   /** {@link atanh}, in place. */
@@ -298,7 +298,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** The error function. */
   erf(): Tensor {
-    return this.derive(unary.erf);
+    return this.derive("erf", unary.erf);
   }
 
   /** {@link erf}, in place. */
@@ -308,7 +308,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `max(x, 0)`. */
   relu(): Tensor {
-    return this.derive(activation.relu);
+    return this.derive("relu", activation.relu);
   }
 
   /** {@link relu}, in place. */
@@ -318,7 +318,7 @@ export abstract class UnaryMethods extends Methods {
 
   /** `1 / (1 + exp(-x))`. */
   sigmoid(): Tensor {
-    return this.derive(activation.sigmoid);
+    return this.derive("sigmoid", activation.sigmoid);
   }
 
   /** {@link sigmoid}, in place. */

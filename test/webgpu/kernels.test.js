@@ -159,6 +159,7 @@ same(
     output.scale = output.scale.mul(1024);
     const convolved = (finish, dress, filters, settings) =>
       call(
+        "quantizedConv",
         (x, w, o) => quantizedConv(x, w, settings, { output: o }),
         dress(factor("uint8", [], 1, 8, 6, 6)),
         dress(factor("int8", [filters[0]], ...filters)),
@@ -170,7 +171,7 @@ same(
         [9, 2000, 12],
         [1, 333, 7],
       ].map(([m, k, n]) =>
-        call(quantizedMatmul, factor("uint8", [], m, k), factor("int8", [n], k, n), {
+        call("quantizedMatmul", quantizedMatmul, factor("uint8", [], m, k), factor("int8", [n], k, n), {
           bias: integers("int32", -9, 9, n),
         }),
       ),
@@ -187,21 +188,21 @@ same("attention over a cache, with every setting", ({ floats, device }) => {
   for (const cache of [key, value]) cache.narrow(2, 140, 10).fill_(Number.NaN);
   const lengths = tensor([140, 3], { dtype: "int32", device });
   return [
-    call(attention, floats(2, 4, 1, 6), key, value, { lengths, causal: true }),
-    call(attention, floats(2, 4, 5, 6), key, value, {
+    call("attention", attention, floats(2, 4, 1, 6), key, value, { lengths, causal: true }),
+    call("attention", attention, floats(2, 4, 5, 6), key, value, {
       lengths,
       causal: true,
       window: 100,
       softcap: 2,
       sinks: floats(4),
     }),
-    call(attention, floats(2, 4, 5, 6), key, value, { lengths, mask: floats(5, 150).gt(0) }),
+    call("attention", attention, floats(2, 4, 5, 6), key, value, { lengths, mask: floats(5, 150).gt(0) }),
   ];
 });
 
 same("rope", ({ floats, integers }) => [
-  call(rope, floats(2, 3, 5, 8), floats(9, 4), floats(9, 4), integers("int64", 0, 9, 2, 5)),
-  call(rope, floats(2, 5, 3, 8).transpose(1, 2), floats(5, 3), floats(5, 3), undefined, true),
+  call("rope", rope, floats(2, 3, 5, 8), floats(9, 4), floats(9, 4), integers("int64", 0, 9, 2, 5)),
+  call("rope", rope, floats(2, 5, 3, 8).transpose(1, 2), floats(5, 3), floats(5, 3), undefined, true),
 ]);
 
 const blocks = await arraysOf(await loadNpz(new URL("../unit/quant/vectors/blocks.npz", import.meta.url)));
@@ -217,6 +218,7 @@ for (const format of Object.keys(QUANTIZED_FORMATS)) {
     const matrix = writer.finish();
     const [ids, x] = [tensor([6, 0, 3], { dtype: "int32" }), randn([5, depth])];
     const results = call(
+      "storedLinear",
       (...given) => {
         own(matrix.data);
         return [storedRows(matrix, given[0]), storedLinear(given[1], matrix), storedLinear(given[2], matrix)];
