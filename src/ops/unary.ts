@@ -5,6 +5,7 @@ import { OUTPUT } from "../core/op.js";
 import { Value } from "../core/value.js";
 import { add, div, mul, neg, reciprocal, square, sub, zeroGradient } from "./arithmetic.js";
 import { eq, ge, logicalAnd, where } from "./compare.js";
+import { clone } from "./copy.js";
 import { applyElementwise, type ElementwiseOp, elementwiseOp, type Operand } from "./elementwise.js";
 
 /** A float function whose gradient is written in terms of its input. */
@@ -107,12 +108,17 @@ const powOp = /* @__PURE__ */ elementwiseOp("pow", {
   ],
 });
 
+/** A root's gradient reads its result. A power by a number may be overwritten before backward, as in PyTorch. */
+function writable(root: Value): Value {
+  return root.history ? clone(root) : root;
+}
+
 /** The general power goes element by element, so the usual exponents take vector ops instead. */
 const USUAL_POWERS = /* @__PURE__ */ new Map<unknown, (x: Value) => Value>([
   [2, square],
   [3, (x) => mul(square(x), x)],
-  [0.5, sqrt],
-  [-0.5, rsqrt],
+  [0.5, (x) => writable(sqrt(x))],
+  [-0.5, (x) => writable(rsqrt(x))],
   [-1, reciprocal],
   [-2, (x) => reciprocal(square(x))],
 ]);

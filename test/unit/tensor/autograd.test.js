@@ -178,3 +178,11 @@ test("a faulty defineOp is named in the error", () => {
   assert.throws(() => differentiate(() => ones([3])), { code: "SHAPE", message: /mine/ });
   assert.throws(() => defineOp({ name: "mine", forward: () => 1 })(leaf(1)), { code: "ARGUMENT", message: /mine/ });
 });
+
+test("a power by one of the usual numbers may be overwritten before backward", () => {
+  for (const exponent of [2, 3, 0.5, -0.5, -1, -2]) {
+    const x = leaf([4]);
+    x.pow(exponent).mul_(2).sum().backward();
+    assert.equal(x.grad.item(), 2 * exponent * 4 ** (exponent - 1), `to the power of ${exponent}`);
+  }
+});
