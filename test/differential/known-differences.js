@@ -1,3 +1,13 @@
 // Seeds at which Lanewise and the reference differ through no fault of Lanewise, each with the reason.
 // A change to a generator gives its seeds other cases, so its list must then be made anew.
-export const KNOWN_DIFFERENCES = { graph: {}, program: {} };
+
+const SAVED_BY_COPY =
+  "The program overwrites what backward needs. Lanewise refuses, and PyTorch happens to have saved a copy.";
+const BOOLEAN_ALPHA = "Lanewise adds `alpha` times a boolean in int64, where PyTorch takes `alpha` for a boolean too.";
+const AMPLIFIED_ROUNDING =
+  "Norms of nearly constant rows amplify rounding, which the slack misses since a QuantizeLinear absorbs the nudge.";
+
+export const KNOWN_DIFFERENCES = {
+  graph: { 4291: AMPLIFIED_ROUNDING },
+  program: { 3615: SAVED_BY_COPY, 7201: BOOLEAN_ALPHA },
+};
