@@ -138,6 +138,7 @@ export class GpuBackend implements Backend {
   kernelFor(op: Op, inputs: Inputs, attrs: unknown): Kernel | undefined {
     const kernel = this.#kernels(op);
     if (!kernel || (!kernel.takesFloat64 && inputs.some(isFloat64))) return undefined;
+    // One more than the inputs serves every kernel: those with a second output or a fault record have few inputs.
     const buffers = inputs.filter((input) => input && input.literal === undefined).length + 1;
     const fits = buffers <= this.gpu.limits.maxStorageBuffersPerShaderStage;
     return fits && (kernel.supports?.(inputs, attrs) ?? true) ? kernel : undefined;
@@ -146,6 +147,7 @@ export class GpuBackend implements Backend {
   supports(op: Op, inputs: Inputs, attrs: unknown): boolean {
     if (this.#folds(inputs)) return this.cpu.supports(op, inputs, attrs);
     if (this.kernelFor(op, inputs, attrs)) return true;
+    // A shorter chain, or an expansion, stays on the GPU. An op that borrows memory cannot wait for its turn.
     if (op === chainOp || op.borrowsMemory || (op.expand && !inputs.some(isFloat64))) return false;
     // A trip to the CPU is slow, so it is taken only where a plan can show it.
     return (mode.tracer !== undefined || mode.foldsConstants) && this.cpu.supports(op, inputs, attrs);
@@ -189,7 +191,7 @@ export class GpuBackend implements Backend {
       steps.add(node);
       steps.queue(0, steps.list.length, bindings);
     } finally {
-      for (const storage of bindings.temporaries.keys()) steps.drop(storage, bindings);
+      steps.close(bindings);
       releaseAll(steps.tables);
     }
   }

@@ -42,7 +42,7 @@ export interface Readback extends Effects {
 
 export type QueuedCommand = Dispatch | Upload | Readback;
 
-/** Ends commands that have run, in their order. An error passes to what is computed from its results, and no further. */
+/** Ends commands that have run, in their order. An error passes only to what is computed from its results. */
 export function conclude(commands: readonly QueuedCommand[]): void {
   for (const command of commands) {
     let { error } = command;

@@ -104,13 +104,13 @@ export class GpuExecutable extends Counted implements Executable {
         done = end;
       },
       close: () => {
-        for (const storage of bindings.temporaries.keys()) placed.steps.drop(storage, bindings);
+        placed.steps.close(bindings);
         releaseAll([placed, this]);
       },
     };
   }
 
-  /** Offsets are in the uniforms, and a buffer that is written is bound once, so steps depend on where parameters lie. */
+  /** Offsets are in the uniforms, and a written buffer is bound once, so steps depend on where parameters lie. */
   #placedFor(parameters: readonly Value[]): PlacedSteps {
     const moved = new Map<Storage, Placement>();
     let placement = "";

@@ -8,7 +8,7 @@ import { GpuBackend } from "./backend.js";
 
 /** How to set a GPU device up. */
 export interface GpuDeviceOptions {
-  /** WebGPU's entry point, by default `navigator.gpu`. In Node, pass what `create([])` of the `webgpu` package gives. */
+  /** WebGPU's entry point, by default `navigator.gpu`. In Node, pass `create([])` from the `webgpu` package. */
   gpu?: { requestAdapter(): Promise<unknown> };
   /** Whether to accept an adapter that computes on the CPU, which is slower than the default device. By default, no. */
   allowSoftware?: boolean;

@@ -81,7 +81,7 @@ export class Shader {
     return this;
   }
 
-  /** Defines `set_NAME4(at, elements, count)` for the first `count` of four neighbours. `moves` includes the row's size. */
+  /** Defines `set_NAME4(at, elements, count)` for the first `count` of four neighbours. `moves` has a row's size. */
   writeQuads(name: string, value: Value, moves: readonly number[]): this {
     this.#operand(name, value, { domain: "float", writes: true, quads: this.#quads(name, value, 1, moves) });
     return this;
@@ -155,7 +155,7 @@ export class Shader {
     return this.integers({ teams, lanes }).#finish(teams * lanes, `${start} ${body}`);
   }
 
-  /** Defines `NAME(own)`, which gives every thread of a team what all of theirs `combine` to, an expression in a and b. */
+  /** Defines `NAME(own)`, which gives each thread its whole team's values, joined by `combine`: WGSL in a and b. */
   acrossTeam(name: string, type: string, combine: string): this {
     return this.define(`
       var<workgroup> ${name}_shares: array<${type}, ${WORKGROUP_SIZE}>;

@@ -16,7 +16,7 @@ interface Step {
   readonly node: Node;
   readonly storages: readonly Storage[];
   /** Absent for a node that runs on the CPU. */
-  readonly launch?: ShaderLaunch & { readonly pipeline: Pipeline };
+  readonly launch?: Omit<ShaderLaunch, "source"> & { readonly pipeline: Pipeline };
   /** For a copy from `storages[0]` to `storages[1]` that is kept if its source is a constant: the key to keep it by. */
   readonly packing?: string;
 }
@@ -25,7 +25,7 @@ interface Step {
 export interface Bindings {
   /** The storage that a run is given in place of one of the program's. */
   readonly given: ReadonlyMap<Storage, Storage>;
-  /** The temporaries that have memory now. Those that are left at the end are the caller's to free. */
+  /** The temporaries that have memory now. */
   readonly temporaries: Map<Storage, Memory>;
   placeOf(node: Node): string | undefined;
 }
@@ -53,10 +53,10 @@ export class GpuSteps {
     else this.#push({ node, storages: [...node.inputs, ...node.outputs].flatMap((value) => value?.storage ?? []) });
   }
 
-  launch(launch: ShaderLaunch, packing?: string): void {
+  launch({ source, ...launch }: ShaderLaunch, packing?: string): void {
     if (launch.workgroups === 0) return;
-    const pipeline = this.backend.pipelines.get(launch.source);
-    this.#push({ node: this.#node, storages: launch.storages, launch: { ...launch, source: "", pipeline }, packing });
+    const pipeline = this.backend.pipelines.get(source);
+    this.#push({ node: this.#node, storages: launch.storages, launch: { ...launch, pipeline }, packing });
   }
 
   temporary(spec: Spec): Value {
@@ -105,12 +105,17 @@ export class GpuSteps {
         throw locate(error, bindings.placeOf(step.node));
       }
       for (const storage of step.storages) {
-        if (this.lastUses.get(storage) === index) this.drop(storage, bindings);
+        if (this.lastUses.get(storage) === index) this.#drop(storage, bindings);
       }
     }
   }
 
-  drop(storage: Storage, { temporaries }: Bindings): void {
+  /** Ends a run, which may have stopped part of the way. */
+  close(bindings: Bindings): void {
+    for (const storage of bindings.temporaries.keys()) this.#drop(storage, bindings);
+  }
+
+  #drop(storage: Storage, { temporaries }: Bindings): void {
     const memory = temporaries.get(storage);
     temporaries.delete(storage);
     if (memory && !memory.isKept) this.backend.pool.free(memory);

@@ -1,11 +1,14 @@
-// ONNX's own operator tests, with their inputs fed. ONNX_CASES, a regular expression, picks some of the cases.
+// ONNX's own operator tests. ONNX_CASES, a regular expression, picks some of the cases.
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { loadOnnx } from "lanewise/onnx";
 import { backendOf } from "../../dist/core/device.js";
+import { decode } from "../../dist/onnx/format/decode.js";
+import { encode } from "../../dist/onnx/format/encode.js";
 import { hostTensorOf } from "../../dist/onnx/format/tensor-data.js";
+import { inputsOf } from "../../dist/onnx/signature.js";
 import { assertClose, casesFolder, readTensors } from "../conformance/cases.js";
 import { MISSES } from "../conformance/misses.js";
 import { runOnArrays, sharedDevice, watch } from "./support.js";
@@ -27,19 +30,15 @@ watch(backendOf("test", device), "readAsync", (_, value) => reads.push(value));
 /** Shapes, axes and conditions are read on the host on any device. Reading more means that the CPU computed. */
 const isSetting = ({ dtype, numel }) => numel <= 1 || (dtype === "int64" && numel <= 8);
 
-/** Whether the case ran with no op on the CPU. */
-async function runCase(name) {
-  const read = (role) => readTensors(join(folder, name, "test_data_set_0"), role).map(hostTensorOf);
-  const model = await loadOnnx(join(folder, name, "model.onnx"), { device });
+/** Runs a model on `inputs`, and says whether it did so with no op on the CPU. */
+async function check(source, inputs, outputs) {
+  const model = await loadOnnx(source, { device });
   try {
     reads.length = 0;
-    const results = await runOnArrays(
-      model,
-      Object.fromEntries(read("input").map((x, i) => [model.inputs[i].name, x])),
-    );
-    for (const [i, expected] of read("output").entries()) {
-      const { data, ...type } = results[model.outputs[i].name];
-      assertClose(model.outputs[i].name, { ...type, dataSync: () => data }, expected, true);
+    const results = await runOnArrays(model, Object.fromEntries(inputs.map((x, i) => [model.inputs[i].name, x])));
+    for (const [i, { name }] of model.outputs.entries()) {
+      const { data, ...type } = results[name];
+      assertClose(name, { ...type, dataSync: () => data }, outputs[i], true);
     }
     const outputCount = Object.values(results).filter(({ data }) => data.length > 0).length;
     const onTheWay = reads.slice(0, reads.length - outputCount);
@@ -47,6 +46,17 @@ async function runCase(name) {
   } finally {
     model.dispose();
   }
+}
+
+/** Once with its inputs as initializers, which computes it at load, and once with them fed. */
+async function runCase(name) {
+  const [inputs, outputs] = ["input", "output"].map((role) => readTensors(join(folder, name, "test_data_set_0"), role));
+  const bytes = readFileSync(join(folder, name, "model.onnx"));
+  const folded = decode("model", bytes);
+  const declared = inputsOf(folded.graph);
+  folded.graph.initializer.push(...inputs.map((proto, i) => ({ ...proto, name: declared[i].name })));
+  await check(encode("model", folded), [], outputs.map(hostTensorOf));
+  return check(bytes, inputs.map(hostTensorOf), outputs.map(hostTensorOf));
 }
 
 test("every case that passes on the CPU passes, and most with no op there", async (t) => {

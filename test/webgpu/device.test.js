@@ -80,8 +80,14 @@ test("the host's writes keep their place among the queued work, at any byte", as
 
 test("more dispatches than one submit holds, and more workgroups than one dimension", async () => {
   const x = of([0]);
-  for (let i = 0; i < 2500; i++) x.add_(1);
-  assert.equal(await x.itemAsync(), 2500);
+  await x.add_(1).data();
+  // Nothing is read, and no timer gets a turn, yet the GPU is given the work.
+  const { dispatches } = await counted(async () => {
+    for (let i = 0; i < 2500; i++) x.add_(1);
+    await Promise.resolve();
+  });
+  assert.ok(dispatches >= 2500);
+  assert.equal(await x.itemAsync(), 2501);
   const count = 65536 * 64 + 1;
   assert.equal(await scope(() => ones([count], { device }).sum()).itemAsync(), count);
 });

@@ -58,6 +58,24 @@ for (const [name, judge] of [["minilm"], ["minilm-int8", assertAligned]]) {
   });
 }
 
+for (const [script, name, judge] of [
+  ["operator_models", "operators-images"],
+  ["operator_models", "operators-microsoft"],
+  ["operator_models", "operators-sequences"],
+  ["contrib_models", "contrib-caches"],
+  ["contrib_models", "contrib-states"],
+  ["quantized_models", "medley-qdq-u8s8", assertAligned],
+  ["quantized_models", "medley-operators-s8s8", assertAligned],
+  ["quantized_models", "reader-int4"],
+]) {
+  test(`${name} agrees with onnxruntime`, async (t) => {
+    const { model, cases } = await loadFor(t, script, name);
+    for (const { inputs, outputs } of Object.values(cases)) {
+      (judge ?? assertOutputsClose)(await runOnArrays(model, inputs), outputs);
+    }
+  });
+}
+
 test("Silero VAD branches on its sample rate, and hears speech frame by frame", async (t) => {
   const { model, cases } = await loadFor(t, "dynamic_models", "silero-v6");
   let state = {};

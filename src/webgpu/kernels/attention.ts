@@ -13,6 +13,20 @@ const WIDEST_HEAD = 256;
 /** With fewer queries than this, as in decoding, several threads share the keys of each. */
 const BUSY_THREADS = 8192;
 
+/** The first thread of a query counts the sink as one more key. */
+const START_AT_SINK = /* wgsl */ `
+  if (lane == 0) {
+    let sink = sinks(place.y * u.sinkStep);
+    peak = maximum_f(peak, sink);
+    total = exp_f(sink - peak);
+  }`;
+
+/** The queries are the last of the keys that are filled. */
+const CUT_TO_LENGTH = /* wgsl */ `
+  let given = lengths(place.x * u.lengthStep);
+  if (is_below(widen(u.keys), given)) { fault(given, u.keys); } else { filled = i32(given.x); }
+  own += filled - u.queries;`;
+
 /** A distance between positions, cut to where it means the same and sums of it fit in 32 bits. */
 function bounded(distance = 0): number {
   return Math.min(Math.max(distance, -(2 ** 29)), 2 ** 29);
@@ -65,14 +79,7 @@ const attention = (): KernelEntry =>
         let place = vec4i(team / u.queries / u.heads, team / u.queries % u.heads, team % u.queries, 0);
         var filled = u.keys;
         var own = place.z + u.offset;
-        ${
-          lengths
-            ? `
-          let given = lengths(place.x * u.lengthStep);
-          if (is_below(widen(u.keys), given)) { fault(given, u.keys); } else { filled = i32(given.x); }
-          own += filled - u.queries;`
-            : ""
-        }
+        ${lengths ? CUT_TO_LENGTH : ""}
         let first = select(0, max(own - u.window + 1, 0), u.window > 0);
         let end = select(filled, min(own + 1, filled), u.causal != 0);
 
@@ -83,7 +90,7 @@ const attention = (): KernelEntry =>
         var sums: array<vec4f, ${valueQuads}>;
         var peak = -0x1.fffffep127f;
         var total = 0.0;
-        ${sinks ? "if (lane == 0) { let sink = sinks(place.y * u.sinkStep); peak = maximum_f(peak, sink); total = exp_f(sink - peak); }" : ""}
+        ${sinks ? START_AT_SINK : ""}
         for (var t = first + lane; t < end; t += u.lanes) {
           let seen = vec4i(place.x, place.y / u.headsInGroup, t, 0);
           let keyAt = dot(seen, u.keyStrides);
@@ -96,7 +103,9 @@ const attention = (): KernelEntry =>
           let kept = exp_f(peak - higher);
           let weight = exp_f(score - higher);
           let valueAt = dot(seen, u.valueStrides);
-          for (var i = 0; i < ${valueQuads}; i++) { sums[i] = sums[i] * kept + weight * value4(valueAt + 4 * i * u.valueStep); }
+          for (var i = 0; i < ${valueQuads}; i++) {
+            sums[i] = sums[i] * kept + weight * value4(valueAt + 4 * i * u.valueStep);
+          }
           total = total * kept + weight;
           peak = higher;
         }
@@ -129,6 +138,7 @@ const rope = (): KernelEntry =>
         .integers({ heads, tokens, width, pairs, interleaved, rows: cosines.shape[0] })
         .integers({ xStrides: x.strides, yStrides: y.strides, cosStrides, sinStrides })
         .integers({ positionStrides: positions ? broadcastStrides(positions, [batch, tokens]) : [] });
+      const picked = "checked_index(positions(dot(place.xz, u.positionStrides.xy)), u.rows, false)";
       const launch = shader.forEach(
         numel(x.shape),
         `
@@ -137,11 +147,12 @@ const rope = (): KernelEntry =>
         let at = dot(place, u.xStrides);
         var turned = x(at);
         if (place.w < 2 * u.pairs) {
-          let row = ${positions ? "checked_index(positions(dot(place.xz, u.positionStrides.xy)), u.rows, false)" : "place.z"};
+          let row = ${positions ? picked : "place.z"};
           let isSecond = select(place.w >= u.pairs, (place.w & 1) != 0, u.interleaved != 0);
           let entry = vec3i(place.x, row, select(place.w % u.pairs, place.w / 2, u.interleaved != 0));
           let partner = x(at + select(u.pairs, 1, u.interleaved != 0) * select(1, -1, isSecond) * u.xStrides.w);
-          turned = turned * cosines(dot(entry, u.cosStrides.xyz)) + select(-partner, partner, isSecond) * sines(dot(entry, u.sinStrides.xyz));
+          turned *= cosines(dot(entry, u.cosStrides.xyz));
+          turned += select(-partner, partner, isSecond) * sines(dot(entry, u.sinStrides.xyz));
         }
         set_y(dot(place, u.yStrides), turned);`,
       );

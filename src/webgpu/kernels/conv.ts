@@ -160,7 +160,8 @@ const filterGradient = (): KernelEntry =>
         let found = sums;
         for (var c = 0; c < min(u.depth - first.y, 4); c++) {
           for (var f = 0; f < min(u.width - first.x, 4); f++) {
-            set_partial(dot(vec4i(run, part * u.width + first.x + f, first.y + c, tile.x), u.partialStrides), found[c][f]);
+            let place = vec4i(run, part * u.width + first.x + f, first.y + c, tile.x);
+            set_partial(dot(place, u.partialStrides), found[c][f]);
           }
         }`,
       );

@@ -24,11 +24,14 @@ const renewed = (name: string, part: string, value: string): string =>
 const averaged = (part: string, setting: string, term: string): string =>
   `${part}(at.${part}) * setting(${setting}) + ${term} * complement(${setting})`;
 
+const accelerated = (term: string): string =>
+  renewed("velocity", "moments", `moments(at.moments) * setting(momentum) + ${term}`);
+
 /** Each turns `change`, which starts as the gradient `g`, into what is subtracted at the `rate`. */
 const RULES: Readonly<Record<Rule, (hasMomentum: boolean, hasExtra: boolean) => string>> = {
   sgd: (hasMomentum) =>
     hasMomentum
-      ? `${renewed("velocity", "moments", "moments(at.moments) * setting(momentum) + g * select(complement(dampening), 1, steps(0) == 1)")}
+      ? `${accelerated("g * select(complement(dampening), 1, steps(0) == 1)")}
          change = select(velocity, g + velocity * setting(momentum), setting(nesterov) != 0);`
       : "",
   adagrad: () => `
@@ -39,7 +42,7 @@ const RULES: Readonly<Record<Rule, (hasMomentum: boolean, hasExtra: boolean) => 
     ${renewed("square", "squares", averaged("squares", "smoothing", "g * g"))}
     ${isCentered ? renewed("mean", "extra", averaged("extra", "smoothing", "g")) : "let mean = 0.0;"}
     change = g / (sqrt(relu_f(square - mean * mean)) + setting(eps));
-    ${hasMomentum ? `${renewed("velocity", "moments", "moments(at.moments) * setting(momentum) + change")} change = velocity;` : ""}`,
+    ${hasMomentum ? `${accelerated("change")} change = velocity;` : ""}`,
   adam: (_, keepsGreatest) => `
     ${renewed("square", "squares", averaged("squares", "smoothing", "g * g"))}
     ${keepsGreatest ? renewed("greatest", "extra", "maximum_f(extra(at.extra), square)") : "let greatest = square;"}

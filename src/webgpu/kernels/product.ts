@@ -1,4 +1,4 @@
-// What matrix products and convolutions share. A thread computes 4 rows by 4 columns in registers, from blocks of 4 by 4
+// What matrix products and convolutions share. A thread computes 4 rows by 4 columns in registers, from 4 by 4 blocks
 // of each factor, so that each element that it loads is used four times. It needs no workgroup memory and no barrier.
 
 import { hasStrides } from "../../core/layout.js";
@@ -102,7 +102,7 @@ export interface ProductSizes {
   readonly rowStep: number;
 }
 
-/** WGSL that adds a block's products. What lies past the depth, or in the padding, may be any bits, and must count as 0. */
+/** WGSL that adds a block's products. What lies past the depth or in the padding may be any bits, and counts as 0. */
 function accumulation({ sums }: Arithmetic, depth: number, rowCount: number, isPadded: boolean): string {
   const isRagged = depth % 4 !== 0;
   const isCodes = sums === "vec4i";
@@ -117,7 +117,10 @@ function accumulation({ sums }: Arithmetic, depth: number, rowCount: number, isP
     kept(`lefts[${i}]${isCodes ? " - aZero(0)" : ""}`, isRagged && "isWithin", isPadded && `rowsAt[${i}] >= 0`);
   // Four products of codes are far below 2^24, so floats give their sum exactly.
   const rows = Array.from({ length: rowCount }, (_, i) => `sums${i} += ${sums}(block * (${leftQuad(i)}));`);
-  return `let isWithin = k + vec4i(0, 1, 2, 3) < vec4i(u.depth); let block = mat4x4f(${four(rightQuad)}); ${rows.join(" ")}`;
+  return `
+    let isWithin = k + vec4i(0, 1, 2, 3) < vec4i(u.depth);
+    let block = mat4x4f(${four(rightQuad)});
+    ${rows.join(" ")}`;
 }
 
 function zerosOf({ sums }: Arithmetic): string {

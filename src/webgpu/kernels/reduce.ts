@@ -174,7 +174,9 @@ const sorting = (): KernelEntry =>
           .integers({ steps: [x.strides[dim], contiguousStrides(x.shape)[dim], merged.strides[dim]] })
           .walk("locate", lines, { x: x.strides, sorted: contiguousStrides(x.shape), merged: merged.strides })
           .define(`
-            fn index_at(at: locate_places, i: i32) -> i32 { return ${sorted ? "i32(sorted(at.sorted + i * u.steps.y).x)" : "i"}; }
+            fn index_at(at: locate_places, i: i32) -> i32 {
+              return ${sorted ? "i32(sorted(at.sorted + i * u.steps.y).x)" : "i"};
+            }
             fn precedes(at: locate_places, first: i32, second: i32) -> bool {
               let a = x(at.x + select(first, second, u.descending != 0) * u.steps.x);
               let b = x(at.x + select(second, first, u.descending != 0) * u.steps.x);

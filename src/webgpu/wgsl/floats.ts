@@ -166,12 +166,13 @@ fn acos_f(x: f32) -> f32 { return atan2_f(sqrt_f((1 - x) * (1 + x)), x); }
 // 1 - erf(|x|) to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 fn erf_tail(x: f32) -> f32 {
   let t = 1 / (1 + 0.3275911 * abs(x));
-  return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exp_f(-x * x);
+  let factor = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  return factor * exp_f(-x * x);
 }
 fn erf_f(x: f32) -> f32 {
   let t = x * x;
-  let series = ${2 / Math.sqrt(Math.PI)} * x * (1 - t * (1 / 3.0 - t * (0.1 - t * (1 / 42.0 - t * (1 / 216.0 - t / 1320)))));
-  return select(with_sign(1 - erf_tail(x), x), series, abs(x) < 0.5);
+  let series = x * (1 - t * (1 / 3.0 - t * (0.1 - t * (1 / 42.0 - t * (1 / 216.0 - t / 1320)))));
+  return select(with_sign(1 - erf_tail(x), x), ${2 / Math.sqrt(Math.PI)} * series, abs(x) < 0.5);
 }
 fn relu_f(x: f32) -> f32 { return maximum_f(x, 0); }
 fn sigmoid_f(x: f32) -> f32 { let small = exp_f(-abs(x)); return select(1, small, x < 0) / (1 + small); }

@@ -66,7 +66,9 @@ fn pow_u(a: vec2u, b: vec2u) -> vec2u {
   }
   return power;
 }
-fn pow_i(a: vec2u, b: vec2u) -> vec2u { return select(pow_u(a, b), vec2u(), is_negative(b) && any(abs_i(a) != vec2u(1, 0))); }
+fn pow_i(a: vec2u, b: vec2u) -> vec2u {
+  return select(pow_u(a, b), vec2u(), is_negative(b) && any(abs_i(a) != vec2u(1, 0)));
+}
 
 // The quotient and the remainder of unsigned numbers.
 fn divide(a: vec2u, b: vec2u) -> vec4u {
