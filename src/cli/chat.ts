@@ -46,8 +46,9 @@ export const chat: Command = {
     const options = { quantize: line.choice("quantize", QUANTIZE_TARGETS), contextLength: line.count("context") };
     const device = await openDevice(line);
     const llm = await loadLlm(line.operands[0], { ...options, ...readOptionsOf(line), device });
-    if (!llm.info.hasChatTemplate && !line.has("raw"))
+    if (!llm.info.hasChatTemplate && !line.has("raw")) {
       throw new UsageError("the model has no chat template; pass --raw");
+    }
     if (prompt === undefined) await converse(conversation, llm);
     else await conversation.answer(llm, prompt);
     return { json: { replies: conversation.replies }, lines: [] };
@@ -63,17 +64,20 @@ async function converse(conversation: Conversation, llm: Llm): Promise<void> {
   input.on("SIGINT", () => conversation.interrupt() || input.close());
   if (isTerminal) printLines(["Type a message. Ctrl+C stops a reply, and Ctrl+D ends the chat."], process.stderr);
 
-  input.prompt();
-  for await (const text of input) {
-    try {
-      if (text.trim() !== "") await conversation.answer(llm, text);
-    } catch (error) {
-      // A person can try a shorter message.
-      if (!isTerminal || !isTooLong(error)) throw error;
-      note(error.message);
+  // A person can try a shorter message.
+  const forgive = (error: unknown): void => {
+    if (!isTerminal || !isTooLong(error)) throw error;
+    note(error.message);
+  };
+  try {
+    input.prompt();
+    for await (const text of input) {
+      if (text.trim() !== "") await conversation.answer(llm, text).catch(forgive);
+      if (process.stdout.errored) break;
+      if (isOpen) input.prompt();
     }
-    if (process.stdout.errored) break;
-    if (isOpen) input.prompt();
+  } finally {
+    input.close();
   }
   if (isTerminal) printLines([""], process.stderr);
 }

@@ -30,7 +30,7 @@ export interface LoadLlmOptions extends LoadOptions {
 
 const DEFAULT_CONTEXT_LENGTH = 4096;
 
-/** Loads a GGUF file, or a Hugging Face model's folder. All that can be checked is, before any weight is read. */
+/** Loads a GGUF file, or a Hugging Face model's folder. It checks the model before it reads any weight. */
 export async function loadLlm(source: Source, options?: LoadLlmOptions): Promise<Llm> {
   const who = "loadLlm";
   const known = ["quantize", "contextLength", "externalData", ...LOAD_OPTIONS] as const;
