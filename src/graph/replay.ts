@@ -46,6 +46,8 @@ export class Replay {
   readonly #outputs: readonly Storage[];
   /** The real storages that a run touches, with a count on each. */
   readonly #real: readonly Storage[];
+  /** Those of them that it writes, which in a large model are few. */
+  readonly #realWritten: readonly Storage[];
   readonly #effects: readonly { readonly place: SlotPlace; readonly content: unknown }[];
   readonly #toggles: readonly Toggle[];
   readonly #inputs: readonly Value[];
@@ -88,6 +90,7 @@ export class Replay {
     }
     const real = new Set([...visible, ...touched].filter(({ traced }) => !traced));
     this.#real = [...real].map((storage) => storage.retain());
+    this.#realWritten = this.#real.filter((storage) => conditions.written.has(storage));
   }
 
   /** Returns the results, in the current frame. `given` comes from `conditions.inputsFor(args)`. */
@@ -108,7 +111,7 @@ export class Replay {
       this.#plan?.run([...bindings.values()]);
     } finally {
       const { written } = this.conditions;
-      for (const storage of this.#real) if (written.has(storage)) storage.version++;
+      for (const storage of this.#realWritten) storage.version++;
       for (const [storage, value] of bindings) if (written.has(storage)) value.storage.version++;
     }
 

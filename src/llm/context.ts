@@ -6,14 +6,16 @@ import type { Backend } from "../core/backend.js";
 import { releaseAll } from "../core/counted.js";
 import { describe, fail } from "../core/errors.js";
 import { nextTask } from "../core/event-loop.js";
+import { framed } from "../core/frame.js";
+import { bytesOf } from "../core/host-array.js";
 import { range } from "../core/shape.js";
 import { type Spec, unownedValue, type Value } from "../core/value.js";
 import { byteCount } from "../io/stored.js";
+import { copyInto } from "../ops/copy.js";
 import { split } from "../ops/join.js";
-import { tensor } from "../tensor/create.js";
+import { readIntoAsync } from "../ops/transfer.js";
+import { narrow } from "../ops/view.js";
 import { isTypedArray } from "../tensor/elements.js";
-import { scope } from "../tensor/handle.js";
-import { call, type Tensor } from "../tensor.js";
 import type { DecoderSettings } from "./architecture.js";
 import { type Decoder, decode, type LayerCache } from "./decoder.js";
 
@@ -63,8 +65,12 @@ export function checkIds(who: string, ids: ArrayLike<number>, vocabularySize: nu
 
 export class CachedContext implements LlmContext {
   readonly #tokens: number[] = [];
-  readonly #cache: Value[] = [];
-  readonly #step: Compiled<[Tensor], Tensor>;
+  readonly #held: Value[] = [];
+  /** The plans read a batch here and leave its logits there, so a token allocates nothing on the device. */
+  readonly #input: Value;
+  readonly #output: Value;
+  readonly #step: Compiled<[size: number], void>;
+  readonly #logits: Float32Array;
   #isFeeding = false;
   #isDisposed = false;
 
@@ -74,27 +80,30 @@ export class CachedContext implements LlmContext {
     private readonly contextLength: number,
     private readonly onDispose: () => void,
   ) {
-    const reserve = (): Value => {
-      const value = unownedValue(backend, cacheSpec(decoder.settings, contextLength));
-      this.#cache.push(value);
+    const { settings } = decoder;
+    const reserve = (spec: Spec): Value => {
+      const value = unownedValue(backend, spec);
+      this.#held.push(value);
       // The first write takes the memory. The rest stays untouched, so the system need not provide it yet.
       backend.write(value.storage, 0, new Uint8Array(4));
       return value;
     };
     let cache: LayerCache[];
     try {
-      cache = range(decoder.settings.layers).map(() => [reserve(), reserve()]);
+      const spec = cacheSpec(settings, contextLength);
+      cache = range(settings.layers).map(() => [reserve(spec), reserve(spec)]);
+      this.#input = reserve({ dtype: "int32", shape: [2 * BATCH_TOKENS + 2] });
+      this.#output = reserve({ dtype: "float32", shape: [1, settings.vocabularySize] });
     } catch (error) {
-      releaseAll(this.#cache);
+      releaseAll(this.#held);
       throw error;
     }
-    // A batch arrives as one tensor, which is one upload.
-    const step = (packed: Value): Value => {
-      const size = packed.numel / 2 - 1;
-      const [ids, positions, length, wanted] = split(packed, [size, size, 1, 1], 0);
-      return decode(decoder, cache, { ids, positions, length, wanted });
+    this.#logits = new Float32Array(settings.vocabularySize);
+    const step = (size: number): void => {
+      const [ids, positions, length, wanted] = split(narrow(this.#input, 0, 0, 2 * size + 2), [size, size, 1, 1], 0);
+      copyInto(this.#output, decode(decoder, cache, { ids, positions, length, wanted }));
     };
-    this.#step = compile((packed: Tensor) => call("feed", step, packed), { maxPlans: 1 + BATCH_TOKENS / BATCH_STEP });
+    this.#step = compile((size) => framed(() => step(size)), { maxPlans: 1 + BATCH_TOKENS / BATCH_STEP });
   }
 
   get length(): number {
@@ -102,7 +111,14 @@ export class CachedContext implements LlmContext {
   }
 
   async feed(ids: ArrayLike<number>): Promise<Float32Array> {
-    return this.#feed("feed", ids);
+    this.#checkIdle("feed");
+    const checked = checkIds("feed", ids, this.decoder.settings.vocabularySize);
+    if (checked.length === 0) fail("ARGUMENT", "feed: expected at least one token");
+    if (this.length + checked.length > this.contextLength) {
+      const tokens = `${checked.length} tokens after ${this.length}`;
+      fail("LIMIT", `feed: ${tokens} are past the contextLength of ${this.contextLength}`);
+    }
+    return (await this.extendTo("feed", this.#tokens.concat(checked))).slice();
   }
 
   truncate(length: number): void {
@@ -120,64 +136,47 @@ export class CachedContext implements LlmContext {
     this.#tokens.length = shared;
   }
 
-  /** Feeds the rest of `tokens`, whose start the context holds. */
-  extendTo(who: string, tokens: readonly number[], signal?: AbortSignal): Promise<Float32Array> {
-    return this.#feed(who, tokens.slice(this.length), signal);
+  /** Feeds the rest of `tokens`, whose start the context holds. The next call overwrites the logits. */
+  async extendTo(who: string, tokens: readonly number[], signal?: AbortSignal): Promise<Float32Array> {
+    this.#isFeeding = true;
+    try {
+      while (this.length < tokens.length) {
+        await nextTask();
+        signal?.throwIfAborted();
+        this.#checkLive(who);
+        const batch = tokens.slice(this.length, this.length + BATCH_TOKENS);
+        this.submit(batch);
+        await readIntoAsync(who, this.#output, bytesOf(this.#logits));
+        this.#tokens.push(...batch);
+      }
+      return this.#logits;
+    } finally {
+      this.#isFeeding = false;
+    }
   }
 
   /** Starts one batch on the device. The tokens do not count as held until their logits have been read. */
-  submit(ids: readonly number[]): Tensor {
+  submit(ids: readonly number[]): void {
     const size = ids.length === 1 ? 1 : Math.ceil(ids.length / BATCH_STEP) * BATCH_STEP;
     const packed = new Int32Array(2 * size + 2);
     packed.set(ids);
     for (let i = 0; i < size; i++) packed[size + i] = this.length + i;
     packed.set([this.length + size, ids.length - 1], 2 * size);
-    return scope(() => this.#step(tensor(packed, { device: this.backend.device })));
+    this.backend.write(this.#input.storage, 0, bytesOf(packed));
+    this.#input.storage.version++;
+    this.#step(size);
   }
 
   dispose(): void {
     if (this.#isDisposed) return;
     this.#isDisposed = true;
     this.#step.dispose();
-    releaseAll(this.#cache);
+    releaseAll(this.#held);
     this.onDispose();
   }
 
   [Symbol.dispose](): void {
     this.dispose();
-  }
-
-  async #feed(who: string, given: ArrayLike<number>, signal?: AbortSignal): Promise<Float32Array> {
-    this.#checkIdle(who);
-    const ids = checkIds(who, given, this.decoder.settings.vocabularySize);
-    if (ids.length === 0) fail("ARGUMENT", `${who}: expected at least one token`);
-    if (this.length + ids.length > this.contextLength) {
-      const tokens = `${ids.length} tokens after ${this.length}`;
-      fail("LIMIT", `${who}: ${tokens} are past the contextLength of ${this.contextLength}`);
-    }
-    this.#isFeeding = true;
-    try {
-      for (let start = 0; ; start += BATCH_TOKENS) {
-        await nextTask();
-        signal?.throwIfAborted();
-        this.#checkLive(who);
-        const logits = await this.#run(ids.slice(start, start + BATCH_TOKENS));
-        if (start + BATCH_TOKENS >= ids.length) return logits;
-      }
-    } finally {
-      this.#isFeeding = false;
-    }
-  }
-
-  async #run(ids: readonly number[]): Promise<Float32Array> {
-    const logits = this.submit(ids);
-    try {
-      const elements = await logits.data();
-      this.#tokens.push(...ids);
-      return elements as Float32Array;
-    } finally {
-      logits.dispose();
-    }
   }
 
   #checkLive(who: string): void {

@@ -53,13 +53,13 @@ export class Generation implements ReplySource {
   constructor(
     private readonly who: string,
     private readonly speaker: Speaker,
-    prompt: readonly number[],
+    prompt: number[],
     continues: boolean,
     options: GenerateOptions | undefined,
   ) {
     const { maxTokens, stops, signal, sample } = settingsOf(who, options);
     this.signal = signal;
-    this.#tokens = [...prompt];
+    this.#tokens = prompt;
     this.#maxTokens = maxTokens;
     this.#sample = sample;
     this.#text = new TextStream(speaker.codec, stops, !continues || prompt.every((id) => speaker.codec.isSpecial(id)));

@@ -142,14 +142,17 @@ export class LoadedLlm implements Llm {
 
   #reply(who: "chat" | "generate", prompt: readonly number[], options: GenerateOptions | undefined): Reply {
     this.#checkLive(who);
-    const { contextLength } = this.info;
+    const { contextLength, vocabularySize } = this.info;
     if (prompt.length === 0) fail("ARGUMENT", `${who}: the prompt has no tokens`);
     if (prompt.length > contextLength) this.#refuse(who, `${prompt.length} tokens`);
     const context = (): CachedContext => (this.#ownContext ??= this.#createContext(who));
     const speaker: Speaker = { codec: this.#codec, contextLength, context };
-    return new BufferedReply(new Generation(who, speaker, prompt, who === "generate", options), (task) => {
-      this.#lastTurn = this.#lastTurn.then(task);
-    });
+    return new BufferedReply(
+      new Generation(who, speaker, checkIds(who, prompt, vocabularySize), who === "generate", options),
+      (task) => {
+        this.#lastTurn = this.#lastTurn.then(task);
+      },
+    );
   }
 }
 

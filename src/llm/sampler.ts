@@ -41,32 +41,50 @@ export function createSampler(who: string, options: SamplingOptions): Sampler {
     if (repetitionPenalty !== 1) {
       for (const id of new Set(earlier)) logits[id] *= logits[id] > 0 ? 1 / repetitionPenalty : repetitionPenalty;
     }
-    const ids = highest(logits, temperature === 0 ? 1 : topK || 1);
-    const best = logits[ids[0]];
-    if (!Number.isFinite(best)) fail("FORMAT", `${who}: the model's logits are not finite; its weights may be damaged`);
-    if (temperature === 0) return ids[0];
-
-    const odds = topK ? Float32Array.from(ids, (id) => logits[id]) : logits;
-    for (let i = 0; i < odds.length; i++) odds[i] = Math.exp((odds[i] - best) / temperature);
-    const chosen = draw(odds, Math.max(minP, leastInNucleus(odds, topP)), below(2 ** 32) / 2 ** 32);
-    return topK ? ids[chosen] : chosen;
+    const count = temperature === 0 ? 1 : Math.min(topK || Infinity, logits.length);
+    const { ids, kept } = count < logits.length ? highest(logits, count) : { ids: undefined, kept: logits };
+    if (!toOdds(kept, temperature || 1)) {
+      fail("FORMAT", `${who}: the model's logits are not finite; its weights may be damaged`);
+    }
+    const chosen = draw(kept, Math.max(minP, leastInNucleus(kept, topP)), below(2 ** 32) / 2 ** 32);
+    return ids ? ids[chosen] : chosen;
   };
 }
 
-/** The ids of the `count` highest logits, the highest first, or that of a NaN. Most logits cost one comparison. */
-function highest(logits: Float32Array, count: number): number[] {
-  const ids: number[] = [];
-  const prune = (): number[] => {
-    ids.sort((a, b) => logits[b] - logits[a]).splice(count);
-    return ids;
-  };
-  let least = -Infinity;
-  for (let id = 0; id < logits.length; id++) {
-    if (logits[id] <= least) continue;
-    if (Number.isNaN(logits[id])) return [id];
-    if (ids.push(id) === 2 * count) least = logits[prune()[count - 1]];
+// The loops over a whole vocabulary are functions of their own, which engines optimize within the first token.
+
+/** The `count` highest logits and their ids, in a heap with the lowest first. Most logits cost one comparison. */
+function highest(logits: Float32Array, count: number): { ids: Int32Array; kept: Float32Array } {
+  const ids = new Int32Array(count);
+  const kept = new Float32Array(count).fill(-Infinity);
+  for (let id = nextAbove(logits, 0, kept[0]); id < logits.length; id = nextAbove(logits, id + 1, kept[0])) {
+    let at = 0;
+    for (let child = 1; child < count; at = child, child = 2 * at + 1) {
+      if (child + 1 < count && kept[child + 1] < kept[child]) child++;
+      if (kept[child] >= logits[id]) break;
+      kept[at] = kept[child];
+      ids[at] = ids[child];
+    }
+    kept[at] = logits[id];
+    ids[at] = id;
+    if (Number.isNaN(logits[id])) break;
   }
-  return prune();
+  return { ids, kept };
+}
+
+/** A NaN counts as above. */
+function nextAbove(logits: Float32Array, from: number, least: number): number {
+  let id = from;
+  for (const { length } = logits; id < length && logits[id] <= least; ) id++;
+  return id;
+}
+
+/** Turns logits into odds against the best of them, and says whether that was finite and none a NaN. */
+function toOdds(logits: Float32Array, temperature: number): boolean {
+  let best = -Infinity;
+  for (let i = 0; i < logits.length; i++) best = Math.max(best, logits[i]);
+  for (let i = 0; i < logits.length; i++) logits[i] = Math.exp((logits[i] - best) / temperature);
+  return Number.isFinite(best);
 }
 
 function sumFrom(odds: Float32Array, least: number): number {
