@@ -85,6 +85,8 @@ export function mostLiveBytes(values: readonly Lifetime[], nodeCount: number): n
 export interface Lease {
   readonly address: number;
   readonly bytes: number;
+  /** The executable that last wrote its steps here. */
+  holdsCodeOf?: object;
 }
 
 /** The memory that all of a device's plans run in. A run that finds it taken, by one that is paused, gets its own. */

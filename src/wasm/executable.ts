@@ -4,16 +4,22 @@ import { ITEM_SIZE } from "../core/dtype.js";
 import { fail, locate } from "../core/errors.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
-import { mostLiveBytes, placeInArena, type SharedArena } from "./arena.js";
+import { type Lease, mostLiveBytes, placeInArena, type SharedArena } from "./arena.js";
 import type { Machine } from "./machine.js";
 import type { PlannedSteps } from "./planned-steps.js";
+
+interface Linkage {
+  readonly lease: Lease;
+  readonly addresses: readonly number[];
+  readonly weightAddresses: readonly number[];
+}
 
 /** A program's steps and its arena's layout. A run enters wasm once for each stretch between host calls. */
 export class WasmExecutable extends Counted implements Executable {
   readonly arenaBytes: number;
   readonly liveBytes: number;
-  /** The run whose addresses the regions hold. */
-  #linkedFor: Run | undefined;
+  /** What the regions' addresses were last set from. */
+  #linked: Linkage | undefined;
   /** For each list of weights that it has run on, the addresses of the regions that depend on them. */
   readonly #weightAddresses = new WeakMap<readonly Storage[], readonly number[]>();
 
@@ -42,12 +48,12 @@ export class WasmExecutable extends Counted implements Executable {
     );
     const weightAddresses = this.#addressesOf(weights);
     const lease = this.arena.take(this.arenaBytes + 4 * this.steps.length);
+    const linkage = { lease, addresses, weightAddresses };
     this.retain();
     let done = 0;
-    const run: Run = {
+    return {
       advance: (end) => {
-        if (this.#linkedFor !== run) this.#link(lease.address, addresses, weightAddresses);
-        this.#linkedFor = run;
+        if (!this.#isLinked(linkage)) this.#link(linkage);
         this.#execute(done, end, placeOf);
         done = end;
       },
@@ -56,7 +62,6 @@ export class WasmExecutable extends Counted implements Executable {
         this.release();
       },
     };
-    return run;
   }
 
   #addressesOf(weights: readonly Storage[]): readonly number[] {
@@ -68,9 +73,20 @@ export class WasmExecutable extends Counted implements Executable {
     return addresses;
   }
 
+  /** A plan that runs again and again on the same memory, as a decoder's does, finds its code as it left it. */
+  #isLinked({ lease, addresses, weightAddresses }: Linkage): boolean {
+    const last = this.#linked;
+    if (lease.holdsCodeOf !== this || last?.lease !== lease || last.weightAddresses !== weightAddresses) return false;
+    return last.addresses === addresses || addresses.every((address, i) => address === last.addresses[i]);
+  }
+
   /** The code itself goes after the values. */
-  #link(base: number, addresses: readonly number[], weightAddresses: readonly number[]): void {
+  #link(linkage: Linkage): void {
     const { steps } = this;
+    const { lease, addresses, weightAddresses } = linkage;
+    const base = lease.address;
+    this.#linked = linkage;
+    lease.holdsCodeOf = this;
     for (const region of steps.arenaRegions) region.address = base + region.offset;
     for (let i = 0; i < addresses.length; i++) steps.parameterRegions[i].address = addresses[i];
     for (let i = 0; i < weightAddresses.length; i++) steps.weightRegions[i].region.address = weightAddresses[i];
