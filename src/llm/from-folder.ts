@@ -105,14 +105,15 @@ export async function describeFolder(configFile: SourceFile): Promise<ModelDescr
   const endingIn = (end: string): string | undefined => tensors.find(({ name }) => name.endsWith(end))?.name;
   // Saving puts "model." before the names, and more in a model that also sees images.
   const prefix = endingIn("embed_tokens.weight")?.slice(0, -"embed_tokens.weight".length) ?? "model.";
-  const output = endingIn("lm_head.weight") ?? "lm_head.weight";
+  const output = endingIn("lm_head.weight");
   return {
     label: outer.label,
     architecture: outer.get("model_type", TEXT),
-    settings,
-    tensors: tensors.filter(({ name }) => !UNUSED.test(name) && !(settings.tiesEmbeddings && name === output)),
+    // A head that was saved although the config ties it may have been trained apart, so it is the one to use.
+    settings: { ...settings, tiesEmbeddings: settings.tiesEmbeddings && output === undefined },
+    tensors: tensors.filter(({ name }) => !UNUSED.test(name)),
     nameInFile(name) {
-      if (name === "output.weight") return output;
+      if (name === "output.weight") return output ?? "lm_head.weight";
       return prefix + name.replace(/^blk/, "layers").replace(/\w+(?=\.\w+$)/, (part) => partNames[part] ?? part);
     },
     normOffset,

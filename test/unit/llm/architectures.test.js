@@ -71,6 +71,14 @@ test("the text model of a Gemma 3 that also sees images loads alone", async (t) 
   await assertLogits(await loadFor(t, ...changedFolder({ files }, { "config.json": nest })), model);
 });
 
+test("a head that is in the file is used, even where the config ties it", async (t) => {
+  const model = tinyModel("qwen2");
+  await assertLogits(
+    await loadFor(t, ...changedFolder(model, { "config.json": { tie_word_embeddings: true } })),
+    model,
+  );
+});
+
 test("quantize shrinks float matrices as they load, from either kind of file", async (t) => {
   const model = tinyModel("llama");
   const { weightBytes } = (await loadFor(t, model.folder)).info;
