@@ -80,7 +80,9 @@ test("the host's writes keep their place among the queued work, at any byte", as
 
 test("more dispatches than one submit holds, and more workgroups than one dimension", async () => {
   const x = of([0]);
+  // The second read finds every buffer and shader that it needs.
   await x.add_(1).data();
+  await x.data();
   // Nothing is read, and no timer gets a turn, yet the GPU is given the work.
   const { dispatches } = await counted(async () => {
     for (let i = 0; i < 2500; i++) x.add_(1);

@@ -8,3 +8,4 @@ export * as onnx from "lanewise/onnx";
 export * as optim from "lanewise/optim";
 export * as ort from "lanewise/ort";
 export * as quant from "lanewise/quant";
+export * as webgpu from "lanewise/webgpu";
