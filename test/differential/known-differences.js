@@ -6,8 +6,10 @@ const SAVED_BY_COPY =
 const BOOLEAN_ALPHA = "Lanewise adds `alpha` times a boolean in int64, where PyTorch takes `alpha` for a boolean too.";
 const AMPLIFIED_ROUNDING =
   "Norms of nearly constant rows amplify rounding, which the slack misses since a QuantizeLinear absorbs the nudge.";
+const STEEP_SOFTMAX =
+  "Several attentions in a row are so ill-conditioned that the nudge moves the result by 0.084, and rounding by 0.085.";
 
 export const KNOWN_DIFFERENCES = {
-  graph: { 4291: AMPLIFIED_ROUNDING },
-  program: { 3615: SAVED_BY_COPY, 7201: BOOLEAN_ALPHA },
+  graph: { 4291: AMPLIFIED_ROUNDING, 7631: STEEP_SOFTMAX },
+  program: { 3615: SAVED_BY_COPY, 7201: BOOLEAN_ALPHA, 11892: BOOLEAN_ALPHA },
 };
