@@ -2,6 +2,7 @@ import type { Binding } from "../steps.js";
 import { attentionBindings } from "./attention.js";
 import { convBindings } from "./conv.js";
 import { elementwiseBindings } from "./elementwise.js";
+import { forestBindings } from "./forest.js";
 import { indexingBindings } from "./indexing.js";
 import { lstmGatesBindings } from "./lstm-gates.js";
 import { matmulBindings } from "./matmul.js";
@@ -21,6 +22,7 @@ export function allBindings(): readonly Binding[] {
     ...attentionBindings,
     ...convBindings,
     ...elementwiseBindings,
+    ...forestBindings,
     ...indexingBindings,
     ...lstmGatesBindings,
     ...matmulBindings,
