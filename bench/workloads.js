@@ -129,6 +129,11 @@ export const WORKLOADS = [
     method: "eachCaseOnce",
     rounds: 3,
   }),
+  dynamic("trees-one-row", "XGBoost, 500 trees: one row", "trees-500", { script: "tabular_models", caseName: "one" }),
+  dynamic("trees-many-rows", "XGBoost, 500 trees: 10,000 rows", "trees-500", {
+    script: "tabular_models",
+    caseName: "many",
+  }),
   cacheWrite(256),
   cacheWrite(4096),
 

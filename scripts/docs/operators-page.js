@@ -3,12 +3,13 @@ import { MAX_OPSET, supportedOperators } from "../../dist/onnx/operators/index.j
 export const OPERATORS_PAGE = new URL("../../docs/operators.md", import.meta.url);
 
 const MICROSOFT = "com.microsoft.";
+const ML = "ai.onnx.ml.";
 
-export function operatorsPage() {
-  const operators = supportedOperators();
+export async function operatorsPage() {
+  const operators = await supportedOperators();
   const rows = [...new Set(operators.map(({ family }) => family))].map((family) => {
     const names = operators.filter((operator) => operator.family === family).map(({ name }) => name);
-    const standard = names.filter((name) => !name.startsWith(MICROSOFT));
+    const standard = names.filter((name) => !name.startsWith(MICROSOFT)).map((name) => name.replace(ML, ""));
     const microsoft = names.filter((name) => name.startsWith(MICROSOFT)).map((name) => name.slice(MICROSOFT.length));
     return `| ${family} | ${standard.join(", ")} | ${microsoft.join(", ")} |`;
   });
@@ -17,9 +18,9 @@ export function operatorsPage() {
 <!-- Written by scripts/operators.js. -->
 
 Lanewise runs these ${operators.length} operators, as opsets 6 to ${MAX_OPSET} define them. \`lanewise ops\` prints the same list.
-[ONNX](onnx.md#what-is-not-supported) says what is left out.
+[ONNX](onnx.md#what-is-not-supported) says what is left out. The classical models are in the domain \`ai.onnx.ml\`.
 
-| Family | Standard domain | \`com.microsoft\` |
+| Family | Standard domains | \`com.microsoft\` |
 |---|---|---|
 ${rows.join("\n")}
 `;

@@ -3,7 +3,7 @@
 import type { Device } from "../core/device.js";
 import { fail } from "../core/errors.js";
 import { init } from "../device.js";
-import type { Tensor } from "../tensor.js";
+import { Tensor } from "../tensor.js";
 import { createGpuDevice, type GpuDeviceOptions } from "../webgpu/index.js";
 import { type CommandLine, type Option, THREADS_OPTION } from "./command.js";
 import { note } from "./terminal.js";
@@ -32,7 +32,13 @@ export async function openDevice(line: CommandLine): Promise<Device> {
   return device;
 }
 
-export async function movedTo(device: Device, tensors: Record<string, Tensor>): Promise<Record<string, Tensor>> {
-  const move = async ([name, tensor]: [string, Tensor]) => [name, await tensor.toAsync(device)] as const;
-  return Object.fromEntries(await Promise.all(Object.entries(tensors).map(move)));
+/** The same values by name, with each tensor on `device`. */
+export async function movedTo<Moved>(device: Device, values: Record<string, Moved>): Promise<Record<string, Moved>> {
+  const move = async (value: unknown): Promise<unknown> => {
+    if (Array.isArray(value)) return Promise.all(value.map(move));
+    return value instanceof Tensor ? value.toAsync(device) : value;
+  };
+  return Object.fromEntries(
+    await Promise.all(Object.entries(values).map(async ([name, value]) => [name, await move(value)])),
+  );
 }

@@ -7,11 +7,12 @@ import { numel, sameShape } from "../core/shape.js";
 import { loadCsv } from "../io/index.js";
 import { type SourceFile, withSource } from "../io/source.js";
 import { loadArrays } from "../io/tensors.js";
-import type { ValueInfo } from "../onnx/index.js";
+import type { StringTensor, ValueInfo } from "../onnx/index.js";
 import type { Tensor } from "../tensor.js";
 import { type CommandLine, type Option, UsageError } from "./command.js";
 import { CSV_OPTIONS, csvOptionsOf, kindOf, listArrays } from "./files.js";
 import { IMAGE_OPTIONS, imageFeed } from "./image-feed.js";
+import { readTextTable } from "./table-feeds.js";
 import { formatType, note } from "./terminal.js";
 
 export type Feeds = Record<string, Tensor>;
@@ -28,13 +29,26 @@ export const INPUT_OPTION: Option = {
   help: "an input: npy, IDX, CSV or an image, or several in npz or safetensors (repeatable)",
 };
 
-/** Each argument is `FILE` or `NAME=FILE`. */
+type NamedFeed = [name: string, feed: Tensor | StringTensor];
+
+/** As `readAllFeeds`, for a command that works on tensors alone. */
 export async function readFeeds(
   inputs: readonly ValueInfo[],
   args: readonly string[],
   line: CommandLine,
 ): Promise<Feeds> {
-  const feeds = new Map<string, Tensor>();
+  const others = inputs.filter(({ type }) => type);
+  if (others.length > 0) fail("UNSUPPORTED", `this command feeds only tensors of numbers, and not ${listed(others)}`);
+  return (await readAllFeeds(inputs, args, line)) as Feeds;
+}
+
+/** Each argument is `FILE` or `NAME=FILE`. */
+export async function readAllFeeds(
+  inputs: readonly ValueInfo[],
+  args: readonly string[],
+  line: CommandLine,
+): Promise<Record<string, Tensor | StringTensor>> {
+  const feeds = new Map<string, Tensor | StringTensor>();
   for (const argument of args) {
     const named = inputs.find(({ name }) => argument.startsWith(`${name}=`));
     const path = named ? argument.slice(named.name.length + 1) : argument;
@@ -54,11 +68,7 @@ export function listed(inputs: readonly ValueInfo[]): string {
   return inputs.map((input) => `${describe(input.name)} (${formatType(input)})`).join(", ") || "none";
 }
 
-async function readFile(
-  file: SourceFile,
-  inputs: readonly ValueInfo[],
-  line: CommandLine,
-): Promise<[string, Tensor][]> {
+async function readFile(file: SourceFile, inputs: readonly ValueInfo[], line: CommandLine): Promise<NamedFeed[]> {
   const onlyInput = (): ValueInfo => {
     if (inputs.length === 1) return inputs[0];
     throw new UsageError(`say which input ${file.name} is, as NAME=FILE; the model has ${listed(inputs)}`);
@@ -68,7 +78,13 @@ async function readFile(
   const kind = await kindOf(file);
   if (kind === "onnx") fail("FORMAT", `${file.label}: is an ONNX model, not data`);
   if (kind === "image") return [[onlyInput().name, await imageFeed(file, onlyInput(), line)]];
-  if (kind === "csv") return [fitted(onlyInput(), (await loadCsv(file.asSource(), csvOptionsOf(line))).features)];
+  if (kind === "csv") {
+    const byName = inputs.length > 1 ? await readColumns(file, inputs, line) : [];
+    if (byName.length > 0) return byName;
+    const [input, options] = [onlyInput(), csvOptionsOf(line)];
+    if (input.type === "string") return [[input.name, (await readTextTable(file, [], options)).strings(input)]];
+    return [fitted(input, (await loadCsv(file.asSource(), options)).features)];
+  }
 
   const arrays = await loadArrays("input", file.asSource(), {}, () => listArrays(file, kind));
   const matched = inputs.filter(({ name }) => Object.hasOwn(arrays, name));
@@ -76,6 +92,22 @@ async function readFile(
   const names = Object.keys(arrays);
   if (names.length === 1) return [fitted(onlyInput(), arrays[names[0]])];
   return fail("FORMAT", `${file.label}: holds ${describe(names)}, and none of the inputs ${listed(inputs)}`);
+}
+
+/** Feeds each input that a column is named after. */
+async function readColumns(file: SourceFile, inputs: readonly ValueInfo[], line: CommandLine): Promise<NamedFeed[]> {
+  const options = csvOptionsOf(line);
+  const table = await readTextTable(file, inputs, options);
+  const named = inputs.filter((input) => table.columnOf(input) !== undefined);
+  const columnOf = (input: ValueInfo): number => table.columnOf(input) as number;
+  const [texts, numeric] = [named.filter(({ type }) => type === "string"), named.filter(({ type }) => !type)];
+  const feeds = texts.map((input): NamedFeed => [input.name, table.strings(input, [columnOf(input)])]);
+  if (numeric.length === 0) return feeds;
+  const { features } = await loadCsv(file.asSource(), { ...options, header: true, features: numeric.map(columnOf) });
+  return [
+    ...feeds,
+    ...numeric.map((input, i): NamedFeed => [input.name, fit(file, input, features.narrow(1, i, 1), line)]),
+  ];
 }
 
 /** Gives an array the input's dtype and rank, where that cannot change what it means. */

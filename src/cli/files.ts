@@ -37,7 +37,7 @@ export const CSV_OPTIONS: Readonly<Record<string, Option>> = {
   encoding: { value: "NAME", help: "CSV: the text encoding (default: utf-8)" },
   header: { value: "yes|no", help: "CSV: whether a row names the columns, where the rows do not show it" },
   "skip-rows": { value: "N", help: "CSV: rows at the top to pass over" },
-  missing: { value: "NUMBER", help: "CSV: what to read for an empty cell (default: an error)" },
+  missing: { value: "NUMBER", help: "CSV: what to read for an empty cell, such as nan (default: an error)" },
 };
 
 export function csvOptionsOf(line: CommandLine): CsvOptions {
@@ -49,7 +49,7 @@ export function csvOptionsOf(line: CommandLine): CsvOptions {
     encoding: line.text("encoding"),
     header: header && header === "yes",
     skipRows: line.count("skip-rows"),
-    missing: line.number("missing"),
+    missing: /^nan$/i.test(line.text("missing") ?? "") ? Number.NaN : line.number("missing"),
     dtype: "float64",
   };
 }

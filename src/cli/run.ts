@@ -1,29 +1,35 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, fail } from "../core/errors.js";
 import { numel } from "../core/shape.js";
 import { defaultDevice } from "../device.js";
-import { shortestFloat32 } from "../io/csv/rounding.js";
 import { saveNpy } from "../io/index.js";
 import { failSystem } from "../io/node.js";
-import { loadOnnx } from "../onnx/index.js";
-import type { Tensor } from "../tensor.js";
+import { loadOnnx, type OnnxResult } from "../onnx/index.js";
+import { Tensor } from "../tensor.js";
 import { type RankedClass, rankClasses, readLabels } from "./classes.js";
 import { type Command, UsageError } from "./command.js";
 import { DEVICE_OPTIONS, movedTo, openDevice } from "./device.js";
-import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
+import { FEED_OPTIONS, INPUT_OPTION, listed, readAllFeeds } from "./feeds.js";
+import { countOf, firstValues, shapeOf } from "./results.js";
 import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
-import { formatCount, formatPercent, formatTime, formatType, table } from "./terminal.js";
+import { formatCount, formatPercent, formatTime, formatType, table, toJson } from "./terminal.js";
 
 /** How much of a result is shown to a person, and the most values that JSON holds. Files hold everything. */
 const SHOWN = { values: 6, samples: 10, jsonValues: 4096 };
+
+type Results = Record<string, OnnxResult>;
 
 export const run: Command = {
   summary: "Run an ONNX model on files",
   operands: ["MODEL"],
   options: {
     input: INPUT_OPTION,
-    output: { value: "DIR", short: "o", help: "write each output there, as NAME.npy" },
+    output: {
+      value: "DIR",
+      short: "o",
+      help: "write each output there, as NAME.npy, or NAME.json for strings and maps",
+    },
     labels: { value: "FILE", short: "l", help: "class names, as lines or JSON: print the best classes" },
     top: { value: "N", help: "how many classes to print (default: 5)" },
     ...DEVICE_OPTIONS,
@@ -34,6 +40,7 @@ export const run: Command = {
     "resnet18.onnx --input cat.jpg --labels imagenet.txt",
     "bert.onnx --input input_ids=ids.npy --input attention_mask=mask.npy --output results",
     "iris.onnx --input iris.csv --ignore species --json",
+    "pipeline.onnx --input people.csv --missing nan",
   ],
 
   async run(line) {
@@ -41,23 +48,28 @@ export const run: Command = {
     const device = await openDevice(line);
     const labels = labelsPath === undefined ? undefined : await readLabels(labelsPath);
     const model = await loadOnnx(line.operands[0], { ...readOptionsOf(line), device });
-    const feeds = await readFeeds(model.inputs, line.all("input"), line);
-    const missing = model.inputs.filter(({ name }) => !Object.hasOwn(feeds, name));
+    const feeds = await readAllFeeds(model.inputs, line.all("input"), line);
+    const missing = model.inputs.filter(
+      ({ name, type }) => !Object.hasOwn(feeds, name) && !type?.startsWith("optional"),
+    );
     if (missing.length > 0) throw new UsageError(`no --input gives ${listed(missing)}`);
 
     const start = performance.now();
-    const results = await movedTo(defaultDevice(), await model.run(await movedTo(device, feeds)));
+    const results = await movedTo(defaultDevice(), await model.run<Results>(await movedTo(device, feeds)));
     const milliseconds = performance.now() - start;
 
     const files = folder === undefined ? undefined : await saveOutputs(folder, results);
     const classes = labels && rankClasses(scoresFor(labels, results), labels, top);
-    const outputs = Object.entries(results).map(([name, tensor]) => ({
-      name,
-      dtype: tensor.dtype,
-      shape: tensor.shape,
-      file: files?.get(name),
-      values: numel(tensor.shape) <= SHOWN.jsonValues ? firstValues(tensor, SHOWN.jsonValues) : undefined,
-    }));
+    const outputs = model.outputs.map(({ name, type }) => {
+      const result = results[name];
+      return {
+        name,
+        dtype: result && "dtype" in result ? result.dtype : type,
+        shape: shapeOf(result),
+        file: files?.get(name),
+        values: countOf(result) <= SHOWN.jsonValues ? firstValues(result) : undefined,
+      };
+    });
     const lines = [
       `Ran in ${formatTime(milliseconds)}, planning included`,
       ...table(
@@ -70,7 +82,7 @@ export const run: Command = {
 };
 
 /** An output's name may be anything, so only its plain characters reach the name of its file. */
-async function saveOutputs(folder: string, results: Feeds): Promise<Map<string, string>> {
+async function saveOutputs(folder: string, results: Results): Promise<Map<string, string>> {
   try {
     mkdirSync(folder, { recursive: true });
   } catch (error) {
@@ -78,7 +90,7 @@ async function saveOutputs(folder: string, results: Feeds): Promise<Map<string, 
   }
   const paths = new Map<string, string>();
   const taken = new Set<string>();
-  for (const [name, tensor] of Object.entries(results)) {
+  for (const [name, result] of Object.entries(results)) {
     const plain =
       name
         .replace(/[^\w.-]+/g, "_")
@@ -87,28 +99,35 @@ async function saveOutputs(folder: string, results: Feeds): Promise<Map<string, 
     let stem = plain;
     for (let copy = 2; taken.has(stem.toLowerCase()); copy++) stem = `${plain}-${copy}`;
     taken.add(stem.toLowerCase());
-    const path = join(folder, `${stem}.npy`);
-    await saveNpy(path, tensor.dtype === "bfloat16" ? tensor.to("float32") : tensor);
+    const path = join(folder, `${stem}.${result instanceof Tensor ? "npy" : "json"}`);
+    if (result instanceof Tensor) await saveNpy(path, result.dtype === "bfloat16" ? result.to("float32") : result);
+    else saveJson(path, { shape: shapeOf(result), values: firstValues(result) });
     paths.set(name, path);
   }
   return paths;
 }
 
-function scoresFor(labels: readonly string[], results: Feeds): Tensor {
-  const scores = Object.values(results).find(({ shape }) => shape.findLast((size) => size !== 1) === labels.length);
-  const outputs = Object.entries(results).map(([name, tensor]) => `${describe(name)} is ${formatType(tensor)}`);
-  return scores ?? fail("SHAPE", `there are ${labels.length} labels, but ${outputs.join(", and ")}`);
+function saveJson(path: string, content: object): void {
+  try {
+    writeFileSync(path, toJson(content));
+  } catch (error) {
+    failSystem(`${path}: cannot be written`, error);
+  }
 }
 
-function firstValues(tensor: Tensor, count: number): (number | bigint)[] {
-  const data = tensor.dataSync().subarray(0, count);
-  if (data instanceof Float32Array) return Array.from(data, shortestFloat32);
-  return [...data].map((value) => (Number.isSafeInteger(Number(value)) ? Number(value) : value));
+function scoresFor(labels: readonly string[], results: Results): Tensor {
+  const tensors = Object.entries(results).filter((entry): entry is [string, Tensor] => entry[1] instanceof Tensor);
+  const scores = tensors.find(([, { shape }]) => shape.findLast((size) => size !== 1) === labels.length);
+  const outputs = tensors.map(([name, tensor]) => `${describe(name)} is ${formatType(tensor)}`);
+  return (
+    scores?.[1] ?? fail("SHAPE", `there are ${labels.length} labels, but ${outputs.join(", and ") || "no scores"}`)
+  );
 }
 
-function preview(tensor: Tensor): string {
-  const more = numel(tensor.shape) > SHOWN.values ? ", ..." : "";
-  return `[${firstValues(tensor, SHOWN.values).join(", ")}${more}]`;
+function preview(result: OnnxResult): string {
+  const count = Array.isArray(result) ? 1 : SHOWN.values;
+  const shown = firstValues(result, count).map((value) => (/number|bigint/.test(typeof value) ? value : toJson(value)));
+  return `[${shown.join(", ")}${numel(shapeOf(result)) > count ? ", ..." : ""}]`;
 }
 
 function classLines(samples: readonly RankedClass[][]): string[] {

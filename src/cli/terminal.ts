@@ -12,11 +12,15 @@ export function printLines(lines: readonly string[], stream: NodeJS.WriteStream 
   stream.write(lines.map((line) => `${printable(line)}\n`).join(""));
 }
 
-export function printJson(result: unknown): void {
+export function toJson(content: unknown, indent?: number): string {
   // JSON has no bigint, NaN or infinity, and null would hide them.
   const spell = (_: string, item: unknown): unknown =>
     typeof item === "bigint" || (typeof item === "number" && !Number.isFinite(item)) ? String(item) : item;
-  printLines(JSON.stringify(result, spell, 2).split("\n"));
+  return JSON.stringify(content, spell, indent);
+}
+
+export function printJson(result: unknown): void {
+  printLines(toJson(result, 2).split("\n"));
 }
 
 /** A remark for the person, apart from the result. */
@@ -63,6 +67,11 @@ export function formatPercent(share: number): string {
   return `${(100 * share).toFixed(1)}%`;
 }
 
-export function formatType(value: { readonly dtype?: string; readonly shape?: readonly (number | string)[] }): string {
-  return `${value.dtype ?? "?"}[${value.shape?.join(", ") ?? "..."}]`;
+export function formatType(value: {
+  readonly dtype?: string;
+  readonly type?: string;
+  readonly shape?: readonly (number | string)[];
+}): string {
+  const name = value.dtype ?? value.type ?? "?";
+  return name.endsWith(">") && !value.shape?.length ? name : `${name}[${value.shape?.join(", ") ?? "..."}]`;
 }

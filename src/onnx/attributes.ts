@@ -2,6 +2,12 @@ import { describe, fail } from "../core/errors.js";
 import type { AttributeProto, GraphProto, SparseTensorProto, TensorProto } from "./format/proto.js";
 import { AttributeType } from "./format/proto.js";
 
+const UTF8 = /* @__PURE__ */ new TextDecoder("utf-8", { ignoreBOM: true });
+
+export function textOf(bytes: Uint8Array | undefined): string {
+  return UTF8.decode(bytes);
+}
+
 /**
  * A node's attributes. One with no fallback is required. The loader refuses a node with an attribute that its operator
  * never asked for, since to pass over it could give a wrong result in silence.
@@ -49,7 +55,7 @@ export class Attributes {
   }
 
   string(name: string, fallback?: string): string {
-    return this.#read(name, "STRING", ({ s }) => new TextDecoder().decode(s), fallback);
+    return this.#read(name, "STRING", ({ s }) => textOf(s), fallback);
   }
 
   /** A string from `choices`, of which the first is the default. */
@@ -77,7 +83,7 @@ export class Attributes {
   }
 
   strings(name: string, fallback?: readonly string[]): readonly string[] {
-    return this.#read(name, "STRINGS", ({ strings }) => strings.map((s) => new TextDecoder().decode(s)), fallback);
+    return this.#read(name, "STRINGS", ({ strings }) => strings.map(textOf), fallback);
   }
 
   tensor(name: string): TensorProto {
@@ -92,11 +98,15 @@ export class Attributes {
     return this.#read(name, "GRAPH", ({ g }) => g);
   }
 
-  /** All but the tensors and graphs, as text that differs wherever they do. */
+  /** All but the graphs and the tensors of numbers, as text that differs wherever they do. */
   toString(): string {
     const exact = (number: number | undefined): string => (Object.is(number, -0) ? "-0" : `${number}`);
-    const texts = this.protos.map(({ name, f, i, s, floats, ints, strings }) =>
-      JSON.stringify([name, exact(f), `${i} ${s} ${floats.map(exact)} ${ints} ${strings.join(";")}`]),
+    const texts = this.protos.map(({ name, f, i, s, t, floats, ints, strings }) =>
+      JSON.stringify([
+        name,
+        exact(f),
+        `${i} ${s} ${floats.map(exact)} ${ints} ${strings.join(";")} ${t?.stringData.join(";")}`,
+      ]),
     );
     return texts.sort().join();
   }

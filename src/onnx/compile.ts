@@ -12,13 +12,15 @@ import { widened } from "../ops/reduce.js";
 import { Attributes } from "./attributes.js";
 import { fold, knownIfSmall } from "./fold.js";
 import type { GraphProto, NodeProto, TensorProto, ValueInfoProto } from "./format/proto.js";
+import { holdsStrings } from "./format/tensor-data.js";
 import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
-import type { Item, OnnxNode, Operator, Subgraph } from "./operator.js";
+import { type Item, type OnnxNode, type Operator, Strings, type Subgraph } from "./operator.js";
 import { operatorFor, qualifiedName } from "./operators/index.js";
 import { placeOf } from "./order.js";
 import { ABSENT, type GraphProgram, type Instruction, runProgram } from "./program.js";
 import { identityOf } from "./segment.js";
 import { emptySpecOf, inputsOf, valueInfoOf } from "./signature.js";
+import { evaluateOnCodes, storedStrings } from "./strings.js";
 import { densified, type Weights } from "./weights.js";
 
 /** What all the graphs of one model share. */
@@ -106,6 +108,10 @@ class GraphCompiler {
     const { weights, widensHalves } = this.compilation;
     const held = (value: Value): Value => (widensHalves && isHalf(value.dtype) ? knownIfSmall(widened(value)) : value);
     for (const tensor of this.graph.initializer) {
+      if (holdsStrings(tensor)) {
+        this.#defineConstant(tensor.name, storedStrings(tensor));
+        continue;
+      }
       // In its place, so that no more than one weight is ever held in both widths.
       framed(() => weights.set(tensor, held(weights.get(tensor))));
       this.#defineConstant(tensor.name, weights.get(tensor).retain());
@@ -276,31 +282,33 @@ function actionOf(operator: Operator, node: OnnxNode, inputs: readonly string[],
   if (operator.kind === "items") return { evaluate: operator.prepare(node) };
 
   const evaluate = operator.prepare(node);
-  const { opType } = node;
+  const { opType, backend } = node;
   const isVariadic = operator.inputs[1] === Infinity;
   const required = inputs.map((name) => isVariadic || name !== "");
   const wanted = Array.from({ length: node.outputCount }, (_, i) => node.hasOutput(i));
-  return {
-    evaluate(items) {
-      for (let i = 0; i < items.length; i++) {
-        if (required[i] && !(items[i] instanceof Value)) fail("DTYPE", `${opType}: input ${i} must be a tensor`);
-      }
-      const result = evaluate(items as Value[]);
-      const results = result instanceof Value ? [result] : result;
-      for (let i = 0; i < wanted.length; i++) {
-        if (wanted[i] && !results[i]) fail("UNSUPPORTED", `${opType}: has no output ${i} here`);
-      }
-      return widensHalves && results.some(isHalfValue) ? results.map((each) => each && widened(each)) : results;
-    },
+  const evaluateItems = (items: Item[]): readonly Item[] => {
+    for (let i = 0; i < items.length; i++) {
+      if (!required[i] || items[i] instanceof Value) continue;
+      if (!(items[i] instanceof Strings)) fail("DTYPE", `${opType}: input ${i} must be a tensor`);
+      if (!operator.readsStrings) return evaluateOnCodes(opType, backend, items, evaluateItems);
+    }
+    const result = evaluate(items as Value[]);
+    const results = result instanceof Value ? [result] : result;
+    for (let i = 0; i < wanted.length; i++) {
+      if (wanted[i] && !results[i]) fail("UNSUPPORTED", `${opType}: has no output ${i} here`);
+    }
+    if (!widensHalves || !results.some(isHalfValue)) return results;
+    return results.map((each) => (each instanceof Value ? widened(each) : each));
   };
+  return { evaluate: evaluateItems };
 }
 
 function bytesOf(item: Item): number {
   return item instanceof Value ? item.storage.bytes : 0;
 }
 
-function isHalfValue(value: Value | undefined): boolean {
-  return value !== undefined && isHalf(value.dtype);
+function isHalfValue(item: Item): boolean {
+  return item instanceof Value && isHalf(item.dtype);
 }
 
 function markDeadSlots(instructions: readonly Instruction[], outputs: readonly number[]): void {

@@ -13,10 +13,11 @@ import { allNodes } from "./format/walk.js";
 import { inlineFunctions } from "./functions.js";
 import { LoadedModel, OnnxModel } from "./model.js";
 import type { Item } from "./operator.js";
-import { canonicalDomain, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
+import { canonicalDomain, loadOperators, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
 import { orderGraph } from "./order.js";
+import { Overrides } from "./overrides.js";
 import { runPasses } from "./passes.js";
-import { inputsOf, valueInfoOf } from "./signature.js";
+import { inputsOf, typeName, valueInfoOf } from "./signature.js";
 import { type OnnxModule, trainableModule } from "./trainable.js";
 import { Weights } from "./weights.js";
 
@@ -45,21 +46,35 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
   checkChoice("loadOnnx", "trainable", trainable, [true, false]);
   const backend = backendFor("loadOnnx", device);
   const weights = new Weights(backend);
+  let overrides: Overrides | undefined;
   try {
     const model = await withModelFile("loadOnnx", source, reading, async (model, file) => {
       inlineFunctions(model);
       if (outputs !== undefined) cutAt(model.graph, outputs);
       else orderGraph(model.graph);
+      await loadOperators(model.graph);
       checkSupport(model, file.label);
       await weights.read(model, file);
       return model;
     });
     if (trainable) return trainableModule(model.graph, weights, () => compileModel(backend, model, weights));
-    foldingConstants(() => runPasses(model.graph, weights));
-    return new OnnxModel(compileModel(backend, model, weights));
+    const compile = compilerFor(backend, model);
+    overrides = Overrides.of(model, weights, compile);
+    return new OnnxModel(compile(model.graph, weights), overrides);
+  } catch (error) {
+    overrides?.release();
+    throw error;
   } finally {
     weights.release();
   }
+}
+
+/** Compiles a form of the model's graph for inference. */
+function compilerFor(backend: Backend, model: Model): (graph: GraphProto, weights: Weights) => LoadedModel {
+  return (graph, weights) => {
+    foldingConstants(() => runPasses(graph, weights));
+    return compileModel(backend, { ...model, graph }, weights);
+  };
 }
 
 /** Makes the named values the outputs, and drops all that they do not need, inputs too. */
@@ -97,11 +112,12 @@ export function checkSupport(model: Model, label: string): void {
 
 /**
  * Kernels compute in float32, so to round after every node would cost both speed and accuracy. It is left to graphs that
- * look at the bits of a float, or do not say which dtype an output has.
+ * look at the bits of a float, do not say which dtype an output has, or take or give halves inside other types.
  */
 function canWidenHalves(graph: GraphProto): boolean {
   const isTyped = graph.output.every((output) => valueInfoOf("output", output).dtype !== undefined);
-  return isTyped && ![...allNodes(graph.node)].some(({ opType }) => opType === "BitCast");
+  const takesHalves = inputsOf(graph).some(({ type }) => /<b?float16/.test(typeName(type)));
+  return isTyped && !takesHalves && ![...allNodes(graph.node)].some(({ opType }) => opType === "BitCast");
 }
 
 function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: Model, weights: Weights): LoadedModel {

@@ -3,7 +3,7 @@ import type { Backend } from "../core/backend.js";
 import { Counted, releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
-import { framed } from "../core/frame.js";
+import { closeFrame, framed, openFrame } from "../core/frame.js";
 import { isContiguous } from "../core/layout.js";
 import { mode, withoutGradients } from "../core/mode.js";
 import type { Storage } from "../core/storage.js";
@@ -11,12 +11,14 @@ import { coversStorage, Value } from "../core/value.js";
 import { type PlanCall, type PlanSummary, summarize } from "../graph/summary.js";
 import { clone, contiguous } from "../ops/copy.js";
 import { type Tensor, wrap } from "../tensor.js";
-import type { Item, Pausing, Planner } from "./operator.js";
+import { checkFeeds, valuesOf } from "./feeds.js";
+import { type Item, type Pausing, type Planner, Sequence, Strings } from "./operator.js";
+import type { Overrides } from "./overrides.js";
 import { finishInSlices, finishNow } from "./pacing.js";
 import { ModelPlans } from "./planner.js";
 import { type GraphProgram, runProgram } from "./program.js";
 import type { Segment } from "./segment.js";
-import { checkFeeds, type ValueInfo } from "./signature.js";
+import type { OnnxFeed, OnnxResult, ValueInfo } from "./signature.js";
 
 export interface RunOptions {
   /** Stops the run, which then rejects with the signal's reason. */
@@ -42,29 +44,35 @@ export class LoadedModel extends Counted {
   }
 
   /** Applies the model's ops. The caller must release the results. */
-  *interpret(inputs: readonly Value[], planner?: Planner): Pausing<Value[]> {
-    const results = yield* runProgram(this.program, inputs, planner);
-    const other = results.findIndex((result) => !(result instanceof Value));
-    if (other < 0) return results as Value[];
-    releaseAll(results);
-    return fail("UNSUPPORTED", `ONNX: the output ${describe(this.outputs[other].name)} is not a tensor`);
+  interpret(inputs: readonly Item[], planner?: Planner): Pausing<Item[]> {
+    return runProgram(this.program, inputs, planner);
   }
 
   /** Runs the model's plans. Inside a capture or an export, its ops become part of that instead. */
-  *run(inputs: readonly Value[]): Pausing<Value[]> {
+  *run(inputs: readonly Item[]): Pausing<Item[]> {
     if (mode.tracer) return yield* this.interpret(inputs);
     const calls = new Map<Segment, PlanCall>();
     const results = yield* this.interpret(inputs, this.plans.planner(calls));
-    const storagesOf = (values: readonly Value[]): Storage[] => values.map(({ storage }) => storage);
+    const storagesOf = (items: readonly Item[]): Storage[] => items.flatMap(valuesOf).map(({ storage }) => storage);
     this.summary = () => summarize([...calls.values()], storagesOf(inputs), storagesOf(results));
     return results;
   }
 
-  /** Gives the caller tensors for `results`, and releases those. */
-  named(results: readonly Value[]): Record<string, Tensor> {
+  /** The items of `feeds`, in order. The caller must release them. */
+  fed(who: string, feeds: unknown): Item[] {
+    const mark = openFrame();
     try {
-      const tensors = framed(() => withoutGradients(() => results.map((result) => wrap(unshared(result)))));
-      return Object.fromEntries(this.outputs.map(({ name }, i) => [name, tensors[i]]));
+      return checkFeeds(who, this.inputs, this.backend, feeds).map((item) => item?.retain());
+    } finally {
+      closeFrame(mark);
+    }
+  }
+
+  /** Gives the caller `results` by name, and releases those. */
+  named(results: readonly Item[]): Record<string, OnnxResult> {
+    try {
+      const given = framed(() => withoutGradients(() => results.map(resultOf)));
+      return Object.fromEntries(this.outputs.map(({ name }, i) => [name, given[i]]));
     } finally {
       releaseAll(results);
     }
@@ -77,15 +85,23 @@ export class LoadedModel extends Counted {
 }
 
 /** A run that ends only once its device has said that no kernel faulted. */
-function* settled(model: LoadedModel, inputs: readonly Value[]): Pausing<Value[]> {
+function* settled(model: LoadedModel, inputs: readonly Item[]): Pausing<Item[]> {
   const results = yield* model.run(inputs);
   try {
-    const settling = model.backend.settle(results);
+    const settling = model.backend.settle(results.flatMap(valuesOf));
     if (settling) yield settling;
-    return results.map((result) => result.retain());
+    return results.map((result) => result?.retain());
   } finally {
     releaseAll(results);
   }
+}
+
+function resultOf(item: Item): OnnxResult {
+  if (item instanceof Value) return wrap(unshared(item));
+  // A sequence may be a constant or a feed, whose count on its tensors looks like the only one.
+  if (item instanceof Sequence) return item.items.map((value) => wrap(contiguous(clone(value))));
+  if (item instanceof Strings) return { dtype: "string", shape: [...item.shape], data: [...item.elements] };
+  return item?.content;
 }
 
 /** `result` as all of a row-major storage that nothing else holds, since the caller may write to it. */
@@ -99,66 +115,96 @@ function unshared(result: Value): Value {
 /** An ONNX model, ready to run. Get one from `loadOnnx`. */
 export class OnnxModel {
   readonly inputs: readonly ValueInfo[];
+  /** The inputs that have a default in the file. They may be fed too, and are not among `inputs`. */
+  readonly overridableInputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   /** The file's `metadata_props`, where exporters put such things as class names. */
   readonly metadata: Readonly<Record<string, string>>;
   readonly device: Device;
   #loaded: LoadedModel | undefined;
+  #overrides: Overrides | undefined;
+  /** What ran last: `#loaded`, or the form of it that takes some overrides. */
+  #latest: LoadedModel | undefined;
 
   /** @internal */
-  constructor(loaded: LoadedModel) {
+  constructor(loaded: LoadedModel, overrides?: Overrides) {
     this.inputs = loaded.inputs;
+    this.overridableInputs = overrides?.inputs ?? Object.freeze([]);
     this.outputs = loaded.outputs;
     this.metadata = loaded.metadata;
     this.device = loaded.backend.device;
     this.#loaded = loaded;
+    this.#overrides = overrides;
   }
 
   /** What the latest run ran: the branches that it took, and each loop's body once. Undefined before the first. */
   get plan(): PlanSummary | undefined {
-    return this.#loaded?.summary?.();
+    return this.#latest?.summary?.();
   }
 
+  /** Runs a model that may take or give strings, sequences, maps or optionals. `Results` says what it gives. */
+  runSync<Results extends { [Name in keyof Results]: OnnxResult } = Record<string, Tensor>>(
+    feeds: Readonly<Record<string, OnnxFeed>>,
+  ): NoInfer<Results>;
   /** Runs the model on one tensor for each input, and returns a new tensor for each output, by name. */
-  runSync(feeds: Readonly<Record<string, Tensor>>): Record<string, Tensor> {
-    const loaded = this.#live("runSync");
-    const inputs = checkFeeds("runSync", this.inputs, loaded.backend, feeds);
-    return loaded.named(withoutGradients(() => finishNow("runSync", loaded.run(inputs))));
+  runSync(feeds: Readonly<Record<string, Tensor>>): Record<string, Tensor>;
+  runSync(feeds: unknown): Record<string, OnnxResult> {
+    const loaded = this.#modelFor("runSync", feeds);
+    const inputs = loaded.fed("runSync", feeds);
+    try {
+      return loaded.named(withoutGradients(() => finishNow("runSync", loaded.run(inputs))));
+    } finally {
+      releaseAll(inputs);
+    }
   }
 
+  /** Runs a model that may take or give strings, sequences, maps or optionals. `Results` says what it gives. */
+  run<Results extends { [Name in keyof Results]: OnnxResult } = Record<string, Tensor>>(
+    feeds: Readonly<Record<string, OnnxFeed>>,
+    options?: RunOptions,
+  ): Promise<NoInfer<Results>>;
   /** The same as `runSync`, but it gives the event loop a turn every few milliseconds. */
-  async run(feeds: Readonly<Record<string, Tensor>>, options?: RunOptions): Promise<Record<string, Tensor>> {
+  run(feeds: Readonly<Record<string, Tensor>>, options?: RunOptions): Promise<Record<string, Tensor>>;
+  async run(feeds: unknown, options?: RunOptions): Promise<Record<string, OnnxResult>> {
     const { signal } = checkOptions("run", options, ["signal"]);
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
       fail("ARGUMENT", `run: signal must be an AbortSignal, not ${describe(signal)}`);
     }
-    const loaded = this.#live("run");
-    const inputs = checkFeeds("run", this.inputs, loaded.backend, feeds);
+    const loaded = this.#modelFor("run", feeds);
+    const inputs = loaded.fed("run", feeds);
     // The caller is free to dispose of the feeds, or of the model, while the run waits.
-    const held = [loaded, ...inputs].map((each) => each.retain());
-    const versions = inputs.map(({ storage }) => storage.version);
+    const held = [loaded.retain(), ...inputs];
+    const tensors = inputs.flatMap(valuesOf);
+    const versions = tensors.map(({ storage }) => storage.version);
     try {
       const results = await finishInSlices(settled(loaded, inputs), () => {
         signal?.throwIfAborted();
         this.#live("run");
-        if (inputs.some(({ storage }, i) => storage.version !== versions[i])) {
+        if (tensors.some(({ storage }, i) => storage.version !== versions[i])) {
           fail("ARGUMENT", "run: a feed was overwritten during the run; await the run first, or feed it a clone()");
         }
       });
       return loaded.named(results);
     } finally {
-      for (const each of held) each.release();
+      releaseAll(held);
     }
   }
 
   /** Frees the weights and the plans. A run that is under way rejects. */
   dispose(): void {
     this.#loaded?.release();
-    this.#loaded = undefined;
+    this.#overrides?.release();
+    this.#loaded = this.#overrides = this.#latest = undefined;
   }
 
   [Symbol.dispose](): void {
     this.dispose();
+  }
+
+  #modelFor(who: string, feeds: unknown): LoadedModel {
+    const loaded = this.#live(who);
+    this.#latest = this.#overrides?.modelFor(feeds) ?? loaded;
+    return this.#latest;
   }
 
   #live(who: string): LoadedModel {

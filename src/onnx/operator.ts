@@ -3,11 +3,14 @@
 
 import type { Backend } from "../core/backend.js";
 import { Counted } from "../core/counted.js";
+import type { DType } from "../core/dtype.js";
 import { nextSerial } from "../core/serial.js";
+import type { Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import type { Attributes } from "./attributes.js";
 import type { TensorProto } from "./format/proto.js";
 import type { GraphProgram } from "./program.js";
+import type { OnnxMap } from "./signature.js";
 
 /** ONNX's list of tensors. It holds a count on each. */
 export class Sequence extends Counted {
@@ -23,8 +26,36 @@ export class Sequence extends Counted {
   }
 }
 
+/** What JavaScript holds, and no device. It is never changed, and the garbage collector frees it. */
+abstract class HostItem extends Counted {
+  readonly serial = nextSerial();
+
+  protected free(): void {}
+}
+
+/** A tensor of strings, in row-major order. */
+export class Strings extends HostItem {
+  constructor(
+    readonly shape: Shape,
+    readonly elements: readonly string[],
+  ) {
+    super();
+  }
+}
+
+/** A map, or a sequence of them. */
+export class Maps extends HostItem {
+  constructor(
+    /** That of the values. */
+    readonly dtype: DType | "string",
+    readonly content: OnnxMap | OnnxMap[],
+  ) {
+    super();
+  }
+}
+
 /** What flows along an edge of a graph. `undefined` is an input that is left out, or an empty optional. */
-export type Item = Value | Sequence | undefined;
+export type Item = Value | Sequence | Strings | Maps | undefined;
 
 /** Work that may pause, so that `run` can yield to the event loop or wait for a promise. No frame may be open then. */
 export type Pausing<Result> = Generator<Promise<unknown> | undefined, Result, void>;
@@ -87,13 +118,15 @@ export interface OnnxNode {
 }
 
 /** Runs in a frame. Inputs past the `least` that its operator needs may be undefined, as may unnamed outputs. */
-export type Evaluate = (inputs: Value[]) => Value | readonly (Value | undefined)[];
+export type Evaluate = (inputs: Value[]) => Value | readonly Item[];
 
 interface OperatorBase {
   /** How many inputs it must have, and may have. */
   readonly inputs: readonly [least: number, most: number];
   /** Its results differ from run to run, so they are never computed at load. */
   readonly random?: boolean;
+  /** An operator on tensors that gets strings as they are, and not their codes. */
+  readonly readsStrings?: boolean;
 }
 
 export type Operator = OperatorBase &
@@ -105,6 +138,9 @@ export type Operator = OperatorBase &
 
 /** Operators by name. One outside the standard domain has that as a prefix: "com.microsoft.Attention". */
 export type OperatorTable = Readonly<Record<string, Operator>>;
+
+/** By the title under which the docs list them. */
+export type OperatorFamilies = Readonly<Record<string, OperatorTable>>;
 
 /** An exact number of inputs, or the least and the most. */
 type Arity = number | readonly [least: number, most: number];

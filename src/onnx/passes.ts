@@ -6,7 +6,7 @@ import { withoutGradients } from "../core/mode.js";
 import type { Value } from "../core/value.js";
 import type { GraphProto, TensorProto } from "./format/proto.js";
 import { create } from "./format/schema.js";
-import { DataType } from "./format/tensor-data.js";
+import { DataType, holdsStrings } from "./format/tensor-data.js";
 import { orderGraph } from "./order.js";
 import { QUANTIZED_PASSES } from "./quantized/passes.js";
 import type { Weights } from "./weights.js";
@@ -38,7 +38,7 @@ export function runPasses(graph: GraphProto, weights: Weights): void {
     backend: weights.backend,
     constant(name) {
       const tensor = tensors.get(name);
-      return tensor && weights.get(tensor);
+      return tensor && !holdsStrings(tensor) ? weights.get(tensor) : undefined;
     },
     define(name, value) {
       const tensor = create("tensor", { name, dataType: DataType[value.dtype], dims: [...value.shape] });

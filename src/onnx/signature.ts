@@ -1,21 +1,44 @@
-// A model's inputs and outputs, and the check of what it is fed.
+// A model's inputs and outputs, as its file declares them and as JavaScript holds them.
 
-import { isPlainObject } from "../core/arguments.js";
-import type { Backend } from "../core/backend.js";
 import { DTYPES, type DType } from "../core/dtype.js";
 import { describe, fail, locate } from "../core/errors.js";
-import { formatShape } from "../core/shape.js";
-import type { Spec, Value } from "../core/value.js";
-import { Tensor, unwrap } from "../tensor.js";
-import type { GraphProto, ValueInfoProto } from "./format/proto.js";
-import { dataTypeName, dtypeOf } from "./format/tensor-data.js";
+import type { Spec } from "../core/value.js";
+import type { Tensor } from "../tensor.js";
+import type { GraphProto, TypeProto, ValueInfoProto } from "./format/proto.js";
+import { DataType, dataTypeName, dtypeOf } from "./format/tensor-data.js";
 import { initializerNames } from "./order.js";
+
+/** A tensor of strings, with its elements in row-major order. It needs no disposal. */
+export interface StringTensor {
+  readonly dtype: "string";
+  readonly shape: readonly number[];
+  readonly data: string[];
+}
+
+/** A map that a model takes or gives. An integer is a bigint only where a number would not be exact. */
+export type OnnxMap = Map<string | number | bigint, string | number | bigint>;
+
+/** What a model gives for an output. A sequence is an array, and an empty optional is undefined. */
+export type OnnxResult = Tensor | StringTensor | OnnxMap | Tensor[] | OnnxMap[] | undefined;
+
+/** What a model takes for an input. Strings may also come in nested arrays, and a map as an object. */
+export type OnnxFeed =
+  | Tensor
+  | string
+  | { readonly shape: readonly number[]; readonly data: readonly string[] }
+  | ReadonlyMap<string | number | bigint, string | number | bigint>
+  | Readonly<Record<string, string | number | bigint>>
+  | readonly OnnxFeed[]
+  | null
+  | undefined;
 
 /** One input or output of a model, as its file declares it. */
 export interface ValueInfo {
   readonly name: string;
-  /** Undefined only for an output that the file gives no type, as it may not for a value inside the graph. */
+  /** Undefined for what has a `type`, and for an output that the file gives none, as it may not inside the graph. */
   readonly dtype: DType | undefined;
+  /** Only for what is not a `Tensor`: "string", "optional<int64>" or "sequence<map<string, float32>>", for example. */
+  readonly type?: string;
   /** A size that may vary is a string: its symbolic name, or "?". Undefined when not even the rank is known. */
   readonly shape: readonly (number | string)[] | undefined;
 }
@@ -26,18 +49,36 @@ export function inputsOf(graph: GraphProto): ValueInfoProto[] {
   return graph.input.filter(({ name }) => !given.has(name));
 }
 
-export function valueInfoOf(role: "input" | "output", { name, type }: ValueInfoProto): ValueInfo {
-  const place = `the ${role} ${describe(name)}`;
-  const { tensorType } = type ?? {};
-  if (!tensorType && (type || role === "input")) {
-    fail("UNSUPPORTED", `ONNX: ${place} is not a tensor; a model's inputs and outputs must be`);
-  }
+export function valueInfoOf(role: "input" | "output", info: ValueInfoProto): ValueInfo {
+  const { name, type } = info;
+  const shape = Object.freeze(declaredShape(info));
+  const isUntyped = role === "output" && (!type || type.tensorType?.elemType === 0);
   try {
-    const dtype = tensorType && (tensorType.elemType || role === "input") ? dtypeOf(tensorType.elemType) : undefined;
-    return Object.freeze({ name, dtype, shape: Object.freeze(declaredShape({ name, type })) });
+    if (!isUntyped) checkType(type);
+    const elemType = type?.tensorType?.elemType;
+    const dtype = elemType && elemType !== DataType.string ? dtypeOf(elemType) : undefined;
+    return Object.freeze(dtype || isUntyped ? { name, dtype, shape } : { name, dtype, shape, type: typeName(type) });
   } catch (error) {
-    throw locate(error, place);
+    throw locate(error, `the ${role} ${describe(name)}`);
   }
+}
+
+export function typeName({ tensorType, sequenceType, mapType, optionalType }: TypeProto = {}): string {
+  if (sequenceType) return `sequence<${typeName(sequenceType.elemType)}>`;
+  if (optionalType) return `optional<${typeName(optionalType.elemType)}>`;
+  if (mapType) return `map<${dataTypeName(mapType.keyType)}, ${typeName(mapType.valueType)}>`;
+  return tensorType ? dataTypeName(tensorType.elemType) : "other";
+}
+
+function checkType(type: TypeProto | undefined): void {
+  const { tensorType, sequenceType, mapType, optionalType } = type ?? {};
+  const inner = (sequenceType ?? optionalType)?.elemType ?? mapType?.valueType;
+  const name = typeName(type);
+  if (!(tensorType || inner) || /^sequence<(string|sequence|optional)|^map<.*</.test(name)) {
+    fail("UNSUPPORTED", `ONNX: a model cannot take or give the type ${describe(name)}`);
+  }
+  if (!tensorType) checkType(inner);
+  else if (tensorType.elemType !== DataType.string) dtypeOf(tensorType.elemType);
 }
 
 export function declaredShape({ type }: ValueInfoProto): (number | string)[] | undefined {
@@ -49,39 +90,4 @@ export function declaredShape({ type }: ValueInfoProto): (number | string)[] | u
 export function emptySpecOf(info: ValueInfoProto): Spec | undefined {
   const dtype = DTYPES.find((each) => each === dataTypeName(info.type?.tensorType?.elemType ?? 0));
   return dtype && { dtype, shape: declaredShape(info)?.map((size) => (typeof size === "number" ? size : 0)) ?? [] };
-}
-
-/** The values of `feeds` in the order of `inputs`. They are lent. */
-export function checkFeeds(who: string, inputs: readonly ValueInfo[], backend: Backend, feeds: unknown): Value[] {
-  const names = (): string => inputs.map(({ name }) => describe(name)).join(", ") || "none";
-  if (!isPlainObject(feeds)) {
-    fail("ARGUMENT", `${who}: expected an object of tensors by input name (${names()}), not ${describe(feeds)}`);
-  }
-  const given = new Set(Object.keys(feeds));
-  const missing = inputs.filter(({ name }) => !given.delete(name));
-  for (const name of given) fail("ARGUMENT", `${who}: the model has no input ${describe(name)}; it has ${names()}`);
-  if (missing.length > 0) {
-    fail("ARGUMENT", `${who}: missing input ${missing.map(({ name }) => describe(name)).join(", ")}`);
-  }
-  return inputs.map((input) => checkFeed(who, input, backend, feeds[input.name]));
-}
-
-function checkFeed(who: string, { name, dtype, shape }: ValueInfo, backend: Backend, feed: unknown): Value {
-  const refuse = (code: "ARGUMENT" | "DEVICE" | "DTYPE" | "SHAPE", problem: string): never =>
-    fail(code, `${who}: the input ${describe(name)} ${problem}`);
-  if (!(feed instanceof Tensor)) return refuse("ARGUMENT", `must be a Tensor, not ${describe(feed)}`);
-  let value: Value;
-  try {
-    value = unwrap(feed, who);
-  } catch (error) {
-    throw locate(error, `the input ${describe(name)}`);
-  }
-  if (value.backend !== backend) refuse("DEVICE", "is not on the model's device; move it with to()");
-  if (value.dtype !== dtype) refuse("DTYPE", `must be ${dtype}, not ${value.dtype}`);
-  const fits = (size: number | string, dim: number): boolean => typeof size === "string" || size === value.shape[dim];
-  // Files also declare a scalar where they do not know the shape, so onnxruntime takes any there.
-  if (shape?.length && (shape.length !== value.rank || !shape.every(fits))) {
-    refuse("SHAPE", `must have the shape ${formatShape(shape)}, not ${formatShape(value.shape)}`);
-  }
-  return value;
 }

@@ -5,16 +5,16 @@ import { numel } from "../core/shape.js";
 import type { Source } from "../io/source.js";
 import { type Model, withModelFile } from "./format/file.js";
 import type { GraphProto, TensorProto, ValueInfoProto } from "./format/proto.js";
-import { byteLengthOf, dataTypeName, isLoadable } from "./format/tensor-data.js";
+import { byteLengthOf, isLoadable } from "./format/tensor-data.js";
 import { allNodes, allTensors } from "./format/walk.js";
 import { inlineFunctions } from "./functions.js";
 import { checkSupport } from "./load.js";
-import { canonicalDomain, qualifiedName, unsupportedOperators } from "./operators/index.js";
-import { declaredShape, inputsOf } from "./signature.js";
+import { canonicalDomain, loadOperators, qualifiedName, unsupportedOperators } from "./operators/index.js";
+import { declaredShape, inputsOf, typeName } from "./signature.js";
 
 export interface ValueSummary {
   readonly name: string;
-  /** ONNX's types too that Lanewise lacks, and "other" for what is not a tensor. */
+  /** ONNX's types too that Lanewise lacks, and what is not a tensor as `ValueInfo` spells it. */
   readonly dtype: string;
   readonly shape: readonly (number | string)[] | undefined;
 }
@@ -50,6 +50,7 @@ export function summarizeOnnx(who: string, source: Source): Promise<ModelSummary
     const tensors = allTensors(model).filter(isLoadable);
     const total = (measure: (tensor: TensorProto) => number) => tensors.reduce((sum, each) => sum + measure(each), 0);
     inlineFunctions(model);
+    await loadOperators(model.graph);
     const counts = new Map<string, number>();
     for (const node of allNodes(model.graph.node)) {
       counts.set(qualifiedName(node), (counts.get(qualifiedName(node)) ?? 0) + 1);
@@ -93,10 +94,5 @@ function refusalOf(model: Model): string | undefined {
 }
 
 function summarizeValue(info: ValueInfoProto): ValueSummary {
-  const tensorType = info.type?.tensorType;
-  return {
-    name: info.name,
-    dtype: tensorType ? dataTypeName(tensorType.elemType) : "other",
-    shape: declaredShape(info),
-  };
+  return { name: info.name, dtype: typeName(info.type), shape: declaredShape(info) };
 }

@@ -3,19 +3,21 @@
 
 import { isPlainObject } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
-import { fail } from "../core/errors.js";
+import { describe, fail } from "../core/errors.js";
 import { own } from "../core/frame.js";
 import type { Value } from "../core/value.js";
 import { Module } from "../nn/module.js";
 import { ownedTensor, type Role } from "../nn/parameter.js";
 import { call, type Tensor, unwrap } from "../tensor.js";
+import { checkFeeds } from "./feeds.js";
 import { makeValueInfo } from "./format/build.js";
 import type { GraphProto, NodeProto } from "./format/proto.js";
 import { allNodes } from "./format/walk.js";
 import type { LoadedModel } from "./model.js";
+import { asTensor } from "./operators/sequence.js";
 import { placeOf } from "./order.js";
 import { finishNow } from "./pacing.js";
-import { checkFeeds, type ValueInfo } from "./signature.js";
+import { inputsOf, type ValueInfo, valueInfoOf } from "./signature.js";
 import type { Weights } from "./weights.js";
 
 /** Operators whose inputs after the first are settings, though they may be floats. */
@@ -73,6 +75,11 @@ function extractWeights(graph: GraphProto, weights: Weights, tensors: Map<string
 
 /** `compile` makes the program of `graph`, as that then is. */
 export function trainableModule(graph: GraphProto, weights: Weights, compile: () => LoadedModel): OnnxModule {
+  const inputs = inputsOf(graph).map((input) => valueInfoOf("input", input));
+  for (const { name, type } of [...inputs, ...graph.output.map((output) => valueInfoOf("output", output))]) {
+    if (type)
+      fail("UNSUPPORTED", `loadOnnx: a trainable model takes and gives tensors, but ${describe(name)} is ${type}`);
+  }
   const tensors = new Map<string, Tensor>();
   try {
     extractWeights(graph, weights, tensors);
@@ -133,7 +140,11 @@ export class OnnxModule extends Module {
     const feeds = isByName ? inputs[0] : Object.fromEntries(this.inputs.map(({ name }, i) => [name, inputs[i]]));
     const values = checkFeeds("forward", this.inputs, loaded.backend, feeds);
     for (const field of this.#fields) values.push(unwrap(Reflect.get(this, field) as Tensor, `forward: ${field}`));
-    const results = call("forward", () => finishNow("forward", loaded.interpret(values)).map(own));
+    const results = call("forward", () =>
+      finishNow("forward", loaded.interpret(values))
+        .map((item) => item && own(item))
+        .map((item) => asTensor("forward", item)),
+    );
     if (results.length === 1) return results[0] as Result;
     return Object.fromEntries(this.outputs.map(({ name }, i) => [name, results[i]])) as Result;
   }

@@ -15,7 +15,15 @@ import { constant, fromBytes, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
 import { reshape } from "../ops/view.js";
 import { type Model, storedPlaceOf } from "./format/file.js";
 import type { NodeProto, Span, SparseTensorProto, TensorProto } from "./format/proto.js";
-import { DataType, describeTensor, hostTensorOf, isFourBit, loadedBytesOf, loadedDType } from "./format/tensor-data.js";
+import {
+  DataType,
+  describeTensor,
+  holdsStrings,
+  hostTensorOf,
+  isFourBit,
+  loadedBytesOf,
+  loadedDType,
+} from "./format/tensor-data.js";
 import { allNodes, allTensors } from "./format/walk.js";
 import { placeOf } from "./order.js";
 
@@ -32,7 +40,7 @@ export class Weights {
   async read(model: Model, file: SourceFile): Promise<void> {
     const piece = new Uint8Array(PIECE_BYTES);
     for (const tensor of allTensors(model)) {
-      if (this.#values.has(tensor)) continue;
+      if (this.#values.has(tensor) || holdsStrings(tensor)) continue;
       try {
         const place = await storedPlaceOf(tensor, file);
         if (!place) this.get(tensor);
@@ -64,6 +72,13 @@ export class Weights {
   forget(tensor: TensorProto): void {
     this.#values.get(tensor)?.release();
     this.#values.delete(tensor);
+  }
+
+  /** Another holder of the same values. */
+  copy(): Weights {
+    const copy = new Weights(this.backend);
+    for (const [tensor, value] of this.#values) copy.set(tensor, value);
+    return copy;
   }
 
   release(): void {

@@ -16,6 +16,16 @@ export interface Env {
   [name: string]: unknown;
 }
 
+/** The types that go with `env`, under onnxruntime's names. */
+export declare namespace Env {
+  /** What `env.wasm` holds. */
+  type WebAssemblyFlags = Env["wasm"];
+  /** What `env.webgpu` holds. */
+  type WebGpuFlags = Env["webgpu"];
+  /** What `env.webgl` holds. */
+  type WebGLFlags = Env["webgl"];
+}
+
 /** The settings. It has no `versions.web`, from which transformers.js would go on to download onnxruntime's binaries. */
 export const env: Env = { logLevel: "warning", versions: { common: "1.30.0" }, wasm: {}, webgl: {}, webgpu: {} };
 

@@ -5,7 +5,12 @@ import { InferenceSession } from "./session.js";
 import { Tensor } from "./tensor.js";
 
 export type { Env } from "./env.js";
-export type { TypedTensor } from "./tensor.js";
+export type {
+  FromImageOptions as TensorFromImageDataOptions,
+  ToImageOptions as TensorToImageDataOptions,
+} from "./image.js";
+export type { InferenceSessionFactory } from "./session.js";
+export type { OnnxValue, OnnxValueDataLocation, TensorConstructor, TypedTensor } from "./tensor.js";
 export { env, InferenceSession, registerGpuDevice, Tensor };
 
 /** For `import ort from`, which onnxruntime-web allows. */

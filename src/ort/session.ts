@@ -7,9 +7,9 @@ import { formatShape, sameShape } from "../core/shape.js";
 import type { Source } from "../io/source.js";
 import { loadOnnx } from "../onnx/load.js";
 import type { OnnxModel } from "../onnx/model.js";
-import type { ValueInfo } from "../onnx/signature.js";
+import type { OnnxFeed, OnnxResult, ValueInfo } from "../onnx/signature.js";
 import { fromBytes, readIntoAsync } from "../ops/transfer.js";
-import { call, type Tensor as DeviceTensor, unwrap } from "../tensor.js";
+import { call, Tensor as DeviceTensor, unwrap } from "../tensor.js";
 import { deviceFor } from "./env.js";
 import { Tensor } from "./tensor.js";
 
@@ -25,6 +25,9 @@ export declare namespace InferenceSession {
   type FetchesType = readonly string[] | { readonly [name: string]: FeedsType[string] | null };
   /** The outputs by name. */
   type ReturnType = OnnxValueMapType;
+
+  /** A provider's name, or its name and its options. */
+  type ExecutionProviderConfig = string | { readonly name: string; readonly [option: string]: unknown };
 
   /** Any other of onnxruntime's options is accepted, and has no effect. */
   interface SessionOptions {
@@ -68,7 +71,7 @@ export declare namespace InferenceSession {
     readonly type: Tensor.Type;
     readonly shape: readonly (number | string)[];
   }
-  /** An output that the file gives no type. */
+  /** A sequence, a map or an optional, or an output that the file gives no type. */
   interface NonTensorValueMetadata {
     readonly name: string;
     readonly isTensor: false;
@@ -76,6 +79,9 @@ export declare namespace InferenceSession {
   /** What the file declares of an input or output. */
   type ValueMetadata = TensorValueMetadata | NonTensorValueMetadata;
 }
+
+/** The type of the class `InferenceSession`. */
+export type InferenceSessionFactory = Pick<typeof InferenceSession, "create">;
 
 type Feed = InferenceSession.FeedsType[string];
 type SessionOptions = InferenceSession.SessionOptions;
@@ -90,13 +96,16 @@ function isTensor(candidate: unknown): candidate is Feed {
   return typeof (candidate as Feed)?.type === "string" && Array.isArray((candidate as Feed).dims);
 }
 
-function metadataOf({ name, dtype, shape = [] }: ValueInfo, options: SessionOptions): InferenceSession.ValueMetadata {
-  if (!dtype) return { name, isTensor: false };
+function metadataOf(
+  { name, dtype, type, shape = [] }: ValueInfo,
+  options: SessionOptions,
+): InferenceSession.ValueMetadata {
+  if (!dtype && type !== "string") return { name, isTensor: false };
   const overrides = new Map(Object.entries(options.freeDimensionOverrides ?? {}));
   const sizes = shape.map((size) =>
     typeof size === "number" ? size : (overrides.get(size) ?? (size === "?" ? "" : size)),
   );
-  return { name, isTensor: true, type: dtype as Tensor.Type, shape: sizes };
+  return { name, isTensor: true, type: (dtype ?? type) as Tensor.Type, shape: sizes };
 }
 
 function externalDataOf({ externalData = [] }: SessionOptions): Record<string, Source> {
@@ -106,19 +115,25 @@ function externalDataOf({ externalData = [] }: SessionOptions): Record<string, S
   return Object.fromEntries(entries.map(({ path, data }) => [String(path).replace(/^\.\//, ""), data]));
 }
 
-function upload(model: OnnxModel, name: string, feed: unknown): DeviceTensor {
-  try {
-    if (!isTensor(feed)) fail("ARGUMENT", `run: expected a Tensor of lanewise/ort, not ${describe(feed)}`);
-    const spec = { dtype: checkDType("run", feed.type), shape: [...feed.dims] };
-    const bytes = bytesOf(feed.data as TypedArray);
-    const elements = spec.dtype === "bool" ? bytes.map((byte) => (byte ? 1 : 0)) : bytes;
-    return call("run", () => fromBytes(backendOf("run", model.device), spec, elements));
-  } catch (error) {
-    throw locate(error, `the input ${describe(name)}`);
-  }
+/** `made` gets each tensor that this puts on the device. */
+function upload(model: OnnxModel, feed: unknown, made: DeviceTensor[]): OnnxFeed {
+  if (Array.isArray(feed)) return feed.map((each) => upload(model, each, made));
+  if (feed instanceof Map) return feed;
+  if (!isTensor(feed)) fail("ARGUMENT", `run: expected a Tensor of lanewise/ort, not ${describe(feed)}`);
+  // A clone of one of onnxruntime's own tensors has lost its getter.
+  const data = feed.data ?? Reflect.get(feed, "cpuData") ?? fail("DISPOSED", "run: the tensor has no data");
+  if (feed.type === "string") return { shape: [...feed.dims], data: data as string[] };
+  const spec = { dtype: checkDType("run", feed.type), shape: [...feed.dims] };
+  const bytes = bytesOf(data as TypedArray);
+  const elements = spec.dtype === "bool" ? bytes.map((byte) => (byte ? 1 : 0)) : bytes;
+  made.push(call("run", () => fromBytes(backendOf("run", model.device), spec, elements)));
+  return made.at(-1);
 }
 
-async function download(name: string, result: DeviceTensor, given: Feed | null): Promise<Tensor> {
+/** onnxruntime-web gives only tensors. Here a sequence is an array, and a map is a `Map`. */
+async function download(name: string, result: OnnxResult, given: Feed | null): Promise<unknown> {
+  if (Array.isArray(result)) return Promise.all(result.map((each) => download(name, each, null)));
+  if (result === undefined || result instanceof Map) return result;
   const { dtype, shape } = result;
   if (given && (given.type !== dtype || !sameShape(given.dims, shape))) {
     const wrong = `${given.type}${formatShape(given.dims)}`;
@@ -127,9 +142,13 @@ async function download(name: string, result: DeviceTensor, given: Feed | null):
       `run: the output ${describe(name)} is ${dtype}${formatShape(shape)}, but its tensor in fetches is ${wrong}`,
     );
   }
-  const target = given ?? new Tensor(dtype as Tensor.Type, new (storedArrayType(dtype))(result.numel()), shape);
+  if (!(result instanceof DeviceTensor)) {
+    if (given) Object.assign(given.data, result.data);
+    return given ?? new Tensor("string", result.data, shape);
+  }
+  const target = given ?? new Tensor(dtype as Tensor.Type, new (storedArrayType(result.dtype))(result.numel()), shape);
   await readIntoAsync("run", unwrap(result), bytesOf(target.data as TypedArray));
-  return target as Tensor;
+  return target;
 }
 
 /** A loaded model, behind onnxruntime's API. */
@@ -227,14 +246,22 @@ async function runModel(
   feeds: InferenceSession.FeedsType,
   fetches: readonly Fetch[],
 ): Promise<InferenceSession.ReturnType> {
-  const inputs: [string, DeviceTensor][] = [];
-  let results: Record<string, DeviceTensor> = {};
+  const made: DeviceTensor[] = [];
+  const uploaded = ([name, feed]: [string, unknown]): [string, OnnxFeed] => {
+    try {
+      return [name, upload(model, feed, made)];
+    } catch (error) {
+      throw locate(error, `the input ${describe(name)}`);
+    }
+  };
   try {
-    for (const [name, feed] of Object.entries(feeds)) inputs.push([name, upload(model, name, feed)]);
-    results = await model.run(Object.fromEntries(inputs));
+    const results = await model.run<Record<string, OnnxResult>>(
+      Object.fromEntries(Object.entries(feeds).map(uploaded)),
+    );
+    for (const each of Object.values(results).flat()) if (each instanceof DeviceTensor) made.push(each);
     const outputs = await Promise.all(fetches.map(([name, into]) => download(name, results[name], into)));
-    return Object.fromEntries(fetches.map(([name], i) => [name, outputs[i]]));
+    return Object.fromEntries(fetches.map(([name], i) => [name, outputs[i] as Tensor]));
   } finally {
-    for (const [, tensor] of [...inputs, ...Object.entries(results)]) tensor.dispose();
+    for (const tensor of made) tensor.dispose();
   }
 }

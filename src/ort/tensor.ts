@@ -31,9 +31,28 @@ export declare namespace Tensor {
   type Type = keyof DataTypeMap;
   /** Any array of elements. */
   type DataType = DataTypeMap[Type];
+  /** What JavaScript makes of each type of element. */
+  type ElementTypeMap = {
+    [Name in Type]: DataTypeMap[Name] extends { [index: number]: infer Element }
+      ? Name extends "bool"
+        ? boolean
+        : Element
+      : never;
+  };
+  /** Any element. */
+  type ElementType = ElementTypeMap[Type];
   /** Where the elements are: nowhere, once the tensor is disposed. */
   type DataLocation = "none" | "cpu" | "cpu-pinned";
 }
+
+/** What a session takes and gives. */
+export type OnnxValue = Tensor;
+
+/** Where a value's elements are. */
+export type OnnxValueDataLocation = Tensor.DataLocation;
+
+/** The type of the class `Tensor`. */
+export type TensorConstructor = typeof Tensor;
 
 /** A tensor whose type of element is known. */
 export type TypedTensor<Type extends Tensor.Type> = Tensor<Type>;
@@ -111,9 +130,9 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type, Data extends Tensor.
   readonly dims: readonly number[];
   /** How many elements it has. */
   readonly size: number;
-  // Not #private, since frameworks wrap tensors in proxies.
-  private elements: Data | undefined;
-  private place: Tensor.DataLocation = "cpu";
+  // Not #private, since frameworks wrap tensors in proxies. The names are onnxruntime's, since a clone shows them.
+  private cpuData: Data | undefined;
+  private dataLocation: Tensor.DataLocation = "cpu";
 
   /** Without `dims` it is a vector. */
   constructor(type: Type, data: Tensor.DataTypeMap[Type] | Uint8ClampedArray | List, dims?: readonly number[]);
@@ -128,7 +147,9 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type, Data extends Tensor.
     if (data.length !== this.size && !(isFourBit(this.type) && data.length === Math.ceil(this.size / 2))) {
       fail("SHAPE", `${WHO}: ${data.length} elements do not fill ${formatShape(this.dims)}`);
     }
-    this.elements = data as Data;
+    this.cpuData = data as Data;
+    // `structuredClone` and `postMessage` copy a field, but no getter.
+    Object.defineProperty(this, "data", { value: data, enumerable: true, configurable: true });
   }
 
   /** [1, channels, height, width] from pixels, an image or the URL of one. By default RGB from 0 to 1. */
@@ -149,7 +170,7 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type, Data extends Tensor.
     dims?: readonly number[],
   ): Tensor<Type> {
     const tensor = new Tensor(type, buffer, dims);
-    tensor.place = "cpu-pinned";
+    tensor.dataLocation = "cpu-pinned";
     return tensor;
   }
 
@@ -162,11 +183,11 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type, Data extends Tensor.
 
   /** The elements themselves, in row-major order. */
   get data(): Data {
-    return this.elements ?? fail("DISPOSED", `${WHO}: the tensor was disposed`);
+    return this.cpuData ?? fail("DISPOSED", `${WHO}: the tensor was disposed`);
   }
 
   get location(): Tensor.DataLocation {
-    return this.place;
+    return this.dataLocation;
   }
 
   /** Throws: no tensor is on a GPU. */
@@ -192,7 +213,7 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type, Data extends Tensor.
   /** A tensor on the same array. */
   reshape(dims: readonly number[]): Tensor<Type, Data> {
     const tensor = new Tensor<Type, Data>(this.type, this.data as never, dims);
-    tensor.place = this.place;
+    tensor.dataLocation = this.dataLocation;
     return tensor;
   }
 
@@ -208,7 +229,8 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type, Data extends Tensor.
 
   /** Lets go of the array. */
   dispose(): void {
-    this.elements = undefined;
-    this.place = "none";
+    Reflect.deleteProperty(this, "data");
+    this.cpuData = undefined;
+    this.dataLocation = "none";
   }
 }

@@ -4,11 +4,12 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { tensor } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
 import { decode } from "../../dist/onnx/format/decode.js";
 import { encode } from "../../dist/onnx/format/encode.js";
-import { hostTensorOf } from "../../dist/onnx/format/tensor-data.js";
+import { holdsStrings, hostTensorOf } from "../../dist/onnx/format/tensor-data.js";
 import { inputsOf } from "../../dist/onnx/signature.js";
 
 /** The folder of cases. An archive that holds it as `node/` is unpacked into the cache. */
@@ -25,6 +26,31 @@ export function casesFolder() {
 export function readTensors(folder, role) {
   const count = readdirSync(folder).filter((file) => file.startsWith(role)).length;
   return Array.from({ length: count }, (_, i) => decode("tensor", readFileSync(join(folder, `${role}_${i}.pb`))));
+}
+
+/** A `TensorProto`, or the content of a `SequenceProto` or an `OptionalProto`, whose fields have the same numbers. */
+function decodeValue(bytes, { sequenceType, optionalType }) {
+  const inner = (sequenceType ?? optionalType)?.elemType;
+  if (!inner) return decode("tensor", bytes);
+  const [reader, items] = [new BinaryReader(bytes), []];
+  while (reader.pos < reader.len) {
+    const [field, wireType] = reader.tag();
+    if (field >= 3) items.push(decodeValue(reader.bytes(), inner));
+    else reader.skip(wireType, field);
+  }
+  return sequenceType ? items : items[0];
+}
+
+function stringsOf({ dims, stringData }) {
+  return { dtype: "string", shape: dims, data: stringData.map((bytes) => Buffer.from(bytes).toString()) };
+}
+
+function assertResult(name, actual, expected, judgesElements) {
+  if (Array.isArray(expected)) {
+    assert.equal(actual.length, expected.length, `${name} has ${actual.length} tensors`);
+    for (const [i, each] of expected.entries()) assertResult(`${name}[${i}]`, actual[i], each, judgesElements);
+  } else if (!expected || holdsStrings(expected)) assert.deepEqual(actual, expected && stringsOf(expected));
+  else assertClose(name, actual, hostTensorOf(expected), judgesElements);
 }
 
 /** The tolerances of ONNX's own runner. */
@@ -44,41 +70,49 @@ export function assertClose(name, actual, expected, judgesElements) {
 }
 
 /**
- * Runs one case twice with its inputs fed, which traces and then replays, and once with them as initializers, which
+ * Runs one case twice with its inputs fed, which traces and then replays, and once with its tensors as initializers, which
  * computes it at load. Of a random result, only the type is judged.
  */
 export async function runCase(folder, device, { isRandom = false } = {}) {
-  const path = join(folder, "model.onnx");
-  const data = join(folder, "test_data_set_0");
-  const check = async (source, feedsOf, runs) => {
+  const bytes = readFileSync(join(folder, "model.onnx"));
+  const proto = decode("model", bytes);
+  const read = (role, infos) =>
+    infos.map(({ name, type }, i) => [
+      name,
+      decodeValue(readFileSync(join(folder, `test_data_set_0/${role}_${i}.pb`)), type),
+      type,
+    ]);
+  const [inputs, outputs] = [read("input", inputsOf(proto.graph)), read("output", proto.graph.output)];
+
+  const check = async (source, fed, runs) => {
     const model = await loadOnnx(source, { device });
-    const tensors = [];
+    const made = [];
+    const feedOf = (value) => {
+      if (Array.isArray(value)) return value.map(feedOf);
+      if (!value || holdsStrings(value)) return value && stringsOf(value);
+      const { data, ...type } = hostTensorOf(value);
+      made.push(tensor(data, { ...type, device }));
+      return made.at(-1);
+    };
     try {
-      const feeds = feedsOf(model);
-      tensors.push(...Object.values(feeds));
-      const expected = readTensors(data, "output").map(hostTensorOf);
-      assert.equal(model.outputs.length, expected.length);
+      const feeds = Object.fromEntries(fed.map(([name, value]) => [name, feedOf(value)]));
       for (let run = 0; run < runs; run++) {
         const results = model.runSync(feeds);
-        tensors.push(...Object.values(results));
-        for (const [i, { name }] of model.outputs.entries()) assertClose(name, results[name], expected[i], !isRandom);
+        made.push(...Object.values(results).flat());
+        for (const [name, expected] of outputs) assertResult(name, results[name], expected, !isRandom);
       }
     } finally {
-      for (const each of tensors) each.dispose();
+      for (const each of made) each?.dispose?.();
       model.dispose();
     }
   };
 
-  const fed = ({ inputs }) => {
-    const hosted = readTensors(data, "input").map(hostTensorOf);
-    return Object.fromEntries(
-      hosted.map(({ data, ...type }, i) => [inputs[i].name, tensor(data, { ...type, device })]),
-    );
-  };
-  await check(path, fed, 2);
-
-  const model = decode("model", readFileSync(path));
-  const input = inputsOf(model.graph);
-  model.graph.initializer.push(...readTensors(data, "input").map((proto, i) => ({ ...proto, name: input[i].name })));
-  await check(encode("model", model), () => ({}), 1);
+  await check(bytes, inputs, 2);
+  const isTensor = ([, , type]) => type.tensorType;
+  proto.graph.initializer.push(...inputs.filter(isTensor).map(([name, value]) => ({ ...value, name })));
+  await check(
+    encode("model", proto),
+    inputs.filter((input) => !isTensor(input)),
+    1,
+  );
 }

@@ -1,52 +1,44 @@
 // ONNX_CASES, a regular expression, picks some of the cases.
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { createDevice } from "lanewise";
 import { casesFolder, runCase } from "./cases.js";
-import { MISSES } from "./misses.js";
+import { MISSES, RANDOM, REFUSALS } from "./misses.js";
 
-const IN_SCOPE = 1493;
-const MAY_MISS = 8;
+const CASES = 1765;
+const LEAST_PASSING = 1555;
 
 const folder = casesFolder();
 const names = readdirSync(folder).sort();
 const picked = new RegExp(process.env.ONNX_CASES ?? "");
-const outOfScope = new Set(readFileSync(new URL("out-of-scope.txt", import.meta.url), "utf8").split("\n"));
-const inScope = names.filter((name) => !outOfScope.has(name));
 const device = await createDevice({ threads: 1 });
 after(() => device.dispose());
 
-/** The error of each case that has one. */
-async function errorsOf(cases) {
-  const errors = new Map();
-  for (const name of cases.filter((each) => picked.test(each))) {
-    const isRandom = outOfScope.has(name) && /bernoulli|training_dropout/.test(name);
-    await runCase(join(folder, name), device, { isRandom }).catch((error) => errors.set(name, error));
+/** "pass", or the listed reason why it does not. Any other outcome is thrown. */
+async function outcomeOf(name) {
+  const isRandom = RANDOM.test(name);
+  try {
+    await runCase(join(folder, name), device, { isRandom });
+    return isRandom ? "random, so only types and shapes are judged" : "pass";
+  } catch (error) {
+    const refusal = error.code === "UNSUPPORTED" && REFUSALS.find(([pattern]) => pattern.test(name));
+    if (refusal || name in MISSES) return MISSES[name] ?? `refused: ${refusal[1]}`;
+    throw error;
   }
-  return errors;
 }
 
-function assertNone(failures) {
-  const lines = failures.map(([name, error]) => `${name}: ${error.code ? error.message : error.stack}`);
-  if (lines.length > 0) throw new Error(`${lines.length} cases fail:\n${lines.join("\n")}`);
-}
-
-test("the cases are those of ONNX v1.22.0, and few are allowed to miss", () => {
-  assert.equal(inScope.length, IN_SCOPE);
-  assert.ok(Object.keys(MISSES).length <= MAY_MISS);
-});
-
-test("every case in scope passes, but for the listed misses", async (t) => {
-  const errors = await errorsOf(inScope);
-  const run = inScope.filter((name) => picked.test(name));
-  t.diagnostic(`${run.length - errors.size} of ${run.length} pass`);
-  for (const name of errors.keys()) if (name in MISSES) t.diagnostic(`${name}: ${MISSES[name]}`);
-  assertNone([...errors].filter(([name]) => !(name in MISSES)));
-});
-
-test("every case out of scope passes or is refused as unsupported", async () => {
-  const errors = await errorsOf(names.filter((name) => outOfScope.has(name)));
-  assertNone([...errors].filter(([, error]) => error.code !== "UNSUPPORTED"));
+test("every case of ONNX v1.22.0 passes, or is listed with its reason", async (t) => {
+  assert.equal(names.length, CASES);
+  const [counts, failures] = [new Map(), []];
+  for (const name of names.filter((each) => picked.test(each))) {
+    await outcomeOf(name).then(
+      (outcome) => counts.set(outcome, (counts.get(outcome) ?? 0) + 1),
+      (error) => failures.push(`${name}: ${error.code ? error.message : error.stack}`),
+    );
+  }
+  for (const [outcome, count] of counts) t.diagnostic(`${count}: ${outcome}`);
+  if (failures.length > 0) throw new Error(`${failures.length} cases fail:\n${failures.join("\n")}`);
+  if (!process.env.ONNX_CASES) assert.ok(counts.get("pass") >= LEAST_PASSING);
 });

@@ -13,6 +13,16 @@ for (const [does, page, kilobytes] of [
   });
 }
 
+test("the rare and the classical operators are left for the models that have them", () => {
+  const has = (name) => bundleOf(ONNX_PAGE).includes(`${name}:`);
+  assert.deepEqual(["ConvTranspose", "LSTM", "NonMaxSuppression", "TreeEnsemble"].map(has), [
+    true,
+    false,
+    false,
+    false,
+  ]);
+});
+
 test("the GPU device costs a page at most 60 KB, and one that does not import it nothing", (t) => {
   const gpuPage = `import { createGpuDevice } from "lanewise/webgpu"; await createGpuDevice(); ${ONNX_PAGE}`;
   const added = measureDownload(gpuPage) - measureDownload(ONNX_PAGE);

@@ -30,6 +30,12 @@ const MODEL = modelOf({
   ],
 });
 
+const TEXT_MODEL = modelOf({
+  inputs: { words: ["string", ["batch", 1]] },
+  nodes: [node("Concat", ["words", "words"], ["twice"], { axis: 1 })],
+  outputs: [["twice", "string", ["batch", 2]]],
+});
+
 const WEIGHTS = new Uint8Array(Float32Array.of(3, 4).buffer);
 const externalModel = (location) =>
   modelOf({
@@ -114,6 +120,13 @@ compare("tensors", [
   (ort) => ort.default.Tensor === ort.Tensor,
 ]);
 
+compare("a tensor's clone", [
+  ({ Tensor }) => {
+    const { type, dims, size, cpuData, dataLocation } = structuredClone(new Tensor("int64", [1, 2], [2, 1]));
+    return [type, dims, size, cpuData, dataLocation];
+  },
+]);
+
 compare(
   "bad tensors",
   [
@@ -174,6 +187,8 @@ compare("sessions", [
   (ort) => runWith(ort, { y: null }, { tag: "one" }),
   (ort) => runWith(ort, { logSeverityLevel: 4 }),
   (ort) => feeding(ort, { x: new theirs.Tensor("float32", new Float32Array([9, 1, 2]).subarray(1), [1, 2]) }),
+  (ort) => signatureOf(ort, TEXT_MODEL),
+  async (ort) => (await open(ort, TEXT_MODEL)).run({ words: new ort.Tensor("string", ["a", "é"], [2, 1]) }),
   (ort) => withWeights(ort, "w.bin", { path: "w.bin", data: WEIGHTS }),
   (ort) => withWeights(ort, "w.bin", { path: "./w.bin", data: join(folder, "weights.bin") }),
   (ort) => withWeights(ort, "w.bin", { path: "w.bin", data: new Blob([WEIGHTS]) }),

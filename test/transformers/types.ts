@@ -18,3 +18,10 @@ ort.env.wasm.wasmPaths = "/wasm/";
 
 // @ts-expect-error The array does not hold this type.
 new ort.Tensor("float32", new BigInt64Array(1));
+
+export const value: ort.OnnxValue = (await session.run(feeds)).y;
+export const byName: Record<string, ort.OnnxValue> = { text: new ort.Tensor("string", ["a"]) };
+export const flags: ort.Env.WebAssemblyFlags = { numThreads: 1 };
+export const providers: ort.InferenceSession.ExecutionProviderConfig[] = ["wasm", { name: "webgpu" }];
+export const element: ort.Tensor.ElementTypeMap["int64"] = 1n;
+export const classes: [ort.TensorConstructor, ort.InferenceSessionFactory] = [ort.Tensor, ort.InferenceSession];

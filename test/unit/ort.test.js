@@ -22,9 +22,9 @@ test("runs overlap, read their feeds at the call, and leave nothing on the devic
   const first = session.run({ x });
   x.data.fill(5);
   const results = await Promise.all([first, session.run({ x })]);
-  await assert.rejects(session.run({ x, z: new Tensor(["text"]) }), {
+  await assert.rejects(session.run({ x, z: "text" }), {
     code: "ARGUMENT",
-    message: /"string", in the input "z"/,
+    message: /"text", in the input "z"/,
   });
   await session.release();
   assert.deepEqual(
@@ -47,4 +47,14 @@ test("numThreads chooses the device of later sessions", async () => {
   assert.equal((await deviceFor(1)).info.threads, 1);
   env.wasm.numThreads = 0;
   assert.equal(await deviceFor(), defaultDevice());
+});
+
+test("a tensor's clone has its data, and can be fed", async () => {
+  const clone = structuredClone(new Tensor("float32", [1, 2], [2]));
+  assert.deepEqual([clone.type, clone.dims, [...clone.data]], ["float32", [2], [1, 2]]);
+  const session = await InferenceSession.create(
+    modelOf({ inputs: { x: ["float32", [2]] }, nodes: [node("Neg", ["x"], ["y"])] }),
+  );
+  assert.deepEqual([...(await session.run({ x: clone })).y.data], [-1, -2]);
+  await session.release();
 });

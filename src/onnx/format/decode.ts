@@ -76,6 +76,10 @@ export async function skimModel(file: Readable, fileName: string): Promise<Model
 
       const field = fieldOf(name, number);
       const isLarge = length > WINDOW_BYTES;
+      if (field && isList(field) && (name === "attribute" || field[0] === "stringData")) {
+        // Each element is a field of its own, and a forest has millions, so the rest is read at once.
+        return readFields(name, message, new Uint8Array(await bytesAt(position, end - position)), depth);
+      }
       if (field && isLarge && isMessageName(field[1])) {
         store(message, field, await skim(field[1], body, body + length, depth + 1));
       } else if (field && isLarge && holdsRawElements(field) && !(message as TensorProto).span) {

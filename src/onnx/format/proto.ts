@@ -125,11 +125,18 @@ export interface ValueInfoProto {
   type?: TypeProto;
 }
 
-/** At most one field is set; none, for a map or another type that Lanewise does not hold. */
+/** At most one field is set; none, for a sparse tensor or another type that Lanewise does not hold. */
 export interface TypeProto {
   tensorType?: TensorType;
   sequenceType?: ContainerType;
+  mapType?: MapType;
   optionalType?: ContainerType;
+}
+
+export interface MapType {
+  /** A `DataType`. */
+  keyType: number;
+  valueType?: TypeProto;
 }
 
 export interface TensorType {

@@ -20,6 +20,7 @@ export interface Messages {
   type: Proto.TypeProto;
   tensorType: Proto.TensorType;
   containerType: Proto.ContainerType;
+  mapType: Proto.MapType;
   shape: Proto.TensorShapeProto;
   dimension: Proto.Dimension;
 }
@@ -115,10 +116,12 @@ export const SCHEMAS: { readonly [Name in MessageName]: Record<number, Field<key
   type: {
     1: ["tensorType", "tensorType", "optional"],
     4: ["sequenceType", "containerType", "optional"],
+    5: ["mapType", "mapType", "optional"],
     9: ["optionalType", "containerType", "optional"],
   },
   tensorType: { 1: ["elemType", "int"], 2: ["shape", "shape", "optional"] },
   containerType: { 1: ["elemType", "type", "optional"] },
+  mapType: { 1: ["keyType", "int"], 2: ["valueType", "type", "optional"] },
   shape: { 1: ["dim", "dimension", "repeated"] },
   dimension: { 1: ["dimValue", "int", "optional"], 2: ["dimParam", "string"] },
 };

@@ -61,6 +61,10 @@ export function isLoadable({ dataType }: TensorProto): boolean {
   return isFourBit(dataType) || dataTypeName(dataType) in ITEM_SIZE;
 }
 
+export function holdsStrings({ dataType }: TensorProto): boolean {
+  return dataType === DataType.string;
+}
+
 export function isExternal(tensor: TensorProto): boolean {
   return tensor.dataLocation === EXTERNAL;
 }

@@ -13,8 +13,9 @@ import { softmax } from "../../ops/softmax.js";
 import { constant, scalar } from "../../ops/transfer.js";
 import { expand, reshape } from "../../ops/view.js";
 import type { Attributes } from "../attributes.js";
-import { DataType, dtypeOf } from "../format/tensor-data.js";
-import { type Evaluate, type OnnxNode, type Operator, type OperatorTable, operator } from "../operator.js";
+import { DataType, dtypeOf, holdsStrings } from "../format/tensor-data.js";
+import { type Evaluate, type OnnxNode, type Operator, type OperatorTable, operator, Strings } from "../operator.js";
+import { storedStrings } from "../strings.js";
 import { densified } from "../weights.js";
 import { checkRank, integersOf, numberOf } from "./arguments.js";
 
@@ -27,7 +28,17 @@ function contentOfConstant({ attributes, backend, load }: OnnxNode): Value {
   if (attributes.has("value_floats")) return list("float32", attributes.floats("value_floats"));
   if (attributes.has("value_int")) return scalar(backend, "int64", attributes.bigints("value_int", "INT")[0]);
   if (attributes.has("value_ints")) return list("int64", attributes.bigints("value_ints", "INTS"));
-  return fail("UNSUPPORTED", "Constant: has no numeric value");
+  return fail("UNSUPPORTED", "Constant: has no value");
+}
+
+function stringsOfConstant(attributes: Attributes): Strings | undefined {
+  if (attributes.has("value_string")) return new Strings([], [attributes.string("value_string")]);
+  if (attributes.has("value_strings")) {
+    const elements = attributes.strings("value_strings");
+    return new Strings([elements.length], elements);
+  }
+  const tensor = attributes.has("value") && attributes.tensor("value");
+  return tensor && holdsStrings(tensor) ? storedStrings(tensor) : undefined;
 }
 
 function optionalDType(attributes: Attributes): DType | undefined {
@@ -71,6 +82,8 @@ const dropout = operator([1, 3], ({ attributes, backend, hasOutput, opset }) => 
 
 export const CREATION: OperatorTable = {
   Constant: operator(0, (node) => {
+    const strings = stringsOfConstant(node.attributes);
+    if (strings) return () => [strings];
     // A tensor attribute outlives the folding of this node anyway, and holding it would keep it after its last use.
     const content = node.attributes.has("value") ? contentOfConstant(node) : node.hold(contentOfConstant(node));
     return () => content;

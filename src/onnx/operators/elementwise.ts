@@ -1,4 +1,4 @@
-import { isFloat } from "../../core/dtype.js";
+import { type DType, isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
 import { normalizeDim } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
@@ -20,10 +20,12 @@ import {
 import * as compare from "../../ops/compare.js";
 import { eq, gt, lt, where } from "../../ops/compare.js";
 import { cast } from "../../ops/copy.js";
+import { fromHost } from "../../ops/transfer.js";
 import * as unary from "../../ops/unary.js";
 import { bitcast, reshape } from "../../ops/view.js";
-import { dtypeOf } from "../format/tensor-data.js";
-import { direct, type Operator, type OperatorTable, operator, VARIADIC } from "../operator.js";
+import { DataType, dtypeOf } from "../format/tensor-data.js";
+import { direct, type OnnxNode, type Operator, type OperatorTable, operator, Strings, VARIADIC } from "../operator.js";
+import { parsed, spelled } from "../strings.js";
 
 /** Before opset 7, `axis` says where the dimensions of B start among those of A. Without it they are the last, as now. */
 function binary(op: (a: Value, b: Value) => Value): Operator {
@@ -87,6 +89,23 @@ const clip = operator([1, 3], ({ opset, attributes }) => {
 
 /** Both bear only on 8-bit floats. */
 const FLOAT8_ATTRIBUTES = ["saturate", "round_mode"];
+
+/** `prepare` gives the result's dtype for the second input: undefined, for strings. */
+function conversion(
+  inputs: number,
+  prepare: (node: OnnxNode) => (like: Value | Strings) => DType | undefined,
+): Operator {
+  const base = operator(inputs, (node) => {
+    node.attributes.ignore(...FLOAT8_ATTRIBUTES);
+    const dtypeFor = prepare(node);
+    return ([x, like]: (Value | Strings)[]) => {
+      const dtype = dtypeFor(like);
+      if (x instanceof Strings) return dtype ? fromHost(node.backend, dtype, x.shape, parsed(x)) : [x];
+      return dtype ? cast(x, dtype) : [spelled(x)];
+    };
+  });
+  return { ...base, readsStrings: true };
+}
 
 export const ELEMENTWISE: OperatorTable = {
   Abs: direct(1, unary.abs),
@@ -189,15 +208,12 @@ export const ELEMENTWISE: OperatorTable = {
   }),
 
   Identity: { kind: "items", inputs: [1, 1], prepare: () => (inputs) => inputs },
-  Cast: operator(1, ({ attributes }) => {
-    attributes.ignore(...FLOAT8_ATTRIBUTES);
-    const dtype = dtypeOf(attributes.int("to"));
-    return ([x]) => cast(x, dtype);
+  Cast: conversion(1, ({ attributes }) => {
+    const to = attributes.int("to");
+    const dtype = to === DataType.string ? undefined : dtypeOf(to);
+    return () => dtype;
   }),
-  CastLike: operator(2, ({ attributes }) => {
-    attributes.ignore(...FLOAT8_ATTRIBUTES);
-    return ([x, like]) => cast(x, like.dtype);
-  }),
+  CastLike: conversion(2, () => (like) => (like instanceof Strings ? undefined : like.dtype)),
   BitCast: operator(1, ({ attributes }) => {
     const dtype = dtypeOf(attributes.int("to"));
     return ([x]) => bitcast(x, dtype);

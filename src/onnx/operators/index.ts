@@ -1,29 +1,19 @@
+import { fail } from "../../core/errors.js";
 import type { GraphProto, NodeProto } from "../format/proto.js";
 import { allNodes } from "../format/walk.js";
-import type { Operator, OperatorTable } from "../operator.js";
-import { ATTENTION } from "./attention.js";
-import { ATTENTION_MICROSOFT } from "./attention-microsoft.js";
+import type { Operator, OperatorFamilies } from "../operator.js";
 import { CONTROL } from "./control.js";
 import { CREATION } from "./creation.js";
-import { DETECTION } from "./detection.js";
 import { ELEMENTWISE } from "./elementwise.js";
-import { EXPERTS_MICROSOFT } from "./experts-microsoft.js";
-import { EXTRAS_MICROSOFT } from "./extras-microsoft.js";
-import { FUSED_MICROSOFT } from "./fused-microsoft.js";
 import { INDEXING } from "./indexing.js";
 import { LINEAR } from "./linear.js";
-import { LOSSES } from "./losses.js";
 import { NORMALIZATION } from "./normalization.js";
 import { QUANTIZED } from "./quantized.js";
-import { QUANTIZED_LAYERS } from "./quantized-layers.js";
 import { QUANTIZED_MICROSOFT } from "./quantized-microsoft.js";
-import { RECURRENT } from "./recurrent.js";
 import { REDUCTION } from "./reduction.js";
 import { RESIZE } from "./resize.js";
-import { SAMPLING } from "./sampling.js";
 import { SEQUENCE } from "./sequence.js";
 import { SHAPE } from "./shape.js";
-import { SIGNAL } from "./signal.js";
 import { STORED } from "./stored.js";
 import { WINDOWS } from "./windows.js";
 
@@ -33,8 +23,7 @@ export const MAX_OPSET = 27;
 /** For nodes that a pass makes. */
 const PRIVATE_DOMAIN = "lanewise";
 
-/** By the title under which the docs list them. */
-const FAMILIES: Readonly<Record<string, OperatorTable>> = {
+const FAMILIES: OperatorFamilies = {
   Elementwise: ELEMENTWISE,
   "Creation and random": CREATION,
   Shape: SHAPE,
@@ -43,21 +32,37 @@ const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   "Linear algebra": LINEAR,
   "Convolution and pooling": WINDOWS,
   Normalization: NORMALIZATION,
-  "Resizing and sampling": { ...RESIZE, ...SAMPLING },
-  Detection: DETECTION,
-  Recurrent: RECURRENT,
-  Attention: { ...ATTENTION, ...ATTENTION_MICROSOFT },
-  "Mixtures of experts": EXPERTS_MICROSOFT,
-  Signal: SIGNAL,
-  Losses: LOSSES,
-  "Fused by onnxruntime": FUSED_MICROSOFT,
-  "Written by exporters": EXTRAS_MICROSOFT,
-  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...QUANTIZED_LAYERS, ...STORED },
+  Resizing: RESIZE,
+  Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...STORED },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,
 };
 
-const OPERATORS = new Map(Object.values(FAMILIES).flatMap((family) => Object.entries(family)));
+/** Bundlers make a file of each, which are fetched in turn until they cover a model's operators. */
+const ON_DEMAND = [() => import("./layers.js"), () => import("./rare.js"), () => import("../ml/index.js")];
+
+function entriesOf(families: OperatorFamilies): [string, Operator][] {
+  return Object.values(families).flatMap((family) => Object.entries(family));
+}
+
+const OPERATORS = new Map(entriesOf(FAMILIES));
+
+/** Makes `operatorFor` know all of the graph's operators that are supported. */
+export async function loadOperators(graph: GraphProto): Promise<void> {
+  const isClassical = graph.node.some(({ domain }) => domain === "ai.onnx.ml");
+  for (const load of isClassical ? ON_DEMAND.toReversed() : ON_DEMAND) {
+    const missing = unsupportedOperators(graph);
+    if (missing.length === 0) return;
+    const { FAMILIES: more } = await load().catch((error) =>
+      fail(
+        "IO",
+        `ONNX: the script with the rarer operators did not load, and the model has ${missing.join(", ")}`,
+        error,
+      ),
+    );
+    for (const [name, operator] of entriesOf(more)) OPERATORS.set(name, operator);
+  }
+}
 
 /** "" for the standard domain, which has two names. */
 export function canonicalDomain(domain: string): string {
@@ -85,11 +90,14 @@ export interface SupportedOperator {
 }
 
 /** In the order of the families, then by name. */
-export function supportedOperators(): SupportedOperator[] {
-  return Object.entries(FAMILIES).flatMap(([family, table]) =>
-    Object.keys(table)
-      .filter((name) => !name.startsWith(`${PRIVATE_DOMAIN}.`))
-      .sort()
-      .map((name) => ({ name, family })),
-  );
+export async function supportedOperators(): Promise<SupportedOperator[]> {
+  const modules = [{ FAMILIES }, ...(await Promise.all(ON_DEMAND.map((load) => load())))];
+  return modules
+    .flatMap((module) => Object.entries(module.FAMILIES))
+    .flatMap(([family, table]) =>
+      Object.keys(table)
+        .filter((name) => !name.startsWith(`${PRIVATE_DOMAIN}.`))
+        .sort()
+        .map((name) => ({ name, family })),
+    );
 }

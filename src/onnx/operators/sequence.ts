@@ -5,17 +5,21 @@ import { own } from "../../core/frame.js";
 import { Value } from "../../core/value.js";
 import { cat, split, stack, unbind } from "../../ops/join.js";
 import { scalar } from "../../ops/transfer.js";
-import { type Item, type OnnxNode, type Operator, type OperatorTable, Sequence } from "../operator.js";
+import { type Item, Maps, type OnnxNode, type Operator, type OperatorTable, Sequence, Strings } from "../operator.js";
 import { integersOf, numberOf } from "./arguments.js";
 
+export function kindOf(item: Item): string {
+  if (item instanceof Sequence) return "a sequence";
+  if (item instanceof Strings) return "strings";
+  return item instanceof Maps ? "a map" : `${item ?? "nothing"}`;
+}
+
 export function asTensor(who: string, item: Item): Value {
-  return item instanceof Value
-    ? item
-    : fail("DTYPE", `${who}: expected a tensor, not ${item ? "a sequence" : "nothing"}`);
+  return item instanceof Value ? item : fail("DTYPE", `${who}: expected a tensor, not ${kindOf(item)}`);
 }
 
 export function asList(who: string, item: Item): readonly Value[] {
-  return item instanceof Sequence ? item.items : fail("DTYPE", `${who}: expected a sequence, not ${item ?? "nothing"}`);
+  return item instanceof Sequence ? item.items : fail("DTYPE", `${who}: expected a sequence, not ${kindOf(item)}`);
 }
 
 export function sequenceOf(items: readonly Value[]): Sequence {
@@ -23,7 +27,7 @@ export function sequenceOf(items: readonly Value[]): Sequence {
 }
 
 /** An operator with one result, which like its inputs may be any item. */
-function onItems(inputs: Operator["inputs"], prepare: (node: OnnxNode) => (inputs: Item[]) => Item): Operator {
+export function onItems(inputs: Operator["inputs"], prepare: (node: OnnxNode) => (inputs: Item[]) => Item): Operator {
   return {
     kind: "items",
     inputs,

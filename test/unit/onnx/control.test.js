@@ -115,7 +115,6 @@ test("sequences are split, edited, mapped and joined inside a graph", async () =
   const feeds = { x: floats([5], [1, 2, 3, 4, 5]) };
   const results = await evaluate({ nodes, constants, feeds, outputs: ["y", "length"] });
   assert.deepEqual(results, { y: [50, 10, 20, 30, 40], length: 3 });
-  await assert.rejects(evaluate({ nodes, constants, feeds, outputs: ["parts"] }), { code: "UNSUPPORTED" });
   await assert.rejects(evaluate({ nodes, constants: { ...constants, last: integer(3) }, feeds }), { code: "INDEX" });
 });
 
