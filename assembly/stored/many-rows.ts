@@ -120,10 +120,12 @@ function multiplyStrip<Integer>(dot: RunDot, args: PanelProductArgs, record: usi
       codes += 32;
       integers += 4;
     } while (codes !== end);
-    finishRun(dot, totals, left0, right0, terms, record, ones);
-    finishRun(dot, totals + 32, left1, right1, terms, record + pitch, ones);
-    finishRun(dot, totals + 64, left2, right2, terms, record + 2 * pitch, ones);
-    finishRun(dot, totals + 96, left3, right3, terms, record + 3 * pitch, ones);
+    const leftScales = v128.load(terms);
+    const rightScales = v128.load(terms, 16);
+    finishRun(dot, totals, left0, right0, leftScales, rightScales, v128.load32_splat(record), ones);
+    finishRun(dot, totals + 32, left1, right1, leftScales, rightScales, v128.load32_splat(record, pitch), ones);
+    finishRun(dot, totals + 64, left2, right2, leftScales, rightScales, v128.load32_splat(record, 2 * pitch), ones);
+    finishRun(dot, totals + 96, left3, right3, leftScales, rightScales, v128.load32_splat(record, 3 * pitch), ones);
     if (!args.hasOffsets) continue;
     for (let at = totals, from = record; at !== totals + TOTALS_BYTES; at += 32, from += pitch) {
       const sum = v128.load32_splat(from, SUM_AT);
@@ -134,8 +136,16 @@ function multiplyStrip<Integer>(dot: RunDot, args: PanelProductArgs, record: usi
 }
 
 /** @inline */
-function finishRun(dot: RunDot, totals: usize, left: v128, right: v128, terms: usize, record: usize, ones: v128): void {
-  const inputScale = v128.load32_splat(record);
-  v128.store(totals, addRun(dot, v128.load(totals), left, v128.load(terms), inputScale, ones));
-  v128.store(totals, addRun(dot, v128.load(totals, 16), right, v128.load(terms, 16), inputScale, ones), 16);
+function finishRun(
+  dot: RunDot,
+  totals: usize,
+  left: v128,
+  right: v128,
+  leftScales: v128,
+  rightScales: v128,
+  inputScale: v128,
+  ones: v128,
+): void {
+  v128.store(totals, addRun(dot, v128.load(totals), left, leftScales, inputScale, ones));
+  v128.store(totals, addRun(dot, v128.load(totals, 16), right, rightScales, inputScale, ones), 16);
 }

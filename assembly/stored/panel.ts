@@ -153,7 +153,7 @@ export function highMaskOf(bits: i32): v128 {
   return i32x4.splat(((1 << bits) - (1 << lowWidth(bits))) * 0x01010101);
 }
 
-/** Quad `j` of a unit: four codes of each of the panel's rows. It folds to a few instructions for constants. @inline */
+/** Quad `j` of a unit: four codes of each of the panel's rows. `bits` and `j` are constants. @inline */
 export function quadOf(bits: i32, unit: usize, j: i32, lowMask: v128, highMask: v128): v128 {
   const low = lowWidth(bits);
   const high = bits - low;
@@ -172,14 +172,28 @@ export function quadOf(bits: i32, unit: usize, j: i32, lowMask: v128, highMask: 
 /** Writes all the quads of a panel, in order and `step` bytes apart, with their levels in place of the codes. */
 export function unpackQuads(args: PanelArgs, panel: usize, quads: usize, step: usize): void {
   const bits = args.bits;
+  const low = lowWidth(bits);
+  const high = bits - low;
   const lowMask = lowMaskOf(bits);
   const highMask = highMaskOf(bits);
   const levels = args.levels;
+  const unitBytes = bits << 4;
   const end = panel + args.panelBytes;
+  // This is `quadOf`, with all that depends on `j` taken out of the loops over units.
   for (let j = 0; j < 8; j++) {
-    for (let unit = panel + args.codesAt, to = quads + step * j; unit !== end; unit += bits << 4, to += step << 3) {
-      const codes = quadOf(bits, unit, j, lowMask, highMask);
+    const first = quads + step * j;
+    let shift = j & -low;
+    let from = panel + args.codesAt + ((j - shift) << 4);
+    for (let to = first; from < end; from += unitBytes, to += step << 3) {
+      const codes = v128.and(i16x8.shr_u(v128.load(from), shift), lowMask);
       v128.store(to, levels ? i8x16.swizzle(v128.load(levels), codes) : codes);
+    }
+    if (!high) continue;
+    shift = j & -high;
+    from = panel + args.codesAt + ((low + j - shift) << 4);
+    for (let to = first; from < end; from += unitBytes, to += step << 3) {
+      const plane = i16x8.shl(i16x8.shr_u(v128.load(from), shift), low);
+      v128.store(to, v128.or(v128.load(to), v128.and(plane, highMask)));
     }
   }
 }

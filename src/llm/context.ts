@@ -33,7 +33,7 @@ export interface LlmContext {
 }
 
 /** The most tokens in one run of a plan. It bounds the working space, and how long the event loop waits. */
-export const BATCH_TOKENS = 64;
+export const BATCH_TOKENS = 128;
 
 /** Several tokens are padded to a multiple of this, so that prompts of all lengths share a few plans. */
 const BATCH_STEP = 4;

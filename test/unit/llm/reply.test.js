@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { defaultDevice } from "lanewise";
+import { BATCH_TOKENS } from "../../../dist/llm/context.js";
 import { assertShows, changedFolder, loadFor, MESSAGES, tinyModel } from "./support.js";
 
 const model = tinyModel("qwen3");
@@ -167,6 +168,16 @@ test("a context goes back with truncate, and a refused call leaves it as it was"
   const logits = await context.feed(Int32Array.of(model.sequence[5]));
   assert.ok(logits.every((logit, id) => Math.abs(logit - model.logits[1][id]) < 1e-3));
   assert.equal(context.length, 6);
+});
+
+test("a prompt of several batches gives the logits that its tokens do one by one", async (t) => {
+  const llm = await loadFor(t, model.gguf, { contextLength: 2 * BATCH_TOKENS + 3 });
+  const ids = Array.from({ length: 2 * BATCH_TOKENS + 3 }, (_, i) => model.sequence[i % model.sequence.length]);
+  const context = llm.createContext();
+  const atOnce = await context.feed(ids);
+  context.truncate(0);
+  for (const id of ids.slice(0, -1)) await context.feed([id]);
+  assert.ok((await context.feed(ids.slice(-1))).every((logit, id) => Math.abs(logit - atOnce[id]) < 1e-3));
 });
 
 test("wrong messages and options are refused at the call", async (t) => {

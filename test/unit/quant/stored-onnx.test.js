@@ -94,6 +94,26 @@ test("MatMulNBits with an accuracy level of 4 stays within a rounding to 8 bits"
   }
 });
 
+test("a bias and an activation join a product with a stored weight", async () => {
+  const draws = new Draws(12);
+  const format = { K: 40, N: 11, bits: 4, block_size: 32 };
+  const [{ parts, names, weightAt }, bias] = [drawBlocks(draws, format, "none"), draws.floats([11])];
+  const nodes = [
+    microsoft("MatMulNBits", ["x", ...names], ["product"], format),
+    node("Add", ["product", "bias"], ["sum"]),
+    node("Relu", ["sum"], ["y"]),
+  ];
+  const constants = { ...parts, bias: listed(bias) };
+  const model = await loadOnnx(modelOf({ nodes, inputs: { x: ["float32", ["rows", 40]] }, constants }));
+  for (const x of [draws.floats([1, 40]), draws.floats([6, 40])]) {
+    const y = scope(() => model.runSync({ x: tensor(x.elements, { shape: x.shape }) }).y.toArray());
+    const expected = productOf(x, 11, weightAt, bias).map((sum) => Math.max(sum, 0));
+    assertNear(y, expected, 0.002);
+    assert.deepEqual(model.plan.ops, ["storedLinear"]);
+  }
+  model.dispose();
+});
+
 test("a weight of the wrong size is refused at load, with its node", async () => {
   const format = { K: 64, N: 2, bits: 4, block_size: 32 };
   const { parts, names } = drawBlocks(new Draws(6), format, "none");

@@ -167,7 +167,10 @@ test("a precise product keeps 16 bits of its input, and any other 8", () => {
     const matrix = load(backend, { format: "q4_0", rows: 9, depth: 64 }, bytes);
     for (const x of [draws.floats([1, 64]), draws.floats([5, 64])]) {
       assertProduct(read(storedLinear(upload(backend, x), matrix, undefined, true)), x, floats, undefined, 2e-5, "16");
-      assertProduct(read(storedLinear(upload(backend, x), matrix)), x, floats, undefined, 4e-3, "8");
+      const check = (slack) =>
+        assertProduct(read(storedLinear(upload(backend, x), matrix)), x, floats, undefined, slack, "8");
+      check(4e-3);
+      if (backend.settings.relaxed) assert.throws(() => check(2e-5), "the dot of bytes is not in use");
     }
   });
 });
