@@ -8,11 +8,13 @@ import { mode, withMode } from "./core/mode.js";
 import { nextSerial } from "./core/serial.js";
 import type { Storage } from "./core/storage.js";
 import { Value } from "./core/value.js";
+import { CallMonitor } from "./graph/call-monitor.js";
 import { Capture, Retrace } from "./graph/capture.js";
 import { Conditions } from "./graph/conditions.js";
 import { PlanCache, signatureOf } from "./graph/plan-cache.js";
 import { Replay } from "./graph/replay.js";
 import type { PlanSummary } from "./graph/summary.js";
+import { Transcript } from "./graph/transcript.js";
 import { isTypedArray } from "./tensor/elements.js";
 import { scope } from "./tensor/handle.js";
 import { mapLeaves } from "./tensor/structure.js";
@@ -23,6 +25,8 @@ export interface CompileOptions {
   rewrites?: boolean;
   /** How many plans are kept, 16 by default. The one that was used longest ago goes first. */
   maxPlans?: number;
+  /** For debugging: runs the function's JavaScript at every call, and throws at the first op or number that differs from the plan. */
+  check?: boolean;
 }
 
 /** What `compile` returns. Call it as you would the function. */
@@ -35,10 +39,28 @@ export interface Compiled<Args extends unknown[], Result> {
   [Symbol.dispose](): void;
 }
 
+interface Call {
+  readonly fn: (...args: unknown[]) => unknown;
+  readonly args: unknown[];
+  /** Those of the tensors in `args`. */
+  readonly values: readonly Value[];
+}
+
+/** A capture that has ended, and is not closed yet. */
+interface Traced {
+  readonly capture: Capture;
+  readonly conditions: Conditions;
+  readonly results: readonly Value[];
+  /** What the function returned, with `results` for its tensors. */
+  readonly result: unknown;
+}
+
 interface Entry {
   readonly replay: Replay;
-  /** What the function returned, with traced values for its tensors. */
-  readonly result: unknown;
+  readonly result: Traced["result"];
+  readonly pinned: ReadonlySet<Storage>;
+  /** Only under `check`. */
+  readonly transcript: Transcript | undefined;
   release(): void;
 }
 
@@ -79,7 +101,7 @@ function wrapFrom(values: readonly Value[], structure: unknown): unknown {
 }
 
 /** Runs the function's JavaScript under `capture`. Its results are held by the current frame. */
-function trace(capture: Capture, body: () => unknown, rewrites: boolean): Entry {
+function trace(capture: Capture, body: () => unknown): Traced {
   const results: Value[] = [];
   const hold = (leaf: unknown): unknown => (leaf instanceof Value ? own(leaf.retain()) : leaf);
   const result = withMode("tracer", capture, () =>
@@ -92,8 +114,7 @@ function trace(capture: Capture, body: () => unknown, rewrites: boolean): Entry 
   const conditions = new Conditions(capture);
   const aliases = conditions.aliasesAmong(capture.given);
   if (aliases.length > 0) throw new Retrace(aliases);
-  const replay = new Replay(capture, conditions, results, rewrites);
-  return { replay, result, release: () => replay.dispose() };
+  return { capture, conditions, results, result };
 }
 
 /** The function gets copies of its arguments' arrays and objects, so a change to one would be lost. */
@@ -110,14 +131,21 @@ function callUnchanging(fn: (...args: unknown[]) => unknown, args: unknown[]): u
   );
 }
 
-function captureCall(fn: (...args: unknown[]) => unknown, args: unknown[], values: Value[], rewrites: boolean): Entry {
-  for (const pinned = new Set<Storage>(); ; ) {
+/** Captures a call, and returns what `keep` makes of it. It adds to `pinned` what can have no placeholder. */
+function captureCall<Kept>(
+  { fn, args, values }: Call,
+  pinned: Set<Storage>,
+  keep: (traced: Traced) => Kept,
+  discard?: (kept: Kept) => void,
+): Kept {
+  for (;;) {
     const capture = new Capture(values, pinned);
-    let entry: Entry;
+    let made: { conditions: Conditions; kept: Kept };
     try {
-      entry = framed(() =>
-        trace(capture, () => callUnchanging(fn, wrapFrom(capture.inputs, args) as unknown[]), rewrites),
-      );
+      made = framed(() => {
+        const traced = trace(capture, () => callUnchanging(fn, wrapFrom(capture.inputs, args) as unknown[]));
+        return { conditions: traced.conditions, kept: keep(traced) };
+      });
     } catch (error) {
       capture.close();
       if (!(error instanceof Retrace)) throw error;
@@ -125,15 +153,45 @@ function captureCall(fn: (...args: unknown[]) => unknown, args: unknown[], value
       continue;
     }
     const leaked = capture.close();
-    entry.replay.conditions.settle();
-    if (!leaked) return entry;
-    entry.release();
+    made.conditions.settle();
+    if (!leaked) return made.kept;
+    discard?.(made.kept);
     fail(
       "TRACE",
       "compile: the function kept a tensor that it made, which a replay could not renew. " +
         "Return it, or copy_ it into a tensor that was made before the call",
     );
   }
+}
+
+function planCall(call: Call, rewrites: boolean, check: boolean): Entry {
+  const pinned = new Set<Storage>();
+  const plan = ({ capture, conditions, results, result }: Traced): Entry => {
+    const transcript = check ? new Transcript(capture, result) : undefined;
+    const replay = new Replay(capture, conditions, results, rewrites);
+    return { replay, result, pinned, transcript, release: () => replay.dispose() };
+  };
+  return captureCall(call, pinned, plan, (entry) => entry.release());
+}
+
+/** Captures the call again, and throws unless it does what was `planned`. */
+function checkCall(call: Call, pinned: ReadonlySet<Storage>, planned: Transcript): void {
+  const transcript = captureCall(call, new Set(pinned), ({ capture, result }) => new Transcript(capture, result));
+  const difference = transcript.differenceFrom(planned);
+  if (difference === undefined) return;
+  fail(
+    "TRACE",
+    `compile: this call differs from its plan: ${difference}. A replay does not run the function's JavaScript, ` +
+      "so pass what changes as an argument, or move it out of the function",
+  );
+}
+
+/** Why a call with the signature `now` found no plan, as far as the one before it tells. */
+function causeOfCapture(now: string, before: string): string {
+  const [these, those]: unknown[][] = [now, before].map((signature) => JSON.parse(signature)[1]);
+  const index = these.findIndex((key, i) => JSON.stringify(key) !== JSON.stringify(those[i]));
+  if (index >= 0) return `argument ${index + 1} had another shape, layout or value than in the call before`;
+  return "a mode had changed, or a layer or a tensor that the function uses had been replaced";
 }
 
 const forgottenPlans = /* @__PURE__ */ new FinalizationRegistry((plans: PlanCache<Entry>) => plans.clear());
@@ -147,10 +205,14 @@ export function compile<Args extends unknown[], Result>(
   options?: CompileOptions,
 ): Compiled<Args, Result> {
   checkSynchronous("compile", fn);
-  const { rewrites = true, maxPlans = 16 } = checkOptions("compile", options, ["rewrites", "maxPlans"]);
+  const known = ["rewrites", "maxPlans", "check"] as const;
+  const { rewrites = true, maxPlans = 16, check = false } = checkOptions("compile", options, known);
+  checkChoice("compile", "check", check, [true, false]);
   checkChoice("compile", "rewrites", rewrites, [true, false]);
   checkInteger("compile", "maxPlans", maxPlans, 1);
   const plans = new PlanCache<Entry>((count) => count > maxPlans);
+  const monitor = new CallMonitor(maxPlans);
+  let lastSignature = "";
   let disposed = false;
 
   const compiled = (...args: Args): Result => {
@@ -159,7 +221,10 @@ export function compile<Args extends unknown[], Result>(
     if (mode.tracer) return scope(() => fn(...args));
 
     const values: Value[] = [];
-    const signature = JSON.stringify([mode.recordsGradients, unwrapInto(values, args, keyOf)]);
+    const keys = unwrapInto(values, args, keyOf);
+    // The stride of a dimension of size 1 means nothing to a plan, but it shows in a transcript.
+    const signature = JSON.stringify([mode.recordsGradients, keys, check && values.map(({ strides }) => strides)]);
+    const call = { fn: fn as Call["fn"], args, values };
     let given: Value[] | undefined;
     const holds = ({ replay }: Entry): boolean => {
       given = replay.conditions.inputsFor(values);
@@ -168,10 +233,13 @@ export function compile<Args extends unknown[], Result>(
     let entry = plans.find(signature, holds);
     if (!entry) {
       plans.clear(({ replay }) => replay.conditions.areStale);
-      entry = plans.add(signature, captureCall(fn as (...args: unknown[]) => unknown, args, values, rewrites));
+      entry = plans.add(signature, planCall(call, rewrites, check));
       if (!holds(entry)) fail("TRACE", "compile: the function disposed of a tensor that it did not make");
-    }
+      monitor.noteCapture(() => causeOfCapture(signature, lastSignature));
+    } else if (entry.transcript) checkCall(call, entry.pinned, entry.transcript);
+    lastSignature = signature;
     const { replay, result } = entry;
+    monitor.noteRun(replay.conditions, values);
     return framed(() => wrapFrom(replay.run(values, given as Value[]), result)) as Result;
   };
 

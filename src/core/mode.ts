@@ -9,6 +9,9 @@ export interface Holder<Content = unknown> {
   content: Content;
 }
 
+/** Whether something that a plan assumes is still so. */
+export type Guard = () => boolean;
+
 /** Takes nodes in place of the device. */
 export interface Tracer {
   record(node: Node): void;
@@ -18,6 +21,8 @@ export interface Tracer {
   reveal(who: string, value: Value): void;
   /** What takes the place of a `Slot` during the trace. */
   standIn?<Content>(slot: Holder<Content>, access: "read" | "write"): Holder<Content>;
+  /** The objects whose fields the traced code has used, each with a way to make its guard once the trace has ended. */
+  readonly followed?: Map<object, () => Guard>;
   /** The traced code has reached `value` through a tensor. */
   meet?(value: Value): void;
   /** The traced code starts a reverse pass. */

@@ -2,7 +2,7 @@
 
 import { fail } from "../core/errors.js";
 import { leafOf, ownLeaf, setRequiresGrad } from "../core/history.js";
-import type { Holder } from "../core/mode.js";
+import type { Guard, Holder } from "../core/mode.js";
 import { Slot } from "../core/slot.js";
 import type { Storage } from "../core/storage.js";
 import { type Edge, Value } from "../core/value.js";
@@ -45,6 +45,7 @@ export class Capture extends Recorder {
   readonly shadows = new Map<Holder, Shadow>();
   /** The real values that the function reached through tensors of its own, with the history that each had then. */
   readonly captured = new Map<Value, Edge | undefined>();
+  readonly followed = new Map<object, () => Guard>();
   readonly #argumentSlots = new Map<Holder, number>();
 
   /** An input whose storage is `pinned` gets no placeholder, so the plan will serve that value alone. */

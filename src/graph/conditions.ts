@@ -1,6 +1,8 @@
 // What must still be true, beyond the signature of the arguments, for a plan to stand for the function.
 
 import type { Counted } from "../core/counted.js";
+import { leafOf } from "../core/history.js";
+import type { Guard } from "../core/mode.js";
 import type { Storage } from "../core/storage.js";
 import { Value } from "../core/value.js";
 import { type Capture, type SlotPlace, slotAt } from "./capture.js";
@@ -9,7 +11,10 @@ import { signatureOf } from "./plan-cache.js";
 export class Conditions {
   /** Each storage that the plan writes: a placeholder's, a real one or one of its own. */
   readonly written = new Set<Storage>();
+  /** The function adds to a gradient that an earlier call left. */
+  readonly accumulates: boolean;
   readonly #inputs: readonly Value[];
+  readonly #guards: readonly Guard[];
   readonly #start: number;
   readonly #found: { readonly place: SlotPlace; readonly content: unknown }[] = [];
   /** The tensors that the function closes over. Disposing of one, or freezing it, ends the plan. */
@@ -18,8 +23,9 @@ export class Conditions {
   /** The arguments whose `grad` or `requiresGrad` the function uses, by index. */
   readonly #differentiated: ReadonlySet<unknown>;
 
-  constructor({ inputs, shadows, captured, toggles, start, real, nodes }: Capture) {
+  constructor({ inputs, shadows, captured, followed, toggles, start, real, nodes }: Capture) {
     this.#inputs = inputs;
+    this.#guards = Array.from(followed.values(), (makeGuard) => makeGuard());
     this.#start = start;
     for (const { place, found } of shadows.values()) if (found) this.#found.push({ place, content: found.content });
     this.#captured = [...captured].map(([value, history]) => ({ value, history: history?.to }));
@@ -27,6 +33,16 @@ export class Conditions {
     this.#differentiated = new Set([...places, ...toggles.map(({ target }) => target)]);
     this.#real = new Set([...real, ...this.#captured.map(({ value }) => value.storage)]);
     for (const { outputs } of nodes) for (const { storage } of outputs) this.written.add(storage);
+    this.accumulates = [...shadows.values()].some(
+      ({ found, slot: { content } }) =>
+        found?.content instanceof Value && content instanceof Value && this.written.has(content.storage),
+    );
+  }
+
+  /** How often the parameters that the function uses, and those among `args`, have been written. */
+  writesToLeaves(args: readonly Value[]): number {
+    const values = [...this.#captured.map(({ value }) => value), ...args];
+    return values.reduce((writes, value) => writes + (leafOf(value) ? value.storage.version : 0), 0);
   }
 
   /** Forgets the views that the function made for itself. Call it once the capture has let go of them. */
@@ -41,6 +57,7 @@ export class Conditions {
 
   /** The values to run on, if the conditions hold for these arguments. */
   inputsFor(args: readonly Value[]): Value[] | undefined {
+    if (!this.#guards.every((holds) => holds())) return undefined;
     const given = [...args];
     for (const { place, content } of this.#found) {
       const now = slotAt(place, args).content;

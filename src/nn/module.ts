@@ -2,7 +2,7 @@ import { checkOptions, checkSynchronous, isPlainObject } from "../core/arguments
 import { Device } from "../core/device.js";
 import { checkDType, type DType, isFloat } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
-import { withoutGradients } from "../core/mode.js";
+import { mode, withoutGradients } from "../core/mode.js";
 import { Slot } from "../core/slot.js";
 import type { Value } from "../core/value.js";
 import { backendFor } from "../device.js";
@@ -10,7 +10,9 @@ import { cast, withStrides } from "../ops/copy.js";
 import { fromBytes, toBytesAsync } from "../ops/transfer.js";
 import { moveTo } from "../tensor/state.js";
 import { type Tensor, unwrap } from "../tensor.js";
+import { guardParts, warnOfStrays } from "./fields.js";
 import { formatArguments } from "./format.js";
+import { inModule } from "./layer-errors.js";
 import { ownedTensor, type Role, roleOf } from "./parameter.js";
 import { checkEntry, checkFlag, overwriteAll, refuseCapture, snakeCase } from "./state.js";
 
@@ -71,8 +73,11 @@ export abstract class Module {
     this.#intercept((...args) => Object.getPrototypeOf(this).forward.apply(this, args));
   }
 
-  /** What the module computes. */
-  forward(..._inputs: never[]): unknown {
+  // With two signatures TypeScript lets a subclass declare any `forward`, which the second alone would forbid.
+  forward(...inputs: never[]): unknown;
+  /** What the module computes. Each subclass has its own signature. Where the class is not known, `Result` says what it gives. */
+  forward<Result = Tensor, Input = unknown>(...inputs: Input[]): Result;
+  forward(): unknown {
     return fail("UNSUPPORTED", `${this.constructor.name}: it has no forward method`);
   }
 
@@ -101,16 +106,24 @@ export abstract class Module {
     return { remove: () => this.#hooks.set(this.#hooks.get().filter((other) => other !== hook)) };
   }
 
-  /** Users call `forward` itself, so each module has a property of that name which runs the hooks around the method. */
+  /** Users call `forward` itself, so each module has a property of that name which does its own work around the method. */
   #intercept(forward: Forward): void {
     const hooked: Forward = (...given) => {
       // A replacement that was assigned later may call this one, and has run the hooks already.
       const hooks = hooked === this.#hookedForward ? this.#hooks.get() : [];
-      let args = given;
-      for (const { when, run } of hooks) if (when === "before") args = [run(this, args) ?? args].flat();
-      let output = forward.apply(this, args);
-      for (const { when, run } of hooks) if (when === "after") output = run(this, args, output) ?? output;
-      return output;
+      const followed = mode.tracer?.followed;
+      if (followed && !followed.has(this)) {
+        for (const module of this.modules()) followed.set(module, () => guardParts(module, isPart));
+      }
+      try {
+        let args = given;
+        for (const { when, run } of hooks) if (when === "before") args = [run(this, args) ?? args].flat();
+        let output = forward.apply(this, args);
+        for (const { when, run } of hooks) if (when === "after") output = run(this, args, output) ?? output;
+        return output;
+      } catch (error) {
+        throw inModule(error, this);
+      }
     };
     this.#hookedForward = hooked;
     const set = (replacement: Forward): void => this.#intercept(replacement);
@@ -339,8 +352,8 @@ export abstract class Module {
   #members(): Member[] {
     const members: Member[] = [];
     const register = (holder: object, field: string | number, name: string): void => {
-      const content = Reflect.get(holder, field);
-      if (content instanceof Module || roleOf(content)) {
+      const content: unknown = Reflect.get(holder, field);
+      if (isPart(content)) {
         members.push({ name, content, replace: (next) => Reflect.set(holder, field, next) });
       } else if (Array.isArray(content) && holder === this) {
         for (const index of content.keys()) register(content, index, `${name}.${index}`);
@@ -362,9 +375,12 @@ export abstract class Module {
   }
 
   #tensors(...roles: Role[]): Member<Tensor>[] {
-    return this.#descendants().filter((member): member is Member<Tensor> =>
-      roles.includes(roleOf(member.content) as Role),
-    );
+    const descendants = this.#descendants();
+    const isStray = (item: unknown): boolean =>
+      isPart(item) && item !== this && !descendants.some(({ content }) => content === item);
+    warnOfStrays(this, isStray);
+    for (const { content } of descendants) if (content instanceof Module) warnOfStrays(content, isStray);
+    return descendants.filter((member): member is Member<Tensor> => roles.includes(roleOf(member.content) as Role));
   }
 
   #format(enclosing: readonly Module[]): string {
@@ -376,6 +392,10 @@ export abstract class Module {
     const lines = [this.extraRepr(), ...children.map(({ name, content }) => `(${name}): ${content.#format(path)}`)];
     return `${this.constructor.name}(\n${lines.filter(Boolean).join("\n").replace(/^/gm, "  ")}\n)`;
   }
+}
+
+function isPart(candidate: unknown): candidate is Module | Tensor {
+  return candidate instanceof Module || roleOf(candidate) !== undefined;
 }
 
 function isModule(member: Member): member is Member<Module> {
