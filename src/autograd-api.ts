@@ -12,8 +12,10 @@ import { type Value, viewOf } from "./core/value.js";
 import { scope } from "./tensor/handle.js";
 import { call, type Tensor, unwrap, wrap } from "./tensor.js";
 
+const ASYNC_ADVICE = "; the mode would end at the first await, so await outside, and wrap each part that computes";
+
 function withGradMode<Result>(who: string, records: boolean, body: () => Result): Result {
-  checkSynchronous(who, body);
+  checkSynchronous(who, body, ASYNC_ADVICE);
   return withMode("recordsGradients", records, body);
 }
 

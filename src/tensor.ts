@@ -25,7 +25,7 @@ import {
   readElementsAsync,
   toNested,
 } from "./tensor/elements.js";
-import { Handle } from "./tensor/handle.js";
+import { disposalAdvice, Handle } from "./tensor/handle.js";
 import type { PublicArgs } from "./tensor/methods.js";
 import { formatTensor } from "./tensor/print.js";
 import { RandomMethods } from "./tensor/random-methods.js";
@@ -44,7 +44,8 @@ export type Public<Inner> = Inner extends Value
 export function unwrap(tensor: Tensor, who = "tensor"): Value {
   if (!(tensor instanceof Handle)) fail("ARGUMENT", `${who}: expected a tensor, not ${describe(tensor)}`);
   if (tensor.isDisposed) {
-    fail("DISPOSED", `${who}: the tensor was disposed; to use one after its scope, return it or keep() it`);
+    const advice = disposalAdvice.get(tensor) ?? "to use one after its scope, return it or keep() it";
+    fail("DISPOSED", `${who}: the tensor was disposed; ${advice}`);
   }
   mode.tracer?.meet?.(tensor.held as Value);
   return tensor.held as Value;
@@ -146,28 +147,28 @@ export class Tensor extends RandomMethods {
     return unwrap(this, "device").backend.device;
   }
 
-  /** A row-major copy of the elements, in `into` if that is given. */
-  dataSync(): TypedArray;
+  /** A row-major copy of the elements, in `into` if that is given. `Elements` says which array the dtype gives. */
+  dataSync<Elements extends TypedArray = TypedArray>(): Elements;
   dataSync<Elements extends TypedArray>(into: Elements): Elements;
   dataSync(into?: TypedArray): TypedArray {
     return readElements("dataSync", unwrap(this, "dataSync"), into);
   }
 
   /** As `dataSync`, on any device. */
-  data(): Promise<TypedArray>;
+  data<Elements extends TypedArray = TypedArray>(): Promise<Elements>;
   data<Elements extends TypedArray>(into: Elements): Promise<Elements>;
   async data(into?: TypedArray): Promise<TypedArray> {
     return readElementsAsync("data", unwrap(this, "data"), into);
   }
 
-  /** The elements as nested numbers or booleans. An integer past 2^53 is an error. */
-  toArray(): Nested<number | boolean> {
-    return toNested("toArray", toHost("toArray", unwrap(this, "toArray")));
+  /** The elements as nested numbers or booleans. An integer past 2^53 is an error. `Elements` says how deep they nest. */
+  toArray<Elements extends Nested<number | boolean> = Nested<number | boolean>>(): Elements {
+    return toNested("toArray", toHost("toArray", unwrap(this, "toArray"))) as Elements;
   }
 
   /** As `toArray`, on any device. */
-  async toArrayAsync(): Promise<Nested<number | boolean>> {
-    return toNested("toArrayAsync", await toHostAsync("toArrayAsync", unwrap(this, "toArrayAsync")));
+  async toArrayAsync<Elements extends Nested<number | boolean> = Nested<number | boolean>>(): Promise<Elements> {
+    return toNested("toArrayAsync", await toHostAsync("toArrayAsync", unwrap(this, "toArrayAsync"))) as Elements;
   }
 
   /** The only element. That of a bool tensor is a boolean. */

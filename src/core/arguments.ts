@@ -49,7 +49,7 @@ export function checkChoice<Choice>(who: string, name: string, value: unknown, c
 
 /** For a function that runs under some mode, which an `await` in it would outlast. */
 export function checkSynchronous(who: string, fn: unknown, advice = ""): void {
-  if (typeof fn !== "function" || fn.constructor.name === "AsyncFunction") {
-    fail("ARGUMENT", `${who}: expected a function that is not async, not ${describe(fn)}${advice}`);
-  }
+  if (typeof fn !== "function") fail("ARGUMENT", `${who}: expected a function, not ${describe(fn)}`);
+  if (fn.constructor.name === "AsyncFunction")
+    fail("ARGUMENT", `${who}: expected a function that is not async${advice}`);
 }

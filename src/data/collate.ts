@@ -57,7 +57,7 @@ function kindOf(sample: unknown): string {
 
 function stackAlike(tensors: Tensor[]): Tensor {
   const other = tensors.find(({ shape }) => !sameShape(shape, tensors[0].shape));
-  if (other === undefined) return call("collate", stack, tensors, 0);
+  if (other === undefined) return call("DataLoader", stack, tensors, 0);
   const shapes = `${formatShape(tensors[0].shape)} and ${formatShape(other.shape)}`;
   return fail(
     "SHAPE",

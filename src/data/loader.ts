@@ -2,16 +2,8 @@ import { checkChoice, checkInteger, checkOptions } from "../core/arguments.js";
 import type { Device } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
 import { range } from "../core/shape.js";
-import { handlesIn, scope } from "../tensor/handle.js";
-import {
-  type Batching,
-  disposeTensorsIn,
-  indexBatches,
-  prefetched,
-  readBatches,
-  shuffleStream,
-  streamBatches,
-} from "./batches.js";
+import { disposalAdvice, handlesIn, scope } from "../tensor/handle.js";
+import { type Batching, indexBatches, prefetched, readBatches, shuffleStream, streamBatches } from "./batches.js";
 import { type Collated, collate } from "./collate.js";
 import { checkIndex, type Dataset, isDataset } from "./dataset.js";
 import { checkSeed, indexGenerator, shuffledIndices } from "./shuffle.js";
@@ -60,6 +52,7 @@ export interface DataLoaderState {
 }
 
 const WHO = "DataLoader";
+const KEPT_BATCH_ADVICE = "a DataLoader frees each batch when the next is asked for, so clone() what you want to keep";
 const OPTIONS = [
   "batchSize",
   "shuffle",
@@ -129,7 +122,10 @@ export class DataLoader<Sample, Transformed = Sample, Batch = Collated<Transform
       try {
         yield batch;
       } finally {
-        disposeTensorsIn(batch);
+        for (const tensor of handlesIn(batch)) {
+          tensor.dispose();
+          disposalAdvice.set(tensor, KEPT_BATCH_ADVICE);
+        }
       }
     }
     this.#endEpoch();

@@ -102,7 +102,10 @@ function classLoss(who: string, logs: Value, target: Value, settings: NllSetting
   const shape = logs.shape.toSpliced(dim, 1);
   if (!sameShape(checkValue(who, target).shape, shape)) {
     const wanted = `class indices of ${formatShape(shape)}`;
-    fail("SHAPE", `${who}: an input of ${formatShape(logs.shape)} needs ${wanted}, not ${target}`);
+    const advice = sameShape(target.shape, logs.shape.slice(0, -1))
+      ? `; classes lie along dimension 1, so if yours are last, pass input.flatten(0, -2) and target.flatten()`
+      : "";
+    fail("SHAPE", `${who}: an input of ${formatShape(logs.shape)} needs ${wanted}, not ${target}${advice}`);
   }
   const indices = asIndices(who, target);
   const counts = ne(indices, checkInteger(who, "ignoreIndex", ignoreIndex));

@@ -79,6 +79,9 @@ export class Handle {
   }
 }
 
+/** For a tensor that its lender disposed: what to tell whoever uses it afterwards. */
+export const disposalAdvice = /* @__PURE__ */ new WeakMap<Handle, string>();
+
 function enter(handle: Handle, depth: number): void {
   handle.scope = depth;
   if (depth === NO_SCOPE) watchLater(handle);

@@ -1,5 +1,6 @@
 import { checkOptions } from "../core/arguments.js";
 import { checkDType, type DType } from "../core/dtype.js";
+import { fail } from "../core/errors.js";
 import type { Value } from "../core/value.js";
 import { cast } from "../ops/copy.js";
 import { bincount, unique } from "../ops/counting.js";
@@ -10,6 +11,7 @@ import { argsort, max, median, min, sort, topk } from "../ops/sort.js";
 import { logsumexp, norm, std, variance } from "../ops/statistics.js";
 import { flatten } from "../ops/view.js";
 import type { Tensor } from "../tensor.js";
+import { Handle } from "./handle.js";
 import { LogicMethods } from "./logic-methods.js";
 import { type DimAnd, type Methods, named } from "./methods.js";
 
@@ -84,6 +86,9 @@ function choose(
   args: DimAnd<ReduceOptions>,
 ): Tensor | ValuesAndIndices {
   const { dim, keepdim } = named(who, args, ["dim"], ["keepdim"]);
+  if ((dim as unknown) instanceof Handle && who !== "median") {
+    fail("ARGUMENT", `${who}: expected a dimension, not a tensor; to compare two tensors, use ${who}imum()`);
+  }
   return dim === undefined
     ? self.derive(who, whole, undefined, keepdim)
     : paired(self.derive(who, alongDim, dim, keepdim));
