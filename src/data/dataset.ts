@@ -33,13 +33,13 @@ export function checkIndex(who: string, index: number, length: number): number {
   return fail("INDEX", `${who}: the index ${describe(index)} is out of range for ${length} samples`);
 }
 
-/** Tensors that share their first dimension. A sample has one row of each. */
-export class TensorDataset implements Dataset<Tensor[]> {
+/** Tensors that share their first dimension. A sample has one row of each. `Sample` may say how many there are, as `[Tensor, Tensor]`. */
+export class TensorDataset<Sample extends Tensor[] = Tensor[]> implements Dataset<Sample> {
   readonly length: number;
   /** Its own handles on the tensors, which last until `dispose`. */
   readonly tensors: readonly Tensor[];
 
-  constructor(...tensors: Tensor[]) {
+  constructor(...tensors: NoInfer<Sample>) {
     const shapes = tensors.map((tensor) => checkTensor("TensorDataset", "each argument", tensor).shape);
     if (shapes.length === 0 || shapes.some((shape) => shape.length === 0 || shape[0] !== shapes[0][0])) {
       const listed = shapes.map(formatShape).join(", ") || "none";
@@ -49,13 +49,13 @@ export class TensorDataset implements Dataset<Tensor[]> {
     this.tensors = tensors.map((tensor) => keep(tensor.detach()));
   }
 
-  get(index: number): Tensor[] {
+  get(index: number): Sample {
     checkIndex("TensorDataset", index, this.length);
     // A copy, so that a transform that works in place cannot change the data.
     return this.#rows([], [index]);
   }
 
-  getBatch(indices: ArrayLike<number>): Tensor[] {
+  getBatch(indices: ArrayLike<number>): Sample {
     return this.#rows([indices.length], indices);
   }
 
@@ -67,11 +67,11 @@ export class TensorDataset implements Dataset<Tensor[]> {
     this.dispose();
   }
 
-  #rows(shape: number[], indices: ArrayLike<number>): Tensor[] {
+  #rows(shape: number[], indices: ArrayLike<number>): Sample {
     return call("TensorDataset", () => {
       const values = this.tensors.map((tensor) => unwrap(tensor, "TensorDataset"));
       return values.map((x) => indexSelect(x, 0, fromHost(x.backend, "int32", shape, indices)));
-    });
+    }) as Sample;
   }
 }
 

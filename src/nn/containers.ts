@@ -57,12 +57,28 @@ export interface Layer extends Module {
   forward(input: Tensor): Tensor;
 }
 
-/** Layers that run one after another. Give them in order, or as a record to name them. */
-export class Sequential extends ModuleList<Layer> {
+// No member of a Sequential names its `Layers`, so one of any layers can be assigned to another.
+/** The type of the layer that a `Sequential` was made with at a literal index, or else `Layer`. */
+type LayerAt<Net, Index extends number> =
+  Net extends Sequential<infer Layers> ? (`${Index}` extends keyof Layers ? Layers[Index] : Layer) : Layer;
+
+/** Layers that run one after another. */
+export class Sequential<Layers extends Layer[] = Layer[]> extends ModuleList<Layer> {
+  constructor(...layers: Layers);
+  /** A record gives the layers names. */
+  constructor(named: Readonly<Record<string, Layer>>);
+  constructor(...layers: Layer[] | [named: Readonly<Record<string, Layer>>]);
   constructor(...layers: Layer[] | [named: Readonly<Record<string, Layer>>]) {
     super();
     const given = layers.length === 1 && isPlainObject(layers[0]) ? layers[0] : layers;
     for (const [name, layer] of Object.entries(given)) this.add(name, layer as Layer);
+  }
+
+  /** A layer, with the type that the constructor was given at that index. A negative index counts from the end. */
+  override at<Net, Index extends number, Item extends Layer = LayerAt<Net, Index>>(this: Net, index: Index): Item;
+  override at(index: number): Layer;
+  override at(index: number): Layer {
+    return super.at(index);
   }
 
   /** Frees the tensors between the layers. */
@@ -72,10 +88,22 @@ export class Sequential extends ModuleList<Layer> {
 }
 
 /** Modules by name, each as a field. */
-export class ModuleDict extends Module {
+export interface ModuleDict extends Module {}
+
+/** A class cannot take its fields from a type parameter, but the signature of a constructor can. */
+interface ModuleDictConstructor {
+  new <Modules extends Readonly<Record<string, Module>>, Dict extends ModuleDict = ModuleDict & Modules>(
+    modules: Modules,
+  ): Dict;
+  new (modules?: Readonly<Record<string, Module>>): ModuleDict;
+  readonly prototype: ModuleDict;
+}
+
+/** Modules by name, each as a field that has its module's type. */
+export const ModuleDict = class ModuleDict extends Module {
   constructor(modules: Readonly<Record<string, Module>> = {}) {
     super();
     if (!isPlainObject(modules)) fail("ARGUMENT", `ModuleDict: expected a record of modules, not ${describe(modules)}`);
     for (const [name, module] of Object.entries(modules)) addChild(this, "ModuleDict", name, module);
   }
-}
+} as ModuleDictConstructor;
