@@ -1,7 +1,4 @@
-// Teaches pretrained ResNet-18 ten kinds of clothing from a few pictures, and exports the result.
-// Usage: node examples/fine-tune.js RESNET.onnx OUTPUT.onnx [PICTURES]
-// This makes .cache/models/resnet18/model.onnx from timm/resnet18.a1_in1k:
-//   scripts/python-env.sh && .cache/venv/bin/python test/reference/vision_models.py resnet18
+"use strict";
 import { writeFileSync } from "node:fs";
 import { cat, manualSeed, noGrad, scope, tensor } from "lanewise";
 import { accuracy } from "lanewise/data";
@@ -9,49 +6,38 @@ import { loadIdx } from "lanewise/io";
 import * as nn from "lanewise/nn";
 import { exportOnnx, loadOnnx } from "lanewise/onnx";
 import { Adam } from "lanewise/optim";
-
-/** The value that the old head reads, 512 numbers for each picture. */
 const FEATURES = "view";
 const BATCH = 10;
 const STEPS = 200;
-
-const [source, target, pictures = 200] = process.argv.slice(2);
-if (!target) throw new Error("usage: node examples/fine-tune.js RESNET.onnx OUTPUT.onnx [PICTURES]");
-
+const [source, target, pictures = "200"] = process.argv.slice(2);
+if (!source || !target) throw new Error("usage: node examples/fine-tune.js RESNET.onnx OUTPUT.onnx [PICTURES]");
 async function loadSplit(name, count) {
   const bundled = (kind) => loadIdx(new URL(`data/fashion-mnist/${name}-${kind}-ubyte.gz`, import.meta.url));
   const [images, labels] = [await bundled("images-idx3"), await bundled("labels-idx1")];
   return { images: images.slice(0, 0, count), labels: labels.slice(0, 0, count).long() };
 }
-
-/** From grey bytes of [N, 28, 28] to ten scores. The resizing is part of the model, and so of its file. */
 class Classifier extends nn.Module {
+  mean = nn.buffer(tensor([0.485, 0.456, 0.406], { shape: [3, 1, 1] }));
+  std = nn.buffer(tensor([0.229, 0.224, 0.225], { shape: [3, 1, 1] }));
+  trunk;
+  head = new nn.Linear(512, 10);
   constructor(trunk) {
     super();
-    this.mean = nn.buffer(tensor([0.485, 0.456, 0.406], { shape: [3, 1, 1] }));
-    this.std = nn.buffer(tensor([0.229, 0.224, 0.225], { shape: [3, 1, 1] }));
     this.trunk = trunk.requiresGrad_(false);
-    this.head = new nn.Linear(512, 10);
   }
-
   features(images) {
     const large = nn.interpolate(images.unsqueeze(1).div(255), { size: 224, mode: "bilinear" });
     return this.trunk.forward(large.sub(this.mean).div(this.std));
   }
-
   forward(images) {
     return this.head.forward(this.features(images));
   }
 }
-
 const inBatches = (images, run) => scope(() => cat(images.split(BATCH).map((batch) => scope(() => run(batch)))));
-
 manualSeed(0);
 const training = await loadSplit("train", Number(pictures));
-const testing = await loadSplit("t10k", Math.ceil(pictures / 2));
+const testing = await loadSplit("t10k", Math.ceil(Number(pictures) / 2));
 const net = new Classifier(await loadOnnx(source, { trainable: true, outputs: [FEATURES] }));
-
-// The trunk is frozen, so each picture goes through it once.
 const features = noGrad(() => inBatches(training.images, (batch) => net.features(batch)));
 const optimizer = new Adam(net.head.parameters(), { lr: 0.01, weightDecay: 1e-3 });
 for (let step = 1; step <= STEPS; step++) {
@@ -63,10 +49,8 @@ for (let step = 1; step <= STEPS; step++) {
     if (step === 1 || step % 50 === 0) console.log(`step ${step}: loss ${loss.item().toFixed(3)}`);
   });
 }
-
 const options = { outputNames: ["logits"], dynamicAxes: { images: { 0: "batch" } } };
 writeFileSync(target, exportOnnx(net, { images: testing.images }, options));
-
 const exported = await loadOnnx(target);
 const logits = inBatches(testing.images, (images) => exported.runSync({ images }).logits);
 const percent = (100 * accuracy(logits, testing.labels)).toFixed(0);

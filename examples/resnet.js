@@ -1,10 +1,12 @@
-// ResNet-18 (He et al., 2015), with the field names that timm and torchvision use, so that their weights load as they are.
+"use strict";
 import * as nn from "lanewise/nn";
-
-const convolution = (from, to, size, stride) =>
-  new nn.Conv2d(from, to, size, { stride, padding: size >> 1, bias: false });
-
+const convolution = (from, to, size, stride) => new nn.Conv2d(from, to, size, { stride, padding: size >> 1, bias: false });
 class BasicBlock extends nn.Module {
+  conv1;
+  bn1;
+  conv2;
+  bn2;
+  downsample;
   constructor(from, to, stride) {
     super();
     this.conv1 = convolution(from, to, 3, stride);
@@ -13,29 +15,26 @@ class BasicBlock extends nn.Module {
     this.bn2 = new nn.BatchNorm2d(to);
     if (stride > 1) this.downsample = new nn.Sequential(convolution(from, to, 1, stride), new nn.BatchNorm2d(to));
   }
-
   forward(x) {
     const inner = this.bn1.forward(this.conv1.forward(x)).relu();
     const shortcut = this.downsample?.forward(x) ?? x;
     return this.bn2.forward(this.conv2.forward(inner)).add(shortcut).relu();
   }
 }
-
 const stage = (from, to, stride) => new nn.Sequential(new BasicBlock(from, to, stride), new BasicBlock(to, to, 1));
-
 export class ResNet18 extends nn.Module {
-  constructor(classes = 1000) {
+  conv1 = convolution(3, 64, 7, 2);
+  bn1 = new nn.BatchNorm2d(64);
+  maxpool = new nn.MaxPool2d(3, { stride: 2, padding: 1 });
+  layer1 = stage(64, 64, 1);
+  layer2 = stage(64, 128, 2);
+  layer3 = stage(128, 256, 2);
+  layer4 = stage(256, 512, 2);
+  fc;
+  constructor(classes = 1e3) {
     super();
-    this.conv1 = convolution(3, 64, 7, 2);
-    this.bn1 = new nn.BatchNorm2d(64);
-    this.maxpool = new nn.MaxPool2d(3, { stride: 2, padding: 1 });
-    this.layer1 = stage(64, 64, 1);
-    this.layer2 = stage(64, 128, 2);
-    this.layer3 = stage(128, 256, 2);
-    this.layer4 = stage(256, 512, 2);
     this.fc = new nn.Linear(512, classes);
   }
-
   /** From normalized images, [batch, 3, height, width], to logits. */
   forward(images) {
     let x = this.maxpool.forward(this.bn1.forward(this.conv1.forward(images)).relu());

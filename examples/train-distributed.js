@@ -1,7 +1,4 @@
-// Trains a CNN on Fashion-MNIST, on as many processes as you start:
-//   mpiexec -n 2 node examples/train-distributed.js [--data FOLDER] [--epochs N] [--checkpoint FILE]
-//                                                   [--wire float16] [--top-k 0.01] [--local-steps 8]
-// FOLDER holds the data set's four .gz files. Without it, the bundled sample is used.
+"use strict";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
@@ -11,15 +8,25 @@ import * as distributed from "lanewise/distributed";
 import { loadIdx } from "lanewise/io";
 import * as nn from "lanewise/nn";
 import { Adam } from "lanewise/optim";
-
-const names = ["data", "epochs", "checkpoint", "seed", "wire", "top-k", "local-steps"];
-const { values: args } = parseArgs({ options: Object.fromEntries(names.map((name) => [name, { type: "string" }])) });
-const { data = fileURLToPath(new URL("data/fashion-mnist", import.meta.url)), epochs = 3, seed = 0, checkpoint } = args;
-
+const { values: args } = parseArgs({
+  options: {
+    data: { type: "string", default: fileURLToPath(new URL("data/fashion-mnist", import.meta.url)) },
+    epochs: { type: "string", default: "3" },
+    seed: { type: "string", default: "0" },
+    checkpoint: { type: "string" },
+    wire: { type: "string" },
+    "top-k": { type: "string" },
+    "local-steps": { type: "string" }
+  }
+});
+const { data, epochs, seed, checkpoint, wire } = args;
+if (wire !== void 0 && wire !== "float16" && wire !== "bfloat16") {
+  throw new Error(`--wire is float16 or bfloat16, not ${wire}`);
+}
+const numberIn = (text) => text === void 0 ? void 0 : Number(text);
 await init({ threads: 1 });
 const group = await distributed.initProcessGroup();
 manualSeed(Number(seed) * group.size + group.rank);
-
 async function loadSplit(name) {
   const images = await loadIdx(join(data, `${name}-images-idx3-ubyte.gz`));
   const labels = await loadIdx(join(data, `${name}-labels-idx1-ubyte.gz`));
@@ -28,24 +35,21 @@ async function loadSplit(name) {
 const [trainSet, testSet] = [await loadSplit("train"), await loadSplit("t10k")];
 const sampler = new distributed.DistributedSampler(trainSet, group, { seed: Number(seed) });
 const loader = new DataLoader(trainSet, { batchSize: 64, sampler, dropLast: true });
-
 const model = new nn.Sequential(
   ...[new nn.Conv2d(1, 20, 5), new nn.ReLU(), new nn.MaxPool2d(2)],
   ...[new nn.Conv2d(20, 50, 5), new nn.ReLU(), new nn.MaxPool2d(2)],
-  ...[new nn.Flatten(), new nn.Linear(800, 500), new nn.ReLU(), new nn.Linear(500, 10)],
+  ...[new nn.Flatten(), new nn.Linear(800, 500), new nn.ReLU(), new nn.Linear(500, 10)]
 );
 const optimizer = new distributed.DistributedOptimizer(new Adam(model.parameters()), group, {
-  wireDtype: args.wire,
-  topK: args["top-k"] && Number(args["top-k"]),
-  localSteps: args["local-steps"] && Number(args["local-steps"]),
+  wireDtype: wire,
+  topK: numberIn(args["top-k"]),
+  localSteps: numberIn(args["local-steps"])
 });
 const step = compile((images, labels) => {
   optimizer.zeroGrad();
   nn.crossEntropy(model.forward(images.div(255)), labels).backward();
   optimizer.step();
 });
-
-/** Each rank scores its own share of the test set. */
 async function testAccuracy() {
   const share = [...Array(testSet.length).keys()].filter((index) => index % group.size === group.rank);
   let correct = 0;
@@ -54,17 +58,16 @@ async function testAccuracy() {
   }
   return scope(() => group.allReduce(tensor(correct)).item()) / testSet.length;
 }
-
+const batches = loader.length ?? 0;
 const parts = { model, optimizer, loader };
 if (checkpoint) await distributed.loadCheckpoint(group, checkpoint, parts, { missingOk: true });
 while (loader.epoch < Number(epochs)) {
   const [start, sentBefore] = [performance.now(), group.bytesSent];
   for await (const [images, labels] of loader) step(images, labels);
-  const samplesPerSecond = (64 * loader.length * group.size * 1000) / (performance.now() - start);
-  const bytesPerStep = (group.bytesSent - sentBefore) / loader.length;
-
+  const samplesPerSecond = 64 * batches * group.size * 1e3 / (performance.now() - start);
+  const bytesPerStep = (group.bytesSent - sentBefore) / batches;
   optimizer.consolidate();
-  const accuracy = (100 * (await testAccuracy())).toFixed(1);
+  const accuracy = (100 * await testAccuracy()).toFixed(1);
   if (checkpoint) await distributed.saveCheckpoint(group, checkpoint, parts);
   const rates = `${samplesPerSecond.toFixed(0)} samples/s, ${bytesPerStep.toFixed(0)} bytes sent a step by each rank`;
   if (group.rank === 0) console.log(`epoch ${loader.epoch}: ${accuracy}% of the test set, ${rates}`);

@@ -1,9 +1,11 @@
-// Builds dist/: kernel interface, wasm binaries, worker, TypeScript, then the bundles for Node and for script tags.
+// Builds dist/: kernel interface, wasm binaries, worker, TypeScript, the bundles for Node and for script tags, and the examples.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { buildSync } from "esbuild";
 import { binariesModule, compileKernels, standaloneBinary, WORKERD_MODULE } from "./build/binaries.js";
+import { pinClassNames } from "./build/class-names.js";
+import { buildExamples } from "./build/examples.js";
 import { dispatchModule, launchersModule, readKernelInterface } from "./build/kernel-interface.js";
 import { buildNodeBundle } from "./build/node-bundle.js";
 import { buildScriptTag } from "./build/script-tag.js";
@@ -32,5 +34,7 @@ write("dist/worker.js", worker);
 const tsc = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
 if (tsc.status !== 0) process.exit(1);
 
+pinClassNames();
 buildNodeBundle();
 buildScriptTag();
+buildExamples();

@@ -1,15 +1,14 @@
+"use strict";
 const WIDTH = 30;
 const REDRAW_MILLISECONDS = 100;
-
-/** A bar that a terminal redraws in place. Output that goes to a file gets only its last state. */
 export function progressBar(label, total) {
   const start = performance.now();
   let [done, drawnAt] = [0, -Infinity];
   const draw = (note) => {
-    const bar = "█".repeat(Math.round((WIDTH * done) / total)).padEnd(WIDTH, "░");
-    const seconds = ((performance.now() - start) / 1000).toFixed(1);
+    const bar = "█".repeat(Math.round(WIDTH * done / total)).padEnd(WIDTH, "░");
+    const seconds = ((performance.now() - start) / 1e3).toFixed(1);
     const line = `${label} ${bar} ${done}/${total}  ${seconds} s  ${note}`;
-    process.stdout.write(process.stdout.isTTY ? `\r${line}\x1b[K` : line);
+    process.stdout.write(process.stdout.isTTY ? `\r${line}\x1B[K` : line);
     drawnAt = performance.now();
   };
   return {
@@ -20,6 +19,6 @@ export function progressBar(label, total) {
     finish(note) {
       draw(note);
       process.stdout.write("\n");
-    },
+    }
   };
 }

@@ -1,4 +1,4 @@
-"""PyTorch's weights after each of two stretches of training, for the CNN of examples/train-cnn.js."""
+"""PyTorch's weights after each of two stretches of training, for the CNN of examples/train-cnn.ts."""
 
 import gzip
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The MiniLM-L6 sentence encoder, as published in ONNX: float and dynamically quantized."""
+"""The MiniLM-L6 sentence encoder, as published: in ONNX, float and dynamically quantized, and in safetensors."""
 
 import json
 from functools import partial
@@ -38,5 +38,17 @@ def minilm(file: str, folder: Path) -> None:
     (folder / "sentences.json").write_text(json.dumps(SENTENCES))
 
 
+def minilm_weights(folder: Path) -> None:
+    """The files that the ONNX ones were exported from."""
+    for name in ("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"):
+        download("sentence-transformers/all-MiniLM-L6-v2", name, folder / name)
+
+
 if __name__ == "__main__":
-    main({"minilm": partial(minilm, "onnx/model.onnx"), "minilm-int8": partial(minilm, "onnx/model_quantized.onnx")})
+    main(
+        {
+            "minilm": partial(minilm, "onnx/model.onnx"),
+            "minilm-int8": partial(minilm, "onnx/model_quantized.onnx"),
+            "minilm-weights": minilm_weights,
+        }
+    )
