@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { isIdentifier, isSourceFile, isVariableDeclaration } from "typescript/ast/is";
 import { API, SymbolFlags } from "typescript/sync";
 import { packageEntries } from "../build/entries.js";
+import { withPlainSignatures } from "./signatures.js";
 
 function identifiersIn(node, found = []) {
   if (isIdentifier(node)) found.push(node);
@@ -53,7 +54,10 @@ class Surface {
       const mention = this.describe({ name: target.name, symbol: target });
       mentions.push(mention, ...mention.mentions);
     }
-    const texts = statements.map((node) => ({ comment: node.jsDoc?.at(-1).getText() ?? "", code: node.getText() }));
+    const texts = statements.map((node) => ({
+      comment: node.jsDoc?.at(-1).getText() ?? "",
+      code: withPlainSignatures(this.#checker, node),
+    }));
     return { name, isValue: Boolean(symbol.flags & SymbolFlags.Value), texts, mentions };
   }
 }
@@ -64,7 +68,9 @@ export function readEntries() {
   const api = new API();
   try {
     const files = entries.map(({ types }) => resolve(types));
-    const program = api.createProgram(files, api.parseConfigFile(resolve("tsconfig.json")).options);
+    const { options } = api.parseConfigFile(resolve("tsconfig.json"));
+    // With this, the checker prints what is optional as it was written, and adds no `| undefined`.
+    const program = api.createProgram(files, { ...options, exactOptionalPropertyTypes: true });
     const { checker } = program.getProject();
     const surface = new Surface(checker);
     const exports = files.map((file) => surface.exportsOf(checker.getSymbolAtLocation(program.getSourceFile(file))));
