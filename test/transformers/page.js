@@ -13,7 +13,7 @@ export async function inPage(contents, alias) {
     const page = await browser.newPage();
     await page.goto(`${server.url}/test/transformers/page.html`);
     await page.addScriptTag({ content: outputFiles[0].text, type: "module" });
-    await page.waitForFunction("globalThis.main");
+    await page.waitForFunction("globalThis.main", null, { timeout: 120_000 });
     return await page.evaluate("main()");
   } finally {
     await browser.close();
