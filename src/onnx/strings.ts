@@ -5,7 +5,7 @@ import { isFloat } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
 import { formatShape, numel } from "../core/shape.js";
 import { Value } from "../core/value.js";
-import { fromHost, toHost, toNumbers } from "../ops/transfer.js";
+import { constant, toHost, toNumbers } from "../ops/transfer.js";
 import { textOf } from "./attributes.js";
 import type { TensorProto } from "./format/proto.js";
 import { describeTensor } from "./format/tensor-data.js";
@@ -37,7 +37,8 @@ export function evaluateOnCodes(
   if (!moves && !MEASURES.test(opType)) fail("UNSUPPORTED", `${opType}: does not take strings`);
   const codes = new Map<string, number>();
   const codeOf = (text: string): number => codes.get(text) ?? codes.set(text, codes.size).size - 1;
-  const coded = ({ shape, elements }: Strings): Value => fromHost(backend, "int32", shape, elements.map(codeOf));
+  // As constants, the codes and what is made of them can be read at once on any device.
+  const coded = ({ shape, elements }: Strings): Value => constant(backend, "int32", shape, elements.map(codeOf));
   const results = evaluate(items.map((item) => (item instanceof Strings ? coded(item) : item)));
   if (!moves) return results;
   const texts = [...codes.keys()];

@@ -6,6 +6,7 @@ import { encode } from "../onnx/format/encode.js";
 import { MODEL_FILE_OPTIONS, type Model, type ModelFileOptions, readModel } from "../onnx/format/file.js";
 import { inlineFunctions } from "../onnx/functions.js";
 import { orderGraph } from "../onnx/order.js";
+import { valueInfoOf } from "../onnx/signature.js";
 import { checkBlockSize } from "../ops/quantized/blockwise.js";
 import { handlesIn, keep } from "../tensor/handle.js";
 import { Tensor } from "../tensor.js";
@@ -128,7 +129,7 @@ async function errorsOf(
   device: Device | undefined,
 ): Promise<Pick<QuantizationReport, "layers" | "outputs">> {
   if (!feeds) return { layers: layers.map(({ output: _, ...layer }) => layer), outputs: [] };
-  const names = models[0].graph.output.map(({ name }) => name);
+  const names = models[0].graph.output.filter((output) => !valueInfoOf("output", output).type).map(({ name }) => name);
   const errors = await measureErrors(models, [...layers.map(({ output }) => output), ...names], feeds, device);
   return {
     layers: layers.map(({ output: _, ...layer }, i) => ({ ...layer, outputError: errors[i] })),

@@ -4,49 +4,10 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { scope, Tensor, tensor } from "lanewise";
-import { loadOnnx } from "lanewise/onnx";
-import { mapValues } from "./arrays.js";
+import { defaultDevice, tensor } from "lanewise";
+import { quantizeOnnx } from "lanewise/quant";
 import { modelFolder, ROOT } from "./reference.js";
-
-const TOLERANCE = 2e-5;
-
-function elementsOf({ dtype, data }) {
-  return data.map(dtype === "string" ? String : dtype === "int64" ? BigInt : Number);
-}
-
-function feedOf(stored) {
-  if (stored.entries) return new Map(stored.entries);
-  const { dtype, shape } = stored;
-  return dtype === "string" ? stored : tensor(elementsOf(stored), { dtype, shape });
-}
-
-function assertElements(name, actual, expected) {
-  assert.equal(actual.length, expected.length, name);
-  expected.forEach((wanted, i) => {
-    const isNear =
-      typeof wanted === "number" && Math.abs(actual[i] - wanted) <= TOLERANCE * Math.max(1, Math.abs(wanted));
-    assert.ok(Object.is(actual[i], wanted) || isNear, `${name}[${i}] is ${actual[i]}, not ${wanted}`);
-  });
-}
-
-function assertResult(name, actual, stored) {
-  if (Array.isArray(stored)) {
-    assert.equal(actual.length, stored.length, name);
-    for (const [i, each] of stored.entries()) assertResult(`${name}[${i}]`, actual[i], each);
-  } else if (stored.entries) {
-    const expected = new Map(stored.entries);
-    assert.deepEqual(new Set(actual.keys()), new Set(expected.keys()), name);
-    assertElements(
-      name,
-      [...expected.keys()].map((key) => actual.get(key)),
-      [...expected.values()],
-    );
-  } else {
-    assert.deepEqual([actual.dtype, actual.shape], [stored.dtype, stored.shape], name);
-    assertElements(name, actual instanceof Tensor ? actual.dataSync() : actual.data, elementsOf(stored));
-  }
-}
+import { assertResult, checkModel } from "./tabular.js";
 
 for (const [group, least] of [
   ["pipelines", 30],
@@ -57,22 +18,13 @@ for (const [group, least] of [
   assert.ok(names.length >= least);
   for (const name of names) {
     test(`${group}: ${name}`, async () => {
-      const { inputs, outputs } = JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8"));
-      const model = await loadOnnx(join(folder, `${name}.onnx`));
-      // The first run traces, and the second replays.
-      for (let run = 0; run < 2; run++) {
-        scope(() => {
-          const results = model.runSync(mapValues(inputs, feedOf));
-          assert.deepEqual(Object.keys(results), Object.keys(outputs));
-          for (const [output, stored] of Object.entries(outputs)) assertResult(output, results[output], stored);
-        });
-      }
-      model.dispose();
+      await checkModel(folder, name, defaultDevice());
+      assert.equal(defaultDevice().memory().liveBytes, 0);
     });
   }
 }
 
-test("lanewise run feeds a pipeline from a CSV file's columns, by name", () => {
+test("lanewise run feeds a pipeline from a CSV file's columns, by name", async () => {
   const folder = modelFolder("tabular_models", "pipelines");
   const command = [
     join(ROOT, "dist/node/cli.js"),
@@ -88,6 +40,19 @@ test("lanewise run feeds a pipeline from a CSV file's columns, by name", () => {
   const [labels, probabilities] = JSON.parse(run("--json")).outputs;
   assert.deepEqual(labels.values, outputs.output_label.data);
   const maps = probabilities.values.map((each) => new Map(Object.entries(each)));
-  assertResult("probabilities", maps, outputs.output_probability);
+  await assertResult("probabilities", maps, outputs.output_probability);
   assert.match(run(), /output_probability +sequence<map<string, float32>>\[70\] +\[\{"high":[\d.e-]+,/);
+});
+
+test("a report on quantizing passes over the outputs that are not tensors", async () => {
+  const path = join(modelFolder("tabular_models", "pipelines"), "pca-mlp.onnx");
+  let report;
+  const onReport = (given) => {
+    report = given;
+  };
+  await quantizeOnnx(path, { calibration: [{ X: tensor([[1, 0, 2, 0, 1, -1, 0, 3]]) }], onReport });
+  assert.deepEqual(
+    report.outputs.map(({ name }) => name),
+    ["output_label"],
+  );
 });

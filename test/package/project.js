@@ -50,6 +50,7 @@ export function assertWorked(result, { threads = DEFAULT_THREADS, note } = {}) {
   assert.ok(result, "the program reported nothing");
   assert.equal(result.error, undefined);
   assert.equal(result.correct, 921, "PyTorch gets 921 of these 1,000 images right");
+  assert.deepEqual(result.positives, [0, 1]);
   // The prediction is 11 for a target of 10, so the gradient is 2 * [3, 4].
   assert.deepEqual(result.weight, [[-0.5, 0]]);
   assert.equal(result.info.threads, threads);

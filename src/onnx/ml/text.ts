@@ -2,7 +2,7 @@
 
 import { fail } from "../../core/errors.js";
 import { broadcastShapes, formatShape, range, type Shape } from "../../core/shape.js";
-import { fromHost, toNumbers } from "../../ops/transfer.js";
+import { constant, fromHost, toNumbers } from "../../ops/transfer.js";
 import { expand } from "../../ops/view.js";
 import { type Item, type OnnxNode, type OperatorTable, Strings } from "../operator.js";
 import { kindOf, onItems } from "../operators/sequence.js";
@@ -73,7 +73,7 @@ export const TEXT: OperatorTable = {
     const [a, b] = items.map((item) => asStrings(opType, item));
     const shape = broadcastShapes(opType, a.shape, b.shape);
     const [heads, tails] = [a, b].map((each) => {
-      const places = fromHost(backend, "int32", each.shape, range(each.elements.length));
+      const places = constant(backend, "int32", each.shape, range(each.elements.length));
       return toNumbers(opType, expand(places, shape)).map((at) => each.elements[at]);
     });
     return new Strings(

@@ -1,5 +1,8 @@
 // What every runtime and bundler must manage: run a model, and take a training step.
 
+/** A model of one Binarizer, from x to y. That operator is in a script that loads on demand. */
+const BINARIZER = "CAo6LwodCgF4EgF5IglCaW5hcml6ZXI6CmFpLm9ubngubWxaCQoBeBIECgIIAWIDCgF5QgIQFQ==";
+
 /** `library` holds the package's entries, and `source(name)` gives a file of the Fashion-MNIST sample. */
 export async function exercise(library, source, options) {
   const { defaultDevice, init, io, nn, onnx, optim, tensor } = library;
@@ -11,6 +14,9 @@ export async function exercise(library, source, options) {
   const { logits } = await model.run({ images: pixels.unsqueeze(1).div(255) });
   const correct = logits.argmax(1).eq(labels).sum().item();
 
+  const classical = await onnx.loadOnnx(Uint8Array.from(atob(BINARIZER), (byte) => byte.charCodeAt(0)));
+  const positives = classical.runSync({ x: tensor([-2, 3]) }).y.toArray();
+
   const line = new nn.Linear(2, 1);
   line.loadStateDict({ weight: tensor([[1, 2]]), bias: tensor([0]) });
   const optimizer = new optim.SGD(line.parameters(), { lr: 0.25 });
@@ -19,7 +25,7 @@ export async function exercise(library, source, options) {
 
   // A worker that cannot start says so a moment later.
   await new Promise((resolve) => setTimeout(resolve, 300));
-  return { correct, weight: line.weight.toArray(), info: defaultDevice().info };
+  return { correct, positives, weight: line.weight.toArray(), info: defaultDevice().info };
 }
 
 /** The line that the tests look for, on a terminal or a browser's console. */
