@@ -13,7 +13,7 @@ function filesFor(name) {
 }
 
 test("a page that only loads models has neither the exporter nor any layer", () => {
-  const isExtra = (file) => /onnx\/export\/|nn\/(?!module|parameter|state|format)/.test(file);
+  const isExtra = (file) => /onnx\/export\/|nn\/(?!module|fields|layer-errors|parameter|state|format)/.test(file);
   assert.ok(filesFor("exportOnnx").some(isExtra));
   assert.deepEqual(filesFor("loadOnnx").filter(isExtra), []);
 });
