@@ -17,11 +17,10 @@ const LEAST_ON_THE_GPU = 1200;
 
 const { device } = await sharedDevice();
 const folder = casesFolder();
-const outOfScope = new Set(
-  readFileSync(new URL("../conformance/out-of-scope.txt", import.meta.url), "utf8").split("\n"),
-);
+/** The cases that are refused, random or classical, or that take or give what is no tensor of numbers. */
+const leftOut = new Set(readFileSync(new URL("left-out.txt", import.meta.url), "utf8").split("\n"));
 const picked = new RegExp(process.env.ONNX_CASES ?? "");
-const names = readdirSync(folder).filter((name) => !outOfScope.has(name) && !(name in MISSES) && picked.test(name));
+const names = readdirSync(folder).filter((name) => !leftOut.has(name) && !(name in MISSES) && picked.test(name));
 
 /** What the host has read from the GPU. */
 const reads = [];
