@@ -9,6 +9,9 @@ import { sameComputation } from "./rewrites/copies.js";
 
 /** A node that has run. It is forgotten when the last plan that reads its results lets go. */
 export class HoistedNode extends Counted {
+  /** How many of those plans cannot be evicted. */
+  pins = 0;
+
   constructor(
     readonly node: Node,
     readonly bytes: number,
@@ -25,7 +28,7 @@ export class HoistedNode extends Counted {
 }
 
 export class HoistCache {
-  /** The memory that the results take. */
+  /** The memory of the results that are not pinned, which is what evicting plans could free. */
   bytes = 0;
   readonly #readers = new Map<Storage | undefined, Set<HoistedNode>>();
 
@@ -53,5 +56,14 @@ export class HoistCache {
     }
     for (const { storage } of outputs) storage.constant = true;
     return hoisted;
+  }
+
+  /** The caller must hold a count on each until it has unpinned them. */
+  pin(nodes: readonly HoistedNode[]): void {
+    for (const node of nodes) if (node.pins++ === 0) this.bytes -= node.bytes;
+  }
+
+  unpin(nodes: readonly HoistedNode[]): void {
+    for (const node of nodes) if (--node.pins === 0) this.bytes += node.bytes;
   }
 }

@@ -53,18 +53,23 @@ export function summarize(
   const nodes = nodesByCall.flat();
   const buffers = buffersOf(nodes, { inputs: inputs.map(standIn), outputs: outputs.map(standIn), weights: [] });
 
-  const carried = [...new Set(calls.flatMap(({ parameters }) => parameters.map(standIn)))];
-  let [start, arenaBytes, liveBytes] = [0, 0, 0];
-  calls.forEach(({ bound: { plan } }) => {
-    const end = start + plan.nodes.length;
-    const beside = carried.reduce((total, storage) => {
-      const buffer = buffers.get(storage);
-      return buffer?.role === "temporary" && buffer.first < end && buffer.last >= start ? total + storage.bytes : total;
-    }, 0);
-    arenaBytes = Math.max(arenaBytes, beside + plan.executable.arenaBytes);
-    liveBytes = Math.max(liveBytes, beside + plan.executable.liveBytes);
-    start = end;
-  });
+  // What passes from one call to another lies beside the arena, from the call that writes it to the last that reads it.
+  const [born, died] = [new Float64Array(nodes.length), new Float64Array(nodes.length)];
+  for (const storage of new Set(calls.flatMap(({ parameters }) => parameters.map(standIn)))) {
+    const buffer = buffers.get(storage);
+    if (buffer?.role !== "temporary") continue;
+    born[buffer.first] += storage.bytes;
+    died[buffer.last] += storage.bytes;
+  }
+  let [start, beside, arenaBytes, liveBytes] = [0, 0, 0, 0];
+  for (const { bound } of calls) {
+    const { nodes, executable } = bound.plan;
+    const end = start + nodes.length;
+    for (let i = start; i < end; i++) beside += born[i];
+    arenaBytes = Math.max(arenaBytes, beside + executable.arenaBytes);
+    liveBytes = Math.max(liveBytes, beside + executable.liveBytes);
+    for (; start < end; start++) beside -= died[start];
+  }
   return {
     ops: nodes.map(opNameOf),
     arenaBytes,

@@ -13,11 +13,13 @@ export class Partition {
   /** The instructions that run alone, with no plan. */
   readonly unplanned = new Set<number>();
   readonly #cuts: Set<number>;
+  readonly #results: ReadonlySet<number>;
   /** For an instruction that is a segment by itself, the slots that it reads on the host. */
   readonly #guarded = new Map<number, readonly number[]>();
 
   constructor(private readonly program: GraphProgram) {
     this.#cuts = cutsOf(program);
+    this.#results = new Set(program.outputs);
   }
 
   segmentAt(first: number): Segment {
@@ -25,7 +27,7 @@ export class Partition {
     if (!segment) {
       let end = first + 1;
       while (!this.#cuts.has(end)) end++;
-      segment = new Segment(this.program, first, end, this.#guarded.get(first) ?? []);
+      segment = new Segment(this.program, first, end, this.#results, this.#guarded.get(first) ?? []);
       this.segments[first] = segment;
     }
     return segment;
@@ -42,7 +44,7 @@ export class Partition {
     this.#forget(segment);
   }
 
-  /** Counts a trace of `segment`. */
+  /** A light segment whose guards have had too many values gets no more plans. */
   noteTrace(segment: Segment): void {
     if (segment.guards.length === 0 || isLargeProduct(segment.instructions[0])) return;
     if (++segment.traces >= MOST_GUARDED_TRACES) this.unplanned.add(segment.first);
@@ -53,8 +55,7 @@ export class Partition {
   }
 
   #forget(segment: Segment): void {
-    segment.latest?.bound.release();
-    segment.latest?.pure.release();
+    segment.latest?.release();
     segment.latest = undefined;
     this.segments[segment.first] = undefined;
   }

@@ -17,7 +17,7 @@ import type { Item, Pausing, Planner } from "./operator.js";
 import { fetched, mustPause } from "./pacing.js";
 import { Partition } from "./partition.js";
 import { clear, evaluate, execute, type GraphProgram, gather } from "./program.js";
-import type { Segment } from "./segment.js";
+import type { LatestPlan, Segment } from "./segment.js";
 
 /** What a model's plans may hold beyond those that its segments ran last. */
 export const MOST_PLAN_BYTES = 16 * 2 ** 20;
@@ -40,7 +40,19 @@ class SharedPlan {
     this.#charge(pure.bytes);
   }
 
-  boundTo(segment: Segment): BoundPlan {
+  heldFor(segment: Segment): LatestPlan {
+    const bound = this.#boundTo(segment).retain();
+    const pure = this.pure.retain();
+    const { hoisted } = this.plans;
+    hoisted.pin(bound.hoisted);
+    const release = (): void => {
+      hoisted.unpin(bound.hoisted);
+      releaseAll([bound, pure]);
+    };
+    return { pure, bound, release };
+  }
+
+  #boundTo(segment: Segment): BoundPlan {
     let bound = this.#bound.get(segment);
     if (!bound) {
       const placeOf = ({ place }: Node): string | undefined =>
@@ -75,7 +87,7 @@ export class ModelPlans {
   /** What the cached plans hold, but for hoisted results, which several may share. */
   bytes = 0;
   readonly hoisted = new HoistCache();
-  readonly #cache = new PlanCache<SharedPlan>(() => this.#isTooFull());
+  readonly #cache = new PlanCache<SharedPlan>(() => this.bytes + this.hoisted.bytes > MOST_PLAN_BYTES);
   readonly #partitions = new Map<GraphProgram, Partition>();
   readonly #families = new Map<string, Family>();
 
@@ -104,7 +116,8 @@ export class ModelPlans {
     }
     const inputs = gather(slots, segment.inputs);
     if (!inputs.every((input) => input instanceof Value)) {
-      const isBlocked = (slot: number): boolean => segment.inputs.includes(slot) && !(slots[slot] instanceof Value);
+      const others = new Set(segment.inputs.filter((slot) => !(slots[slot] instanceof Value)));
+      const isBlocked = (slot: number): boolean => others.has(slot);
       partition.setApart(segment, first + segment.instructions.findIndex(({ inputs }) => inputs.some(isBlocked)));
       return first;
     }
@@ -120,9 +133,10 @@ export class ModelPlans {
       if (partition.segments[first] !== segment) return first;
       if (!segment.latest?.pure.accepts(inputs) && !this.#select(partition, segment, inputs)) return first;
 
-      const { pure, bound } = segment.latest as NonNullable<Segment["latest"]>;
+      const { pure, bound } = segment.latest as LatestPlan;
       const parameters = pure.parametersFor(inputs);
-      held.push(pure.retain(), bound.retain(), ...parameters);
+      held.push(pure.retain(), bound.retain());
+      for (const parameter of parameters) held.push(parameter);
       if (bound.plan.pauses.length > 1) yield* runInStretches(bound, parameters);
       else if (bound.plan.nodes.length > 0) bound.run(parameters);
       for (let i = 0; i < segment.outputs.length; i++) slots[segment.outputs[i]] = pure.result(i, bound, parameters);
@@ -143,16 +157,6 @@ export class ModelPlans {
       input.release();
     }
     foldingConstants(() => execute(instructions[0], slots));
-  }
-
-  /** What the segments' latest plans hoisted stays in any case, so it does not count. */
-  #isTooFull(): boolean {
-    let excess = this.bytes + this.hoisted.bytes - MOST_PLAN_BYTES;
-    if (excess <= 0) return false;
-    const segments = [...this.#partitions.values()].flatMap(({ segments }) => segments);
-    for (const { bytes } of new Set(segments.flatMap((segment) => segment?.latest?.bound.hoisted ?? [])))
-      excess -= bytes;
-    return excess > 0;
   }
 
   #partitionOf(program: GraphProgram): Partition {
@@ -176,8 +180,8 @@ export class ModelPlans {
     const shared = family.latest;
     if (!shared) return false;
     const before = segment.latest;
-    segment.latest = { bound: shared.boundTo(segment).retain(), pure: shared.pure.retain() };
-    releaseAll([before?.bound, before?.pure]);
+    segment.latest = shared.heldFor(segment);
+    before?.release();
     return true;
   }
 
@@ -192,22 +196,23 @@ export class ModelPlans {
     const operandSlots = [...segment.inputs, ...segment.weights];
     let index = 0;
     const body = (operands: readonly Value[]): Value[] => {
-      const slots = program.initial.slice();
-      for (let i = 0; i < operands.length; i++) slots[operandSlots[i]] = operands[i];
+      // A copy of all the graph's slots would make a graph of many segments quadratic.
+      const slots = new Map<number, Item>(operands.map((operand, i) => [operandSlots[i], operand]));
+      const itemAt = (slot: number): Item => slots.get(slot) ?? program.initial[slot];
       for (; index < instructions.length; index++) {
         const instruction = instructions[index];
-        const results = evaluate(instruction, gather(slots, instruction.inputs));
+        const results = evaluate(instruction, instruction.inputs.map(itemAt));
         const { outputs } = instruction;
         for (let i = 0; i < outputs.length; i++) {
-          slots[outputs[i]] = results[i];
+          slots.set(outputs[i], results[i]);
           if (!(results[i] instanceof Value) && segment.outputs.includes(outputs[i])) throw new HostRead(-1);
         }
       }
-      const isResult = (slot: number): boolean => program === this.main && program.outputs.includes(slot);
-      // The model's results are row-major. Here that copy may join the kernel before it.
-      return segment.outputs.map((slot) =>
-        isResult(slot) ? contiguous(slots[slot] as Value) : (slots[slot] as Value),
-      );
+      return segment.outputs.map((slot) => {
+        const output = slots.get(slot) as Value;
+        // The model's results are row-major. Here that copy may join the kernel before it.
+        return program === this.main && segment.results.has(slot) ? contiguous(output) : output;
+      });
     };
 
     try {

@@ -18,6 +18,13 @@ export function identityOf(constant: Value): string {
     : `${signatureOf(constant)} ${constant.offset} #${constant.storage.serial}`;
 }
 
+/** The plan that a segment ran last. It stays until it is released, whatever the cache evicts. */
+export interface LatestPlan {
+  readonly pure: PurePlan;
+  readonly bound: BoundPlan;
+  release(): void;
+}
+
 export class Segment {
   readonly instructions: readonly Instruction[];
   /** The computed slots that it reads and does not write. */
@@ -33,15 +40,16 @@ export class Segment {
   readonly guards: number[];
   /** Segments with the same structure are twins: they differ only in their weights, and share their plans. */
   readonly structure: string;
+  /** How many plans were traced for its guards. */
   traces = 0;
-  /** The plan of its latest run, with a count on the bound one. */
-  latest: { readonly pure: PurePlan; readonly bound: BoundPlan } | undefined;
+  latest: LatestPlan | undefined;
 
-  /** `guarded` has the slots that it is known to read on the host. */
+  /** `results` has the program's outputs, and `guarded` the slots that it is known to read on the host. */
   constructor(
     readonly program: GraphProgram,
     readonly first: number,
     readonly end: number,
+    readonly results: ReadonlySet<number>,
     guarded: readonly number[],
   ) {
     const instructions = program.instructions.slice(first, end);
@@ -56,7 +64,7 @@ export class Segment {
     const nameOutside = (slot: number): string => {
       const constant = program.initial[slot];
       if (!constant) return `in${this.inputs.push(slot)}`;
-      if (!(constant instanceof Value)) return `sequence ${first} ${slot} ${constant.serial}`;
+      if (!(constant instanceof Value)) return `#${constant.serial}`;
       const isSetting = isKnown(constant) && (!mayDiffer.has(slot) || /int(32|64)|bool/.test(constant.dtype));
       if (isSetting || guarded.includes(slot)) return identityOf(constant);
       return `w${this.weights.push(slot)} ${signatureOf(constant)} ${constant.offset} ${constant.storage.bytes}`;
@@ -65,7 +73,7 @@ export class Segment {
       if (!names.has(slot)) names.set(slot, nameOutside(slot));
       return names.get(slot) as string;
     };
-    const fateOf = (slot: number): string => (dead.has(slot) ? "" : program.outputs.includes(slot) ? "result" : "kept");
+    const fateOf = (slot: number): string => (dead.has(slot) ? "" : results.has(slot) ? "result" : "kept");
     this.structure = JSON.stringify(
       instructions.map(({ identity, inputs, outputs }) => [identity, inputs.map(nameOf), outputs.map(fateOf)]),
     );
