@@ -14,6 +14,9 @@ export const QUANTIZE_OPTION: Option = {
   help: "quantize a language model's float weights as they load",
 };
 
+/** Old turns go before they leave a reply less than this share of the context. */
+const REPLY_SHARE = 1 / 4;
+
 export const chat: Command = {
   summary: "Talk with a language model, from a GGUF file or a Hugging Face folder",
   operands: ["MODEL"],
@@ -158,11 +161,17 @@ class Conversation {
     );
   }
 
-  /** Forgets the older half of the turns for as long as the prompt is too long. Half, since the rest must run again. */
+  /**
+   * Forgets the older half of the turns for as long as the prompt leaves too little room for a reply. Half, since the
+   * rest must run again.
+   */
   #chat(llm: Llm, message: ChatMessage, options: GenerateOptions): Reply {
+    const { contextLength } = llm.info;
+    const room = Math.min(options.maxTokens ?? Infinity, REPLY_SHARE * contextLength);
     for (let kept = this.#history; ; kept = kept.slice(2 * Math.ceil(kept.length / 4))) {
       try {
         const reply = llm.chat([...this.#system, ...kept, message], options);
+        if (kept.length > 0 && reply.stats.promptTokens + room > contextLength) continue;
         if (kept !== this.#history) note("the context is full, so the oldest turns are forgotten");
         this.#history = [...kept, message];
         return reply;

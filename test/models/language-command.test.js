@@ -57,6 +57,14 @@ test("chat forgets the oldest turns when the context is full, and refuses one th
   assert.match(refused.stderr, /past the contextLength of 120/);
 });
 
+test("chat forgets old turns before they leave a reply no room", async () => {
+  const args = ["chat", model.gguf, "--context", "120", ...GREEDY];
+  const input = Array.from({ length: 24 }, (_, turn) => `Go${" on".repeat(turn % 5)}.\n`).join("");
+  const { replies } = await json(args, { input });
+  assert.ok(Math.max(...replies.map(({ stats }) => stats.promptTokens)) <= 120 - 12);
+  assert.ok(replies.every(({ finishReason }) => finishReason !== "context"));
+});
+
 test("a wrong command line is refused before the model is looked for", async () => {
   for (const wrong of [
     ["--top-p", "2"],
