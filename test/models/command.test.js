@@ -49,7 +49,7 @@ const FILES = {
     nodes: [node("ReduceMean", ["pixels", "axes"], ["y"], { keepdims: 0 })],
   }),
   "novel.onnx": modelOf({ inputs: { x: ROWS }, nodes: [node("Frobnicate", ["x"], ["y"])] }),
-  "strings.onnx": modelOf({ inputs: { x: ["string", [1]] }, nodes: [node("Identity", ["x"], ["y"])] }),
+  "complex.onnx": modelOf({ inputs: { x: ["complex64", [1]] }, nodes: [node("Identity", ["x"], ["y"])] }),
   "steps.onnx": modelOf({
     inputs: { x: ROWS },
     nodes: [{ ...node("Neg", ["x"], ["negated"]), name: "first" }, node("Relu", ["negated"], ["y"])],
@@ -119,7 +119,7 @@ test("inspect describes every kind of file", () => {
   const { inputs, parameters, operators, unsupported } = json("inspect scale.onnx");
   assert.deepEqual([inputs[0].shape, parameters, operators, unsupported], [["batch", 2], 2, { Mul: 1 }, []]);
   assert.match(output("inspect novel.onnx"), /Cannot be loaded: .*not supported: Frobnicate/);
-  assert.match(output("inspect strings.onnx"), /Cannot be loaded: .*string/);
+  assert.match(output("inspect complex.onnx"), /Cannot be loaded: .*complex64/);
   assert.deepEqual(json("inspect table.csv").textColumns, ["kind"]);
   assert.match(output("inspect ab.npz"), /npz: 2 tensors, 4 elements, 16 B\n {2}a {2}float32\[1, 2\]/);
   assert.deepEqual(json("inspect red.png"), { format: "png", width: 9, height: 6 });
