@@ -24,7 +24,7 @@ export interface LlmContext {
   /** How many tokens it holds. */
   readonly length: number;
   /** Adds tokens, and gives the logits for the one that follows the last of them. Await it before the next call. */
-  feed(ids: ArrayLike<number>): Promise<Float32Array>;
+  feed(ids: ArrayLike<number | bigint>): Promise<Float32Array>;
   /** Forgets all but the first `length` tokens. */
   truncate(length: number): void;
   /** Frees the cache. */
@@ -51,10 +51,11 @@ export function cacheBytes(settings: DecoderSettings, contextLength: number): nu
   return 2 * settings.layers * byteCount(cacheSpec(settings, contextLength));
 }
 
-/** A copy of ids that a caller gave. */
-export function checkIds(who: string, ids: ArrayLike<number>, vocabularySize: number): number[] {
+/** A copy of ids that a caller gave. Those of an int64 tensor are bigints. */
+export function checkIds(who: string, ids: ArrayLike<number | bigint>, vocabularySize: number): number[] {
   if (!Array.isArray(ids) && !isTypedArray(ids)) fail("ARGUMENT", `${who}: expected token ids, not ${describe(ids)}`);
-  return Array.from(ids as ArrayLike<number>, (id) => {
+  return Array.from(ids as ArrayLike<number | bigint>, (given) => {
+    const id = typeof given === "bigint" ? Number(given) : given;
     if (Number.isInteger(id) && id >= 0 && id < vocabularySize) return id;
     return fail(
       "INDEX",
@@ -110,7 +111,7 @@ export class CachedContext implements LlmContext {
     return this.#tokens.length;
   }
 
-  async feed(ids: ArrayLike<number>): Promise<Float32Array> {
+  async feed(ids: ArrayLike<number | bigint>): Promise<Float32Array> {
     this.#checkIdle("feed");
     const checked = checkIds("feed", ids, this.decoder.settings.vocabularySize);
     if (checked.length === 0) fail("ARGUMENT", "feed: expected at least one token");

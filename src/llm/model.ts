@@ -42,7 +42,7 @@ export interface Llm {
   /** The ids that `generate` would feed. With `addSpecialTokens: false`, no start token goes before them. */
   tokenize(text: string, options?: { addSpecialTokens?: boolean }): number[];
   /** The text of these tokens, special ones included. */
-  detokenize(ids: ArrayLike<number>): string;
+  detokenize(ids: ArrayLike<number | bigint>): string;
   /** A key-value cache of its own, for your own sampling or scoring. */
   createContext(): LlmContext;
   /** Frees the weights and every context. A reply that is under way rejects. */
@@ -94,7 +94,7 @@ export class LoadedLlm implements Llm {
     return addSpecialTokens ? this.#codec.startIds.concat(ids) : ids;
   }
 
-  detokenize(ids: ArrayLike<number>): string {
+  detokenize(ids: ArrayLike<number | bigint>): string {
     return this.#codec.decode(checkIds("detokenize", ids, Math.max(this.info.vocabularySize, this.#codec.size)));
   }
 

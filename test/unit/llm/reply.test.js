@@ -206,3 +206,12 @@ test("a model with no template, or a broken one, still generates", async (t) => 
     assert.notEqual(await llm.generate("Once", GREEDY).text(), "");
   }
 });
+
+test("token ids may be the bigints of an int64 tensor", async (t) => {
+  const llm = await loadFor(t, tinyModel("llama").gguf);
+  const ids = llm.tokenize("Once upon a time", { addSpecialTokens: false });
+  const bigints = BigInt64Array.from(ids, BigInt);
+  assert.equal(llm.detokenize(bigints), "Once upon a time");
+  assert.deepEqual(await llm.createContext().feed(bigints), await llm.createContext().feed(ids));
+  assert.throws(() => llm.detokenize([-1n]), { code: "INDEX" });
+});
