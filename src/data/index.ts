@@ -16,10 +16,12 @@ export {
   accuracy,
   type ClassOptions,
   confusionMatrix,
+  f1Score,
   precision,
   recall,
   topKAccuracy,
 } from "./metrics.js";
+export { r2Score, rocAuc } from "./scores.js";
 export {
   centerCrop,
   crop,
@@ -34,3 +36,4 @@ export {
   toFloat,
   vflip,
 } from "./transforms.js";
+export { WeightedRandomSampler } from "./weighted-sampler.js";

@@ -7,6 +7,7 @@ import { type Batching, indexBatches, prefetched, readBatches, shuffleStream, st
 import { type Collated, collate } from "./collate.js";
 import { checkIndex, type Dataset, isDataset } from "./dataset.js";
 import { checkSeed, indexGenerator, shuffledIndices } from "./shuffle.js";
+import { WeightedRandomSampler } from "./weighted-sampler.js";
 
 type Stream<Sample> = Iterable<Sample> | AsyncIterable<Sample>;
 
@@ -81,10 +82,11 @@ export class DataLoader<Sample, Transformed = Sample, Batch = Collated<Transform
   constructor(source: SampleSource<Sample>, options?: DataLoaderOptions<Sample, Transformed, Batch>) {
     this.#options = { ...checkOptions(WHO, options, OPTIONS) };
     checkSettings(source, this.#options);
-    const { batchSize = 1, shuffle, seed, device } = this.#options;
+    const { batchSize = 1, shuffle, seed, sampler, device } = this.#options;
     this.#source = source;
     this.#batchSize = checkInteger(WHO, "batchSize", batchSize, 1);
-    this.#seed = checkSeed(WHO, shuffle ? seed : (seed ?? 0), device);
+    const unshuffledSeed = sampler instanceof WeightedRandomSampler ? sampler.seed : 0;
+    this.#seed = checkSeed(WHO, shuffle ? seed : (seed ?? unshuffledSeed), device);
   }
 
   /** How many batches an epoch has. Undefined for a stream. */
@@ -162,6 +164,9 @@ export class DataLoader<Sample, Transformed = Sample, Batch = Collated<Transform
 
   #indexBatches(length: number, batching: Batching): Iterable<number[]> {
     const { sampler, shuffle } = this.#options;
+    // Its seed is in this loader's state, so that a resumed run draws the same samples.
+    if (sampler instanceof WeightedRandomSampler)
+      return indexBatches(sampler.indices(this.#epoch, this.#seed), batching);
     const order =
       sampler?.indices(this.#epoch) ?? (shuffle ? shuffledIndices(length, this.#seed, this.#epoch) : range(length));
     return indexBatches(order, batching);

@@ -64,22 +64,30 @@ export function confusionMatrix(predictions: Tensor, labels: Tensor, options?: C
 export function precision(predictions: Tensor, labels: Tensor, options: AverageOptions & { average: "none" }): number[];
 export function precision(predictions: Tensor, labels: Tensor, options?: AverageOptions): number;
 export function precision(predictions: Tensor, labels: Tensor, options?: AverageOptions): number | number[] {
-  return averagedShare("precision", "predicted", predictions, labels, options);
+  return averagedShare("precision", (predicted) => predicted, predictions, labels, options);
 }
 
 /** Of the samples of a class, the share that are predicted to be. It is 0 for a class that has none. */
 export function recall(predictions: Tensor, labels: Tensor, options: AverageOptions & { average: "none" }): number[];
 export function recall(predictions: Tensor, labels: Tensor, options?: AverageOptions): number;
 export function recall(predictions: Tensor, labels: Tensor, options?: AverageOptions): number | number[] {
-  return averagedShare("recall", "actual", predictions, labels, options);
+  return averagedShare("recall", (_, actual) => actual, predictions, labels, options);
+}
+
+/** The harmonic mean of a class's precision and recall. It is 0 for a class that never occurs. */
+export function f1Score(predictions: Tensor, labels: Tensor, options: AverageOptions & { average: "none" }): number[];
+export function f1Score(predictions: Tensor, labels: Tensor, options?: AverageOptions): number;
+export function f1Score(predictions: Tensor, labels: Tensor, options?: AverageOptions): number | number[] {
+  return averagedShare("f1Score", (predicted, actual) => (predicted + actual) / 2, predictions, labels, options);
 }
 
 const MAX_CLASSES = 2 ** 24;
 const MAX_MATRIX_CLASSES = 2 ** 14;
 
+/** Each class's hits are divided by what `divisor` makes of its counts. */
 function averagedShare(
   who: string,
-  of: "predicted" | "actual",
+  divisor: (predicted: number, actual: number) => number,
   predictions: Tensor,
   labels: Tensor,
   options?: AverageOptions,
@@ -95,7 +103,7 @@ function averagedShare(
   };
   const correct = actual.filter((label, i) => label === predicted[i]);
   const [hits, totals] = [tally(correct), { predicted: tally(predicted), actual: tally(actual) }];
-  const shares = range(count).map((each) => hits[each] / (totals[of][each] || 1));
+  const shares = range(count).map((each) => hits[each] / (divisor(totals.predicted[each], totals.actual[each]) || 1));
 
   if (average === "none") return shares;
   if (average === "micro") return correct.length / actual.length;

@@ -92,7 +92,7 @@ export function randperm(backend: Backend, count: number, dtype: DType = "int64"
 }
 
 /** For each uniform number, the first category whose running total passes it. */
-function sampleWithReplacement(weights: NumberArray, uniforms: NumberArray): number[] {
+export function sampleWithReplacement(weights: NumberArray, uniforms: NumberArray): number[] {
   const totals = new Float64Array(weights);
   for (let i = 1; i < totals.length; i++) totals[i] += totals[i - 1];
   const last = weights.findLastIndex((weight) => weight > 0);
@@ -108,18 +108,18 @@ function sampleWithReplacement(weights: NumberArray, uniforms: NumberArray): num
 }
 
 /** Every category, in the order in which exponential clocks with these rates ring. */
-function sampleWithoutReplacement(weights: NumberArray, uniforms: NumberArray): number[] {
+export function sampleWithoutReplacement(weights: NumberArray, uniforms: NumberArray): number[] {
   const possible = range(weights.length).filter((i) => weights[i] > 0);
   const times = Float64Array.from(weights, (weight, i) => -Math.log1p(-uniforms[i]) / weight);
   return possible.sort((a, b) => times[a] - times[b]);
 }
 
 /** Checks that the weights are a distribution, and counts those that can be drawn. */
-function countPossible(weights: NumberArray): number {
+export function countPossible(who: string, weights: NumberArray): number {
   let possible = 0;
   for (let i = 0; i < weights.length; i++) {
     if (!(weights[i] >= 0 && weights[i] < Infinity)) {
-      fail("ARGUMENT", `multinomial: weights must be finite and not negative, not ${weights[i]}`);
+      fail("ARGUMENT", `${who}: weights must be finite and not negative, not ${weights[i]}`);
     }
     if (weights[i] > 0) possible++;
   }
@@ -136,7 +136,7 @@ const multinomialOp: Op<readonly [Value, Value], { readonly count: number; reado
     const sample = replacement ? sampleWithReplacement : sampleWithoutReplacement;
     for (let row = 0; row < rows; row++) {
       const rowWeights = rowOf(weights.data as NumberArray, row);
-      const possible = countPossible(rowWeights);
+      const possible = countPossible("multinomial", rowWeights);
       if (possible < (replacement ? 1 : count)) {
         fail("ARGUMENT", `multinomial: cannot draw ${count} from a row in which ${possible} weights are above zero`);
       }

@@ -9,8 +9,10 @@ export {
   SGD,
   type SGDOptions,
 } from "./algorithms.js";
+export { AveragedModel, type AvgFn, getEmaAvgFn } from "./averaged.js";
 export { clipGradNorm_, clipGradValue_ } from "./clip.js";
 export type { ParamGroup } from "./group.js";
+export { OneCycleLR, type OneCycleOptions } from "./one-cycle.js";
 export { Optimizer, type OptimizerState, type ParamGroupOptions } from "./optimizer.js";
 export { type PlateauOptions, ReduceLROnPlateau } from "./plateau.js";
 export { LRScheduler, type SchedulerState } from "./scheduler.js";

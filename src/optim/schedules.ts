@@ -15,7 +15,7 @@ function checkMilestones(who: string, milestones: unknown): number[] {
 }
 
 /** Falls from 1 to 0 as `progress` goes from 0 to 1. */
-function halfCosine(progress: number): number {
+export function halfCosine(progress: number): number {
   return (1 + Math.cos(Math.PI * progress)) / 2;
 }
 

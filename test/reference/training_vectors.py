@@ -1,4 +1,4 @@
-"""Writes test/unit/training/vectors: PyTorch's layers, optimizers and schedules, each over a few steps.
+"""Writes test/unit/training/vectors: a few steps of PyTorch's layers, optimizers and the like, and some metrics.
 
 A case holds its arguments as JavaScript takes them. Inputs and first weights come from `wave`, which the tests repeat.
 """
@@ -7,8 +7,10 @@ import json
 from pathlib import Path
 
 import torch
+from sklearn import metrics
 from torch import nn, optim
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.optim.swa_utils import AveragedModel, get_ema_avg_fn
 
 from op_cases import encode, snake_case, weighted_sum
 
@@ -40,6 +42,8 @@ def decode(item, phase: float = 0, leaves: list | None = None):
             if leaves is not None:
                 leaves.append(tensor.requires_grad_())
             return tensor
+        case {"layer": name, "args": args}:
+            return invoke(getattr(nn, name), decode(args))
         case {"elements": elements, "dtype": dtype}:
             return torch.tensor(elements, dtype=getattr(torch, dtype))
         case dict():
@@ -109,6 +113,9 @@ def layers() -> list:
     classes, signs = given([3, 1], "int64"), given([1, -1], "float32")
     shares = given([[0.1, 0.2, 0.3, 0.4], [1, 0, 0, 0]], "float32")
     weights = given([1, 2, 0.5, 3], "float32")
+    small = {"dimFeedforward": 3, "dropout": 0}
+    norm = {"norm": {"layer": "LayerNorm", "args": [4]}}
+    ids, offsets = given([1, 2, 3, 3, 0], "int64"), given([0, 2, 2], "int64")
     activations = "Identity ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Softplus Sigmoid LogSigmoid Tanh Hardtanh"
     cases = [
         layer("Linear", [4, 3], x),
@@ -168,6 +175,42 @@ def layers() -> list:
             floats(2, 3, 4),
             {"srcMask": future, "isCausal": True},
         ),
+        layer(
+            "TransformerDecoderLayer",
+            [4, 2, small],
+            *(floats(3, 2, 4), floats(3, 2, 4)),
+            {"tgtMask": future, "tgtKeyPaddingMask": padding, "memoryMask": floats(3, 3)},
+        ),
+        layer(
+            "TransformerEncoder",
+            [{"layer": "TransformerEncoderLayer", "args": [4, 2, small]}, 2, norm],
+            floats(3, 2, 4),
+            {"mask": future, "srcKeyPaddingMask": padding},
+        ),
+        layer(
+            "TransformerDecoder",
+            [{"layer": "TransformerDecoderLayer", "args": [4, 2, {**small, "normFirst": True, "batchFirst": True}]}, 2],
+            *(floats(2, 3, 4), floats(2, 3, 4)),
+            {"tgtMask": future, "tgtIsCausal": True, "memoryKeyPaddingMask": padding},
+        ),
+        layer("RNNCell", [4, 3, {"nonlinearity": "relu"}], x),
+        layer("GRUCell", [4, 3], x, floats(2, 3)),
+        layer("GRUCell", [2, 2, {"bias": False}], floats(2)),
+        layer("LSTMCell", [4, 3], x, [floats(2, 3), floats(2, 3)]),
+        layer("LSTMCell", [2, 3], floats(2)),
+        layer("InstanceNorm1d", [2, {"affine": True, "trackRunningStats": True, "momentum": 0.3}], floats(3, 2, 4)),
+        layer("InstanceNorm2d", [2, {"trackRunningStats": True}], floats(2, 3, 2)),
+        layer("EmbeddingBag", [4, 2, {"paddingIdx": 1}], ids, offsets),
+        layer("EmbeddingBag", [4, 2, {"mode": "sum"}], ids, offsets, {"perSampleWeights": floats(5)}),
+        layer("CosineSimilarity", [{"dim": 0}], x, x),
+        layer(
+            "CTCLoss",
+            [{"blank": 1}],
+            given([[[-1, -2, -0.7]], [[-0.3, -2, -2]]], "float32"),
+            given([[2]], "int64"),
+            [2],
+            [1],
+        ),
         layer("CrossEntropyLoss", [{"weight": weights, "labelSmoothing": 0.1}], x, classes),
         layer("NLLLoss", [{"ignoreIndex": 1}], x, classes),
         layer("BCEWithLogitsLoss", [{"posWeight": weights}], x, shares),
@@ -183,6 +226,7 @@ def layers() -> list:
             layer(f"Conv{dims}d", [2, 2, 2], image),
             layer(f"ConvTranspose{dims}d", [2, 1, 2, {"padding": 1}], image),
             layer(f"BatchNorm{dims}d", [2], image),
+            layer(f"InstanceNorm{dims}d", [2], image),
             *(layer(f"{kind}Pool{dims}d", [2], image) for kind in ("Max", "Avg", "AdaptiveMax", "AdaptiveAvg")),
         ]
     return cases
@@ -234,19 +278,27 @@ def optimizers() -> list:
 METRICS = [5, 4, 4, 4.5, 4, 3, 3, 3, 3, 3, 3, 6]
 
 
-def schedule(*parts: list, milestones: list | None = None) -> dict:
-    """The rates of two groups. Several schedules follow one another at `milestones`, or else step together."""
-    subject = optim.SGD([{"params": [torch.zeros(1)], "lr": rate} for rate in (0.1, 1.0)])
-    schedulers = [invoke(getattr(optim.lr_scheduler, name), [subject, *decode(args)]) for name, *args in parts]
+def schedule(*parts: list, milestones: list | None = None, name: str = "SGD") -> dict:
+    """Two groups' rates and momenta. Several schedules follow one another at `milestones`, or step together."""
+    subject = getattr(optim, name)([{"params": [torch.zeros(1)], "lr": rate} for rate in (0.1, 1.0)])
+    schedulers = [invoke(getattr(optim.lr_scheduler, kind), [subject, *decode(args)]) for kind, *args in parts]
     if milestones:
         schedulers = [optim.lr_scheduler.SequentialLR(subject, schedulers, milestones)]
-    rates = []
+    rates, momenta = [], []
     for metric in METRICS:
         rates.append([float(f"{group['lr']:.12g}") for group in subject.param_groups])
+        momenta.append([round(group.get("betas", [group.get("momentum")])[0], 12) for group in subject.param_groups])
         subject.step()
         for scheduler in schedulers:
             scheduler.step(*[metric] * isinstance(scheduler, optim.lr_scheduler.ReduceLROnPlateau))
-    return {"parts": parts, "milestones": milestones, "metrics": METRICS, "rates": rates}
+    return {
+        "optimizer": name,
+        "parts": parts,
+        "milestones": milestones,
+        "metrics": METRICS,
+        "rates": rates,
+        "momenta": momenta,
+    }
 
 
 def schedules() -> list:
@@ -262,14 +314,73 @@ def schedules() -> list:
         schedule(["CosineAnnealingWarmRestarts", 5]),
         schedule(["ReduceLROnPlateau", {"patience": 1, "cooldown": 1, "factor": 0.5, "minLr": 0.02}]),
         schedule(["ReduceLROnPlateau", {"mode": "max", "patience": 2, "threshold": 1.5, "thresholdMode": "abs"}]),
+        schedule(["OneCycleLR", 0.5, {"totalSteps": 12}]),
+        schedule(["OneCycleLR", [0.5, 2], {"epochs": 3, "stepsPerEpoch": 4, "maxMomentum": [0.9, 0.99]}], name="Adam"),
+        schedule(
+            [
+                "OneCycleLR",
+                {"maxLr": 1, "totalSteps": 12, "threePhase": True, "annealStrategy": "linear", "divFactor": 5},
+            ]
+        ),
+        schedule(["OneCycleLR", 1, {"totalSteps": 12, "pctStart": 0.5, "cycleMomentum": False, "finalDivFactor": 2}]),
         schedule(warm_up, ["ExponentialLR", 0.9]),
         schedule(warm_up, ["CosineAnnealingLR", 8], milestones=[3]),
     ]
 
 
+def average(decay: float | None, use_buffers: bool) -> dict:
+    """An average of a small network, all of whose float tensors change at each step."""
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+    averaged = AveragedModel(model, avg_fn=decay and get_ema_avg_fn(decay), use_buffers=use_buffers)
+    for step in range(STEPS):
+        for place, tensor in enumerate(model.state_dict().values()):
+            if tensor.is_floating_point():
+                tensor.copy_(wave(tensor.shape, place + step) + 2)
+        averaged.update_parameters(model)
+    return {
+        "decay": decay,
+        "useBuffers": use_buffers,
+        "state": {key: encode(tensor) for key, tensor in averaged.state_dict().items()},
+        "evaluated": encode(averaged.eval()(wave([3, 2], 0))),
+    }
+
+
+def averages() -> list:
+    return [average(None, False), average(0.8, True)]
+
+
+def scores() -> list:
+    """scikit-learn's metrics, each as our name, our arguments and the result."""
+    labels = [0, 2, 1, 1, 0, 2, 2, 2, 0, 1, 2]
+    predicted = [0, 1, 1, 3, 2, 2, 2, 0, 0, 1, 2]
+    flags, tied = [label % 2 for label in predicted], (wave([11], 0) * 2).round().tolist()
+    shares = wave([11, 3], 1).softmax(1).tolist()
+    targets = [[x, 1.0, y] for x, y in wave([5, 2], 2).tolist()]
+    guesses = (torch.tensor(targets) + wave([5, 3], 3) * 0.3).tolist()
+    return [
+        *(
+            ["f1Score", predicted, labels, {"average": kind}, metrics.f1_score(labels, predicted, average=kind)]
+            for kind in ("macro", "weighted", "micro")
+        ),
+        ["rocAuc", tied, flags, {}, metrics.roc_auc_score(flags, tied)],
+        *(
+            [
+                "rocAuc",
+                shares,
+                labels,
+                {"average": kind},
+                metrics.roc_auc_score(labels, shares, multi_class="ovr", average=kind),
+            ]
+            for kind in ("macro", "weighted")
+        ),
+        ["r2Score", predicted, labels, {}, metrics.r2_score(labels, predicted)],
+        ["r2Score", guesses, targets, {}, metrics.r2_score(targets, guesses)],
+    ]
+
+
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for make in (layers, optimizers, schedules):
+    for make in (layers, optimizers, schedules, averages, scores):
         lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in make())
         (FOLDER / f"{make.__name__}.json").write_text(f"[\n{lines}\n]\n")
 

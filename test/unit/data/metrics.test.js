@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { tensor } from "lanewise";
-import { accuracy, confusionMatrix, precision, recall, topKAccuracy } from "lanewise/data";
+import { accuracy, confusionMatrix, f1Score, precision, r2Score, recall, rocAuc, topKAccuracy } from "lanewise/data";
+import { assertClose, vectors } from "../training/support.js";
 
 const classes = (...indices) => tensor(indices, { dtype: "int64" });
 
@@ -41,4 +42,29 @@ test("labels out of range, NaN and shapes that do not match are errors", () => {
   assert.throws(() => topKAccuracy(tensor([[1, Number.NaN]]), classes(1)), { message: /NaN/ });
   assert.throws(() => accuracy(tensor([[0.7]]), classes(0)), { code: "SHAPE" });
   assert.throws(() => accuracy(classes(0, 1), classes(0)), { code: "SHAPE" });
+});
+
+test("F1, ROC-AUC and R² are scikit-learn's", () => {
+  for (const [name, predictions, labels, options, expected] of vectors("scores")) {
+    const actual = { f1Score, r2Score, rocAuc }[name](tensor(predictions), tensor(labels), options);
+    assertClose([actual], [expected], `${name} ${JSON.stringify(options)}`, 1e-6);
+  }
+});
+
+test("ROC-AUC and R² refuse what they are not defined for", () => {
+  assert.throws(() => rocAuc(tensor([1, 2]), classes(1, 1)), { code: "ARGUMENT", message: /every label is 1/ });
+  assert.throws(() => rocAuc(tensor([1, 2]), classes(0, 2)), { code: "INDEX" });
+  assert.throws(
+    () =>
+      rocAuc(
+        tensor([
+          [1, 2],
+          [3, 0],
+        ]),
+        classes(0, 1),
+      ),
+    { message: /softmax/ },
+  );
+  assert.throws(() => r2Score(tensor([[1], [2]]), tensor([1, 2])), { code: "SHAPE" });
+  assert.throws(() => r2Score(tensor([1, Number.NaN]), tensor([1, 2])), { message: /sample 1 hold NaN/ });
 });
