@@ -7,8 +7,9 @@ import { Device } from "./core/device.js";
 import type { DType, Scalar } from "./core/dtype.js";
 import { attribute, describe, fail } from "./core/errors.js";
 import { closeFrame, openFrame } from "./core/frame.js";
-import { ownLeaf, setRequiresGrad } from "./core/history.js";
+import { ownLeaf, retainGrad, setRequiresGrad } from "./core/history.js";
 import type { TypedArray } from "./core/host-array.js";
+import { isContiguous } from "./core/layout.js";
 import { mode } from "./core/mode.js";
 import type { Shape } from "./core/shape.js";
 import { Value } from "./core/value.js";
@@ -23,6 +24,7 @@ import {
   type Nested,
   readElements,
   readElementsAsync,
+  toJsonElements,
   toNested,
 } from "./tensor/elements.js";
 import { disposalAdvice, Handle } from "./tensor/handle.js";
@@ -267,6 +269,11 @@ export class Tensor extends RandomMethods {
     return call("contiguous", contiguous, this);
   }
 
+  /** Whether the elements lie in row-major order, with no gaps. */
+  isContiguous(): boolean {
+    return isContiguous(unwrap(this, "isContiguous"));
+  }
+
   /** Whether gradients flow to or through this tensor. */
   get requiresGrad(): boolean {
     return unwrap(this, "requiresGrad").history !== undefined;
@@ -295,6 +302,12 @@ export class Tensor extends RandomMethods {
     call("grad", setGrad, this, gradient ?? undefined);
   }
 
+  /** Has `backward` gather `grad` on this tensor too, though it is not a leaf. */
+  retainGrad(): this {
+    call("retainGrad", retainGrad, this);
+    return this;
+  }
+
   /** Adds this tensor's gradient to the `grad` of every leaf behind it. With several elements, it needs `gradient`. */
   backward(options?: BackwardOptions): void;
   backward(gradient: Tensor | undefined, options?: BackwardOptions): void;
@@ -311,6 +324,12 @@ export class Tensor extends RandomMethods {
   /** The elements, the shape and the dtype. A large tensor shows only the ends of each dimension. */
   override toString(): string {
     return this.isDisposed ? "tensor(<disposed>)" : call("toString", formatTensor, this);
+  }
+
+  /** What `JSON.stringify` writes. NaN, infinities and integers past 2^53 are strings. */
+  toJSON(): { dtype: DType; shape: Shape; data: Nested<number | boolean | string> } {
+    const host = toHost("toJSON", unwrap(this, "toJSON"));
+    return { dtype: host.dtype, shape: this.shape, data: toJsonElements(host) };
   }
 
   /**

@@ -2,7 +2,7 @@
 
 import { fail, locate } from "../core/errors.js";
 import { framed } from "../core/frame.js";
-import { Recording } from "../core/history.js";
+import { ownLeaf, Recording } from "../core/history.js";
 import { mode, withMode } from "../core/mode.js";
 import type { Gradient } from "../core/op.js";
 import { formatShape, range, sameShape } from "../core/shape.js";
@@ -18,6 +18,8 @@ export interface PassOptions {
   readonly retainGraph: boolean;
   /** Records the pass itself, for a second derivative. */
   readonly createGraph: boolean;
+  /** The pass goes no further back than this serial. */
+  readonly since?: number;
 }
 
 /** Every recording behind `roots`, earliest first, as far back as the serial `since`. */
@@ -89,6 +91,14 @@ function differentiate(recording: Recording, needs: readonly boolean[], gradient
   });
 }
 
+function handToRetainers(recording: Recording, gradients: Gradients): void {
+  for (const value of recording.retainers ?? []) {
+    const edge = value.refs > 0 ? value.history : undefined;
+    const gradient = edge?.to === recording && gradients.get(edge);
+    if (gradient) gradients.add({ to: ownLeaf(value), output: 0 }, gradient);
+  }
+}
+
 function seedFor(root: Value, seed: Value | undefined): Value {
   if (!root.history) fail("AUTOGRAD", "backward: the tensor does not require a gradient; was it made under noGrad()?");
   if (!seed && root.numel !== 1) {
@@ -108,14 +118,17 @@ export function reversePass<Result>(
   roots: readonly Value[],
   seeds: readonly (Value | undefined)[],
   targets: readonly Edge[] | undefined,
-  { retainGraph, createGraph }: PassOptions,
+  { retainGraph, createGraph, since }: PassOptions,
   deliver: (gradients: Gradients) => Result,
 ): Result {
   mode.tracer?.beforeBackward?.();
   const ends = new Set(targets?.map((edge) => edge.to));
   const wanted = new Set(ends);
   const isWanted = (edge: Edge | undefined): boolean => edge !== undefined && (!targets || wanted.has(edge.to));
-  const recordings = recordingsBehind(roots.map((root) => root.history)).filter((recording) => {
+  const recordings = recordingsBehind(
+    roots.map((root) => root.history),
+    since,
+  ).filter((recording) => {
     return recording.edges.some(isWanted) && wanted.add(recording);
   });
   recordings.forEach(checkSaved);
@@ -134,6 +147,7 @@ export function reversePass<Result>(
         } catch (error) {
           throw locate(error, place);
         }
+        if (!targets) handToRetainers(recording, gradients);
         if (!ends.has(recording)) gradients.drop(recording);
         if (!retainGraph) recording.releaseSaved();
       }

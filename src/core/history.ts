@@ -20,7 +20,7 @@ export class Leaf extends Counted {
   }
 
   get isFrozen(): boolean {
-    return this.like.frozenLeaf === this;
+    return this.like.frozenLeaf === this && !this.like.retainsGrad;
   }
 
   protected free(): void {
@@ -46,6 +46,8 @@ export class Recording extends Counted {
   readonly serial = nextSerial();
   /** By input index, then the outputs. Undefined once the backward pass has released them. */
   saved: (Saved | undefined)[] | undefined = [];
+  /** The results whose gradients `backward` keeps, unless they have since been freed or overwritten. */
+  retainers: Set<Value> | undefined;
 
   constructor(
     readonly node: Node,
@@ -81,6 +83,19 @@ export class Recording extends Counted {
   }
 }
 
+function addRetainer(recording: Recording, value: Value): void {
+  recording.retainers ??= new Set();
+  recording.retainers.add(value);
+}
+
+/** Has `backward` give a result its gradient, as it does a leaf. */
+export function retainGrad(value: Value): void {
+  const to = value.history?.to ?? fail("AUTOGRAD", "retainGrad: the tensor does not require a gradient");
+  if (!(to instanceof Recording)) return;
+  value.retainsGrad = true;
+  addRetainer(to, value);
+}
+
 /** Makes `node` the history of its float outputs. */
 export function record(node: Node): void {
   const recording = new Recording(
@@ -89,6 +104,7 @@ export function record(node: Node): void {
   );
   node.outputs.forEach((value, output) => {
     if (isFloat(value.dtype)) value.history = { to: recording, output };
+    if (value.retainsGrad) addRetainer(recording, value);
   });
   recording.release();
 }

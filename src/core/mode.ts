@@ -1,5 +1,6 @@
 // The state that changes what `apply` does.
 
+import { locate } from "./errors.js";
 import type { Node, Use } from "./op.js";
 import type { Value } from "./value.js";
 
@@ -84,4 +85,13 @@ export function foldingConstants<Result>(body: () => Result): Result {
 /** Runs `body` for real even during a capture: for state that is set up once, and not again at each replay. */
 export function untraced<Result>(body: () => Result): Result {
   return withMode("tracer", undefined, body);
+}
+
+/** For ops whose kernels check the user's indices. An error gets `place`, both now and in a plan. */
+export function checkedIn<Result>(place: string, body: () => Result): Result {
+  try {
+    return withMode("place", mode.place ?? place, body);
+  } catch (error) {
+    throw locate(error, place);
+  }
 }

@@ -32,6 +32,8 @@ export class Value extends Counted implements Layout {
   relink: ((view: Value) => void) | undefined = undefined;
   /** The leaf that keeps its gradient while it requires none, and that it gets back when it is thawed. */
   frozenLeaf: Counted | undefined = undefined;
+  /** Whether `backward` gathers its gradient on `frozenLeaf`, though it is a result. */
+  retainsGrad = false;
   #history: Edge | undefined = undefined;
 
   /** Takes over one count of `storage`. Ops use `allocate` and `viewOf`, which also give the value to a frame. */

@@ -1,11 +1,14 @@
+// The normalizations that can keep running moments.
+
 import { checkInteger, checkNumber, checkOptions } from "../core/arguments.js";
 import { fail } from "../core/errors.js";
 import { formatShape } from "../core/shape.js";
-import { batchNorm as normalize } from "../ops/channel-norm.js";
+import type { Value } from "../core/value.js";
+import { batchNorm as normalize, instanceNorm as normalizeEach } from "../ops/channel-norm.js";
 import { zerosLike } from "../tensor/create.js";
 import { scope } from "../tensor/handle.js";
 import { call, type Tensor, unwrap } from "../tensor.js";
-import type { Optional } from "./arguments.js";
+import { batched, type Optional } from "./arguments.js";
 import { Module } from "./module.js";
 import { Maker, PLACEMENT, type Placement } from "./parameter.js";
 import { checkFlag } from "./state.js";
@@ -37,7 +40,7 @@ interface BatchNormOptions extends Placement {
   trackRunningStats?: boolean;
 }
 
-abstract class BatchNorm extends Module {
+abstract class RunningNorm extends Module {
   weight: Tensor | null;
   bias: Tensor | null;
   runningMean: Tensor | null;
@@ -45,20 +48,18 @@ abstract class BatchNorm extends Module {
   numBatchesTracked: Tensor | null;
   readonly eps: number;
   readonly momentum: number | null;
-  readonly #dims: number;
 
-  /** @internal */
+  /** @internal `usual` is the default of `affine` and `trackRunningStats`. */
   constructor(
-    dims: number,
+    who: string,
     readonly numFeatures: number,
     options: BatchNormOptions | undefined,
+    usual: boolean,
   ) {
     super();
-    const who = `BatchNorm${dims}d`;
     const given = checkOptions(who, options, ["eps", "momentum", "affine", "trackRunningStats", ...PLACEMENT]);
-    const { eps = 1e-5, momentum = 0.1, affine = true, trackRunningStats: tracks = true } = given;
+    const { eps = 1e-5, momentum = 0.1, affine = usual, trackRunningStats: tracks = usual } = given;
     const shape = [checkInteger(who, "numFeatures", numFeatures, 1)];
-    this.#dims = dims;
     this.eps = checkNumber(who, "eps", eps, 0);
     this.momentum = momentum === null ? null : checkNumber(who, "momentum", momentum, 0, 1);
     checkFlag(who, "affine", affine);
@@ -70,6 +71,16 @@ abstract class BatchNorm extends Module {
     this.runningVar = tracks ? make.buffer(shape, 1) : null;
     this.numBatchesTracked = tracks ? make.buffer([], 0, "int64") : null;
     this.built(numFeatures, options);
+  }
+}
+
+abstract class BatchNorm extends RunningNorm {
+  readonly #dims: number;
+
+  /** @internal */
+  constructor(dims: number, numFeatures: number, options: BatchNormOptions | undefined) {
+    super(`BatchNorm${dims}d`, numFeatures, options, true);
+    this.#dims = dims;
   }
 
   override forward(input: Tensor): Tensor {
@@ -116,6 +127,93 @@ export class BatchNorm2d extends BatchNorm {
 /** Batch normalization of [N, C, D, H, W]. */
 export class BatchNorm3d extends BatchNorm {
   constructor(numFeatures: number, options?: BatchNormOptions) {
+    super(3, numFeatures, options);
+  }
+}
+
+/**
+ * Normalizes each channel of each item of [N, C, ...] by its own moments, and moves any running ones towards their mean,
+ * in place. With `useInputStats: false` it normalizes by the running ones.
+ */
+export function instanceNorm(
+  input: Tensor,
+  options?: {
+    runningMean?: Optional;
+    runningVar?: Optional;
+    weight?: Optional;
+    bias?: Optional;
+    useInputStats?: boolean;
+    momentum?: number;
+    eps?: number;
+  },
+): Tensor {
+  const who = "instanceNorm";
+  const tensors = ["runningMean", "runningVar", "weight", "bias"] as const;
+  const given = checkOptions(who, options, [...tensors, "useInputStats", "momentum", "eps"]);
+  const training = checkFlag(who, "useInputStats", given.useInputStats ?? true);
+  const [mean, variance, scale, shift] = tensors.map((name) => given[name] ?? undefined);
+  return call(who, normalizeEach, input, mean, variance, scale, shift, {
+    training,
+    momentum: given.momentum,
+    eps: given.eps,
+  });
+}
+
+interface InstanceNormOptions extends Placement {
+  eps?: number;
+  /** The share of each batch in the running moments, by default 0.1. */
+  momentum?: number;
+  /** Gives it a weight and a bias. */
+  affine?: boolean;
+  /** Keeps running moments, and normalizes by them in evaluation. */
+  trackRunningStats?: boolean;
+}
+
+abstract class InstanceNorm extends RunningNorm {
+  readonly #dims: number;
+
+  /** @internal */
+  constructor(dims: number, numFeatures: number, options: InstanceNormOptions | undefined) {
+    if (options?.momentum !== undefined) checkNumber(`InstanceNorm${dims}d`, "momentum", options.momentum);
+    super(`InstanceNorm${dims}d`, numFeatures, options, false);
+    this.#dims = dims;
+  }
+
+  override forward(input: Tensor): Tensor {
+    const who = `InstanceNorm${this.#dims}d`;
+    const { runningMean, runningVar, weight, bias, eps } = this;
+    const settings = { training: this.training || !runningMean, momentum: this.momentum as number, eps };
+    const run = (x: Value, [mean, variance, scale, shift]: (Value | undefined)[]): Value =>
+      batched(who, this.#dims, x, (batch) => {
+        if (batch.shape[1] === this.numFeatures) return normalizeEach(batch, mean, variance, scale, shift, settings);
+        return fail("SHAPE", `${who}: the input must have ${this.numFeatures} channels, not ${formatShape(x.shape)}`);
+      });
+    return call(
+      who,
+      run,
+      input,
+      [runningMean, runningVar, weight, bias].map((part) => part ?? undefined),
+    );
+  }
+}
+
+/** Instance normalization of [N, C, L] or [C, L]. */
+export class InstanceNorm1d extends InstanceNorm {
+  constructor(numFeatures: number, options?: InstanceNormOptions) {
+    super(1, numFeatures, options);
+  }
+}
+
+/** Instance normalization of [N, C, H, W] or [C, H, W]. */
+export class InstanceNorm2d extends InstanceNorm {
+  constructor(numFeatures: number, options?: InstanceNormOptions) {
+    super(2, numFeatures, options);
+  }
+}
+
+/** Instance normalization of [N, C, D, H, W] or [C, D, H, W]. */
+export class InstanceNorm3d extends InstanceNorm {
+  constructor(numFeatures: number, options?: InstanceNormOptions) {
     super(3, numFeatures, options);
   }
 }

@@ -2,6 +2,8 @@ export { logSoftmax, relu, sigmoid, softmax, tanh } from "../tensor/function-for
 export * from "./activation.js";
 export * from "./attention.js";
 export * from "./batch-norm.js";
+export * from "./cells.js";
+export { checkpoint } from "./checkpoint.js";
 export { type Layer, ModuleDict, ModuleList, Sequential } from "./containers.js";
 export * from "./conv.js";
 export * from "./dropout.js";
@@ -13,5 +15,7 @@ export * from "./norm.js";
 export { buffer, type Placement, parameter } from "./parameter.js";
 export * from "./pool.js";
 export * from "./recurrent.js";
+export * from "./sequences.js";
 export * from "./shape.js";
+export * from "./similarity.js";
 export * from "./transformer.js";

@@ -1,15 +1,17 @@
 // Initializers. Each overwrites a tensor, a parameter too, and returns it.
 
 import { checkChoice, checkNumber, checkOptions } from "../core/arguments.js";
-import { fail } from "../core/errors.js";
+import { isHalf } from "../core/dtype.js";
+import { describe, fail } from "../core/errors.js";
 import { withoutGradients } from "../core/mode.js";
 import { formatShape, numel } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { mul } from "../ops/arithmetic.js";
+import { add, clamp, mul } from "../ops/arithmetic.js";
 import { assign } from "../ops/assign.js";
 import { orthonormalRows } from "../ops/orthonormal.js";
 import { randn } from "../ops/random.js";
 import { checkFloat } from "../ops/reduce.js";
+import { truncatedNormal } from "../ops/truncated-normal.js";
 import { reshape, transpose } from "../ops/view.js";
 import { named } from "../tensor/methods.js";
 import { call, type Tensor, unwrap } from "../tensor.js";
@@ -63,6 +65,35 @@ export function uniform_(tensor: Tensor, ...args: [a?: number, b?: number] | [{ 
 export function normal_(tensor: Tensor, ...args: Parameters<Tensor["normal_"]>): Tensor {
   unwrap(tensor, "normal_");
   return withoutGradients(() => tensor.normal_(...args));
+}
+
+/** Normal, of `mean` (0) and deviation `std` (1), but only from `a` (-2) to `b` (2). Those are values, not deviations. */
+export function truncNormal_(
+  tensor: Tensor,
+  options?: { mean?: number; std?: number; a?: number; b?: number },
+): Tensor {
+  const who = "truncNormal_";
+  const { mean = 0, std = 1, a = -2, b = 2 } = checkOptions(who, options, ["mean", "std", "a", "b"]);
+  checkNumber(who, "b", b, checkNumber(who, "a", a));
+  if (!Number.isFinite(mean) || !Number.isFinite(std) || std <= 0) {
+    fail(
+      "ARGUMENT",
+      `${who}: mean and std must be finite, and std above 0, not ${describe(mean)} and ${describe(std)}`,
+    );
+  }
+  const fill = (weight: Value): void => {
+    const { backend, dtype, shape } = checkFloat(who, weight);
+    const drawn = truncatedNormal(
+      backend,
+      isHalf(dtype) ? "float32" : dtype,
+      shape,
+      (a - mean) / std,
+      (b - mean) / std,
+    );
+    assign(weight, clamp(add(mul(drawn, std), mean), a, b), who);
+  };
+  withoutGradients(() => call(who, fill, tensor));
+  return tensor;
 }
 
 /** How many inputs each output has, and how many outputs each input, in a weight of [out, in, ...kernel]. */

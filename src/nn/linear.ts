@@ -1,13 +1,15 @@
-import { checkInteger, checkOptions } from "../core/arguments.js";
+import { checkChoice, checkInteger, checkOptions } from "../core/arguments.js";
 import { fail } from "../core/errors.js";
+import type { Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { assign } from "../ops/assign.js";
 import { eq, where } from "../ops/compare.js";
+import { type BagMode, embeddingBag as bagsOf } from "../ops/embedding-bag.js";
 import { asIndices, embedding as rowsOf } from "../ops/indexing.js";
 import { linear as product } from "../ops/matmul.js";
 import { randn } from "../ops/random.js";
 import { detach, select, unsqueeze } from "../ops/view.js";
-import { call, type Tensor } from "../tensor.js";
+import { call, type Tensor, unwrap } from "../tensor.js";
 import type { Optional } from "./arguments.js";
 import { Module } from "./module.js";
 import { Maker, PLACEMENT, type Placement } from "./parameter.js";
@@ -58,6 +60,14 @@ function paddingRow(who: string, paddingIdx: number | undefined, rows: number): 
   return paddingIdx < 0 ? paddingIdx + rows : paddingIdx;
 }
 
+function tableOf(make: Maker, shape: Shape, padding: number | undefined): Tensor {
+  return make.parameter(shape, (backend, dtype) => {
+    const table = randn(backend, dtype, shape);
+    if (padding !== undefined) assign(select(table, 0, padding), 0);
+    return table;
+  });
+}
+
 /** The rows of `weight` that the integers in `input` name. */
 export function embedding(input: Tensor, weight: Tensor, options?: EmbeddingOptions): Tensor {
   const who = "embedding";
@@ -87,15 +97,80 @@ export class Embedding extends Module {
     checkInteger(who, "numEmbeddings", numEmbeddings, 0);
     checkInteger(who, "embeddingDim", embeddingDim, 0);
     this.paddingIdx = paddingRow(who, paddingIdx, numEmbeddings);
-    this.weight = new Maker(who, placement).parameter([numEmbeddings, embeddingDim], (backend, dtype, shape) => {
-      const table = randn(backend, dtype, shape);
-      if (this.paddingIdx !== undefined) assign(select(table, 0, this.paddingIdx), 0);
-      return table;
-    });
+    this.weight = tableOf(new Maker(who, placement), [numEmbeddings, embeddingDim], this.paddingIdx);
     this.built(numEmbeddings, embeddingDim, options);
   }
 
   override forward(input: Tensor): Tensor {
     return embedding(input, this.weight, { paddingIdx: this.paddingIdx });
+  }
+}
+
+interface BagOptions {
+  /** How a bag's rows are combined, by default "mean". An empty bag gives zeros. */
+  mode?: BagMode;
+  /** This row is left out of every bag. A layer starts it at zero. */
+  paddingIdx?: number;
+  /** Whether the last offset is the end of the last bag, and not the start of another. */
+  includeLastOffset?: boolean;
+}
+
+interface BagWeights {
+  /** With mode "sum", a factor for each id. */
+  perSampleWeights?: Optional;
+}
+
+const BAG_OPTIONS = ["mode", "paddingIdx", "includeLastOffset"] as const;
+
+function checkedBagging(
+  who: string,
+  { mode = "mean", paddingIdx, includeLastOffset = false }: BagOptions,
+  rows: number,
+) {
+  return {
+    mode: checkChoice<BagMode>(who, "mode", mode, ["sum", "mean", "max"]),
+    paddingIdx: paddingRow(who, paddingIdx, rows),
+    includeLastOffset: checkFlag(who, "includeLastOffset", includeLastOffset),
+  };
+}
+
+/** Combines the rows of `weight` in each bag: a row of `input` [B, L], or the run of `input` [N] from each of `offsets`. */
+export function embeddingBag(
+  input: Tensor,
+  weight: Tensor,
+  offsets?: Optional,
+  options?: BagOptions & BagWeights,
+): Tensor {
+  const who = "embeddingBag";
+  const { perSampleWeights, ...given } = checkOptions(who, options, [...BAG_OPTIONS, "perSampleWeights"]);
+  const bagging = checkedBagging(who, given, unwrap(weight, who).shape[0]);
+  return call(who, bagsOf, input, weight, offsets ?? undefined, {
+    ...bagging,
+    perSampleWeights: perSampleWeights ?? undefined,
+  });
+}
+
+/** {@link embeddingBag} with a table of its own. It gives [B, embeddingDim]. */
+export class EmbeddingBag extends Module {
+  weight: Tensor;
+  readonly #bagging: BagOptions;
+
+  constructor(
+    readonly numEmbeddings: number,
+    readonly embeddingDim: number,
+    options?: Placement & BagOptions,
+  ) {
+    super();
+    const who = "EmbeddingBag";
+    const given = checkOptions(who, options, [...BAG_OPTIONS, ...PLACEMENT]);
+    checkInteger(who, "embeddingDim", embeddingDim, 0);
+    this.#bagging = checkedBagging(who, given, checkInteger(who, "numEmbeddings", numEmbeddings, 0));
+    this.weight = tableOf(new Maker(who, given), [numEmbeddings, embeddingDim], this.#bagging.paddingIdx);
+    this.built(numEmbeddings, embeddingDim, options);
+  }
+
+  override forward(input: Tensor, offsets?: Optional, options?: BagWeights): Tensor {
+    const weights = checkOptions("EmbeddingBag", options, ["perSampleWeights"]);
+    return embeddingBag(input, this.weight, offsets, { ...this.#bagging, ...weights });
   }
 }

@@ -1,4 +1,4 @@
-// The normalizations that treat each item of a batch alone. Batch normalization is in batch-norm.ts.
+// The normalizations that keep no running moments. Batch and instance normalization are in batch-norm.ts.
 
 import { checkInteger, checkNumber, checkOptions } from "../core/arguments.js";
 import { fail } from "../core/errors.js";

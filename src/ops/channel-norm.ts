@@ -140,11 +140,38 @@ export function batchNorm(
     eps,
   });
   withoutGradients(() => {
-    const blend = (running: Value, latest: Value, share: number): void => {
-      assign(running, add(mul(running, 1 - momentum), mul(reshape(latest, [channels]), share)));
-    };
     if (runningMean) blend(runningMean, center, momentum);
-    if (runningVar) blend(runningVar, variance, (momentum * count) / (count - 1));
+    if (runningVar) blend(runningVar, variance, momentum, count / (count - 1));
+  });
+  return y;
+}
+
+/** Moves a running moment towards `latest` times `correction`, in place. */
+function blend(running: Value, latest: Value, momentum: number, correction = 1): void {
+  assign(running, add(mul(running, 1 - momentum), mul(reshape(latest, running.shape), momentum * correction)));
+}
+
+/** As `batchNorm`, but in training each item has moments of its own, and the running ones follow their mean. */
+export function instanceNorm(
+  x: Value,
+  runningMean: Value | undefined,
+  runningVar: Value | undefined,
+  weight: Value | undefined,
+  bias: Value | undefined,
+  { training, momentum = 0.1, eps = 1e-5 }: BatchNormSettings,
+): Value {
+  const who = "instanceNorm";
+  const groups = checkChannels(who, x, eps, { runningMean, runningVar, weight, bias });
+  if (!training && runningMean && runningVar) return batchNorm(x, runningMean, runningVar, weight, bias, { eps });
+  if (!training) fail("ARGUMENT", `${who}: without useInputStats it needs runningMean and runningVar`);
+  checkNumber(who, "momentum", momentum);
+  const count = numel(x.shape.slice(2));
+  if (count === 1) fail("SHAPE", `${who}: each channel needs more than one place: ${formatShape(x.shape)}`);
+  if (x.numel === 0) return clone(x);
+  const [y, center, variance] = applyAll(channelNormOp, [x, weight, bias], { groups, acrossBatch: false, eps });
+  withoutGradients(() => {
+    if (runningMean) blend(runningMean, mean(center, 0), momentum);
+    if (runningVar) blend(runningVar, mean(variance, 0), momentum, count / (count - 1));
   });
   return y;
 }

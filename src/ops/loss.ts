@@ -3,8 +3,8 @@
 import { apply, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger, checkNumber } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
-import { fail, locate } from "../core/errors.js";
-import { mode, withMode } from "../core/mode.js";
+import { fail } from "../core/errors.js";
+import { checkedIn } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
@@ -86,16 +86,6 @@ function byClass(input: Value, weight: Value | undefined): Value {
   return weight ? mul(input, reshape(weight, [...weight.shape, ...input.shape.slice(2).fill(1)])) : input;
 }
 
-/** The kernel checks each class. Its error gets a place that names the loss, both now and in a plan. */
-function pickClasses(who: string, logs: Value, dim: number, classes: Value): Value {
-  const place = `the target classes of ${who}`;
-  try {
-    return withMode("place", mode.place ?? place, () => squeeze(gather(logs, dim, unsqueeze(classes, dim)), dim));
-  } catch (error) {
-    throw locate(error, place);
-  }
-}
-
 function classLoss(who: string, logs: Value, target: Value, settings: NllSettings<Value>, smoothing: number): Value {
   const { weight, ignoreIndex = -100 } = settings;
   const dim = classDim(who, logs, weight);
@@ -110,7 +100,7 @@ function classLoss(who: string, logs: Value, target: Value, settings: NllSetting
   const indices = asIndices(who, target);
   const counts = ne(indices, checkInteger(who, "ignoreIndex", ignoreIndex));
   const classes = where(counts, indices, 0);
-  let terms = pickClasses(who, logs, dim, classes);
+  let terms = checkedIn(`the target classes of ${who}`, () => squeeze(gather(logs, dim, unsqueeze(classes, dim)), dim));
   const weights = weight && indexSelect(weight, 0, classes);
   if (weights) terms = mul(terms, weights);
   if (smoothing > 0) terms = add(mul(terms, 1 - smoothing), mul(mean(byClass(logs, weight), dim), smoothing));

@@ -12,7 +12,7 @@ import { cast, scalar } from "./copy.js";
 import { asIndices, elementOf, indexSelect, scatter } from "./indexing.js";
 import { amax } from "./reduce.js";
 import { constant, toHost, toNumbers } from "./transfer.js";
-import { expand, reshape, unsqueeze } from "./view.js";
+import { expand, flatten, unsqueeze } from "./view.js";
 
 function checkMask(who: string, mask: Value): Value {
   if (checkValue(who, mask).dtype === "bool") return mask;
@@ -25,6 +25,12 @@ function nonzeroPositions(who: string, x: Value): Int32Array {
   const positions = new Int32Array(flags.reduce((count, flag) => count + flag, 0));
   for (let i = 0, found = 0; found < positions.length; i++) if (flags[i]) positions[found++] = i;
   return positions;
+}
+
+/** The row-major positions at which a mask is true, as an int32 vector. */
+export function maskPositions(who: string, mask: Value): Value {
+  const positions = nonzeroPositions(who, mask);
+  return constant(mask.backend, "int32", [positions.length], positions);
 }
 
 /** int64 [count, rank]: the coordinates of the elements that are not zero, in row-major order. */
@@ -43,13 +49,7 @@ export function nonzero(x: Value): Value {
 export function maskedSelect(x: Value, mask: Value): Value {
   const who = "maskedSelect";
   const shape = broadcastShapes(who, checkValue(who, x).shape, checkMask(who, mask).shape);
-  const positions = nonzeroPositions(who, expand(mask, shape));
-  const spread = expand(x, shape);
-  return indexSelect(
-    reshape(spread, [spread.numel]),
-    0,
-    constant(mask.backend, "int32", [positions.length], positions),
-  );
+  return indexSelect(flatten(expand(x, shape)), 0, maskPositions(who, expand(mask, shape)));
 }
 
 export function maskedFill(x: Value, mask: Value, value: Value | Scalar): Value {

@@ -1,17 +1,19 @@
-// Running sums and products. Floats are accumulated in float64 and integers in 64 bits.
+// Running sums and products, and differences. Floats are accumulated in float64 and integers in 64 bits.
 
 import { apply, checkValue } from "../core/apply.js";
+import { checkInteger } from "../core/arguments.js";
 import { stridesLike } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { normalizeDim } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, div, mul, sub } from "./arithmetic.js";
-import { eq, where } from "./compare.js";
+import { eq, ne, where } from "./compare.js";
 import { cast } from "./copy.js";
 import { factorsOf } from "./factors.js";
-import { flip } from "./rearrange.js";
+import { cat } from "./join.js";
+import { apartFrom, flip } from "./rearrange.js";
 import { totalType, widened } from "./reduce.js";
-import { reshape } from "./view.js";
+import { existingDim, reshape, slice } from "./view.js";
 
 export type ScanOp = Op<readonly [Value], { readonly dim: number }>;
 
@@ -57,4 +59,15 @@ export function cumsum(x: Value, dim: number): Value {
 
 export function cumprod(x: Value, dim: number): Value {
   return scan(cumprodOp, x, dim);
+}
+
+/** Each element less the one before it, `n` times over. Booleans tell where they differ. */
+export function diff(x: Value, n = 1, dim = -1, prepend?: Value, append?: Value): Value {
+  const axis = existingDim("diff", x, dim);
+  if (checkInteger("diff", "n", n, 0) === 0) return apartFrom(x, x);
+  const parts = [prepend, x, append].filter((part) => part !== undefined);
+  let y = parts.length > 1 ? cat(parts, axis) : x;
+  const subtract = y.dtype === "bool" ? ne : sub;
+  for (let i = 0; i < n && y.shape[axis] > 0; i++) y = subtract(slice(y, axis, 1), slice(y, axis, 0, -1));
+  return y;
 }

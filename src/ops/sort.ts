@@ -54,7 +54,7 @@ export function topk(x: Value, k: number, dim = -1, largest = true): ValuesAndIn
 }
 
 /** The one element along `dim` that each of `indices` names. */
-function chosen(who: string, x: Value, dim: number, indices: Value, keepdim: boolean): ValuesAndIndices {
+export function chosen(who: string, x: Value, dim: number, indices: Value, keepdim: boolean): ValuesAndIndices {
   const values = gather(x, dim, indices);
   if (checkChoice(who, "keepdim", keepdim, [true, false])) return [values, indices];
   return [squeeze(values, dim), squeeze(indices, dim)];
@@ -74,4 +74,10 @@ export function median(x: Value, dim: number, keepdim = false): ValuesAndIndices
   if (x.rank === 0) return chosen("median", x, dim, greatest, keepdim);
   const middle = narrow(argsort(x, dim), dim, ((x.shape.at(dim) as number) - 1) >> 1, 1);
   return chosen("median", x, dim, where(isnan(gather(x, dim, greatest)), greatest, middle), keepdim);
+}
+
+/** The `k`-th least element, counted from 1. */
+export function kthvalue(x: Value, k: number, dim = -1, keepdim = false): ValuesAndIndices {
+  const least = firstInOrder("kthvalue", x, dim, false, checkInteger("kthvalue", "k", k, 1));
+  return chosen("kthvalue", x, dim, x.rank === 0 ? least : narrow(least, dim, k - 1, 1), keepdim);
 }

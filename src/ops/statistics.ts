@@ -4,14 +4,14 @@ import { checkNumber } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
 import type { Value } from "../core/value.js";
 import { add, div, square, sub } from "./arithmetic.js";
-import { eq, isinf, ne, where } from "./compare.js";
+import { eq, isinf, isnan, ne, where } from "./compare.js";
 import { cast } from "./copy.js";
 import { amax, amin, checkFloat, type Dims, mean, reducedCount, reductionOf, sum, widened } from "./reduce.js";
 import { abs, exp, log, pow, sqrt } from "./unary.js";
 import { detach, reshape } from "./view.js";
 
 /** `f(x)` where `f(0)` is 0 and has no finite slope. The gradient there is taken to be 0, as in PyTorch. */
-function flatAtZero(x: Value, f: (x: Value) => Value): Value {
+export function flatAtZero(x: Value, f: (x: Value) => Value): Value {
   if (!x.history) return f(x);
   const isZero = eq(x, 0);
   return where(isZero, 0, f(where(isZero, 1, x)));
@@ -59,4 +59,13 @@ export function logsumexp(x: Value, dims?: Dims, keepdim = false): Value {
   const shift = where(isinf(greatest), 0, greatest);
   const logs = log(sum(exp(sub(wide, shift)), reduced, keepdim));
   return cast(add(logs, reshape(shift, logs.shape)), dtype);
+}
+
+export function nansum(x: Value, dims?: Dims, keepdim = false): Value {
+  return sum(isFloat(x.dtype) ? where(isnan(x), 0, x) : x, dims, keepdim);
+}
+
+export function nanmean(x: Value, dims?: Dims, keepdim = false): Value {
+  const total = nansum(widened(checkFloat("nanmean", x)), dims, keepdim);
+  return cast(div(total, sum(eq(x, x), dims, keepdim)), x.dtype);
 }

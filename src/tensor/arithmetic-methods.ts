@@ -1,4 +1,5 @@
 import * as arithmetic from "../ops/arithmetic.js";
+import { logaddexp } from "../ops/special.js";
 import { atan2, pow } from "../ops/unary.js";
 import type { Tensor } from "../tensor.js";
 import type { Operand } from "./methods.js";
@@ -117,6 +118,31 @@ export abstract class ArithmeticMethods extends UnaryMethods {
   /** {@link clamp}, in place. */
   clamp_(...bounds: Bounds): this {
     return this.update("clamp_", variant.clamp, ...bounds);
+  }
+
+  /** {@link clamp} with only a `min`. */
+  clampMin(min: Operand): Tensor {
+    return this.derive("clampMin", arithmetic.clamp, min);
+  }
+
+  /** {@link clampMin}, in place. */
+  clampMin_(min: Operand): this {
+    return this.update("clampMin_", arithmetic.clamp, min);
+  }
+
+  /** {@link clamp} with only a `max`. */
+  clampMax(max: Operand): Tensor {
+    return this.derive("clampMax", arithmetic.clamp, undefined, max);
+  }
+
+  /** {@link clampMax}, in place. */
+  clampMax_(max: Operand): this {
+    return this.update("clampMax_", arithmetic.clamp, undefined, max);
+  }
+
+  /** `log(exp(x) + exp(other))`, without its overflow. */
+  logaddexp(other: Operand): Tensor {
+    return this.derive("logaddexp", logaddexp, other);
   }
 
   /** `x + weight * (end - x)`. */

@@ -60,6 +60,16 @@ function like(who: string, model: Tensor, options?: CreationOptions): [Shape, Cr
   return [shape, { dtype, device, requiresGrad }];
 }
 
+/** Sizes one by one, and then options. */
+type ShapeArgs = [...sizes: number[]] | [...sizes: number[], options: CreationOptions];
+
+function shapeAndOptions(args: unknown[]): [Shape, CreationOptions?] {
+  if (typeof args[0] !== "number") return [args[0] as Shape, args[1] as CreationOptions];
+  return typeof args.at(-1) === "number"
+    ? [args as Shape]
+    : [args.slice(0, -1) as Shape, args.at(-1) as CreationOptions];
+}
+
 function filled(who: string, element: Scalar, shape: Shape, options?: CreationOptions): Tensor {
   const ownType = resultType(who, [element]);
   const make: Maker = (backend, dtype) => copy.full(backend, { dtype, shape: checkShape(who, shape) }, element);
@@ -71,19 +81,28 @@ export function full(shape: Shape, value: Scalar, options?: CreationOptions): Te
   return filled("full", value, shape, options);
 }
 
+/** With the sizes one by one, as in `zeros(2, 3)`. */
+export function zeros(...sizes: ShapeArgs): Tensor;
 /** Every element is 0. */
-export function zeros(shape: Shape, options?: CreationOptions): Tensor {
-  return filled("zeros", 0, shape, options);
+export function zeros(shape: Shape, options?: CreationOptions): Tensor;
+export function zeros(...args: unknown[]): Tensor {
+  return filled("zeros", 0, ...shapeAndOptions(args));
 }
 
+/** With the sizes one by one, as in `ones(2, 3)`. */
+export function ones(...sizes: ShapeArgs): Tensor;
 /** Every element is 1. */
-export function ones(shape: Shape, options?: CreationOptions): Tensor {
-  return filled("ones", 1, shape, options);
+export function ones(shape: Shape, options?: CreationOptions): Tensor;
+export function ones(...args: unknown[]): Tensor {
+  return filled("ones", 1, ...shapeAndOptions(args));
 }
 
+/** With the sizes one by one, as in `empty(2, 3)`. */
+export function empty(...sizes: ShapeArgs): Tensor;
 /** A tensor to be written to. Its elements are unspecified, but never what another tensor left behind. */
-export function empty(shape: Shape, options?: CreationOptions): Tensor {
-  return filled("empty", 0, shape, options);
+export function empty(shape: Shape, options?: CreationOptions): Tensor;
+export function empty(...args: unknown[]): Tensor {
+  return filled("empty", 0, ...shapeAndOptions(args));
 }
 
 /** {@link full} with the shape, dtype and device of `model`. */
@@ -136,14 +155,20 @@ function drawn(who: string, from: typeof random.rand, shape: Shape, options?: Cr
   return created(who, options, (backend, dtype) => from(backend, dtype, checkShape(who, shape)));
 }
 
+/** With the sizes one by one, as in `rand(2, 3)`. */
+export function rand(...sizes: ShapeArgs): Tensor;
 /** Uniform in [0, 1). */
-export function rand(shape: Shape, options?: CreationOptions): Tensor {
-  return drawn("rand", random.rand, shape, options);
+export function rand(shape: Shape, options?: CreationOptions): Tensor;
+export function rand(...args: unknown[]): Tensor {
+  return drawn("rand", random.rand, ...shapeAndOptions(args));
 }
 
+/** With the sizes one by one, as in `randn(2, 3)`. */
+export function randn(...sizes: ShapeArgs): Tensor;
 /** Normal, with mean 0 and variance 1. */
-export function randn(shape: Shape, options?: CreationOptions): Tensor {
-  return drawn("randn", random.randn, shape, options);
+export function randn(shape: Shape, options?: CreationOptions): Tensor;
+export function randn(...args: unknown[]): Tensor {
+  return drawn("randn", random.randn, ...shapeAndOptions(args));
 }
 
 /** {@link rand} with the shape, dtype and device of `model`. */

@@ -111,15 +111,31 @@ export function checkOneElement(who: string, value: Value): Value {
   return numel === 1 ? value : fail("SHAPE", `${who}: ${formatShape(shape)} has ${numel} elements, not one`);
 }
 
-export function toNested(who: string, { dtype, shape, data }: HostTensor): Nested<number | boolean> {
-  const plain = (element: number | bigint): number | boolean => {
-    if (typeof element === "bigint" && (element > 2 ** 53 || element < -(2 ** 53))) {
-      fail("LIMIT", `${who}: ${element} is past 2^53, where numbers lose digits; use data() or dataSync()`);
-    }
-    return dtype === "bool" ? element !== 0 : Number(element);
-  };
-  const nest = (dim: number, start: number): Nested<number | boolean> => {
-    if (dim === shape.length) return plain(data[start]);
+function losesDigits(element: number | bigint): boolean {
+  return typeof element === "bigint" && (element > 2 ** 53 || element < -(2 ** 53));
+}
+
+export function toNested(who: string, host: HostTensor): Nested<number | boolean> {
+  return nested(host, (element) =>
+    losesDigits(element)
+      ? fail("LIMIT", `${who}: ${element} is past 2^53, where numbers lose digits; use data() or dataSync()`)
+      : Number(element),
+  );
+}
+
+/** What JSON has no number for is spelt out, where `JSON.stringify` would write null or throw. */
+export function toJsonElements(host: HostTensor): Nested<number | boolean | string> {
+  return nested(host, (element) =>
+    (Number.isFinite(Number(element)) && !losesDigits(element) ? Number : String)(element),
+  );
+}
+
+function nested<Item>(
+  { dtype, shape, data }: HostTensor,
+  plain: (element: number | bigint) => Item,
+): Nested<Item | boolean> {
+  const nest = (dim: number, start: number): Nested<Item | boolean> => {
+    if (dim === shape.length) return dtype === "bool" ? data[start] !== 0 : plain(data[start]);
     const stride = numel(shape.slice(dim + 1));
     return Array.from({ length: shape[dim] }, (_, i) => nest(dim + 1, start + i * stride));
   };

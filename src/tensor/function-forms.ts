@@ -94,12 +94,20 @@ export const acosh = /* @__PURE__ */ functionOf("acosh");
 export const atanh = /* @__PURE__ */ functionOf("atanh");
 /** {@link Tensor.erf} */
 export const erf = /* @__PURE__ */ functionOf("erf");
+/** {@link Tensor.lgamma} */
+export const lgamma = /* @__PURE__ */ functionOf("lgamma");
 /** {@link Tensor.relu} */
 export const relu = /* @__PURE__ */ functionOf("relu");
 /** {@link Tensor.sigmoid} */
 export const sigmoid = /* @__PURE__ */ functionOf("sigmoid");
 /** {@link Tensor.clamp} */
 export const clamp = /* @__PURE__ */ functionOf("clamp");
+/** {@link Tensor.clampMin} */
+export const clampMin = /* @__PURE__ */ functionOf("clampMin");
+/** {@link Tensor.clampMax} */
+export const clampMax = /* @__PURE__ */ functionOf("clampMax");
+/** {@link Tensor.logaddexp} */
+export const logaddexp = /* @__PURE__ */ functionOf("logaddexp");
 /** {@link Tensor.lerp} */
 export const lerp = /* @__PURE__ */ functionOf("lerp");
 /** {@link Tensor.nanToNum} */
@@ -188,6 +196,20 @@ export const max = /* @__PURE__ */ functionOf("max");
 export const min = /* @__PURE__ */ functionOf("min");
 /** {@link Tensor.median} */
 export const median = /* @__PURE__ */ functionOf("median");
+/** {@link Tensor.nansum} */
+export const nansum = /* @__PURE__ */ functionOf("nansum");
+/** {@link Tensor.nanmean} */
+export const nanmean = /* @__PURE__ */ functionOf("nanmean");
+/** {@link Tensor.quantile} */
+export const quantile = /* @__PURE__ */ functionOf("quantile");
+/** {@link Tensor.kthvalue} */
+export const kthvalue = /* @__PURE__ */ functionOf("kthvalue");
+/** {@link Tensor.mode} */
+export const mode = /* @__PURE__ */ functionOf("mode");
+/** {@link Tensor.histc} */
+export const histc = /* @__PURE__ */ functionOf("histc");
+/** {@link Tensor.diff} */
+export const diff = /* @__PURE__ */ functionOf("diff");
 /** {@link Tensor.argmax} */
 export const argmax = /* @__PURE__ */ functionOf("argmax");
 /** {@link Tensor.argmin} */
@@ -294,6 +316,10 @@ export const det = /* @__PURE__ */ functionOf("det");
 export const inverse = /* @__PURE__ */ functionOf("inverse");
 /** {@link Tensor.trace} */
 export const trace = /* @__PURE__ */ functionOf("trace");
+/** {@link Tensor.cov} */
+export const cov = /* @__PURE__ */ functionOf("cov");
+/** {@link Tensor.corrcoef} */
+export const corrcoef = /* @__PURE__ */ functionOf("corrcoef");
 /** {@link Tensor.tril} */
 export const tril = /* @__PURE__ */ functionOf("tril");
 /** {@link Tensor.triu} */

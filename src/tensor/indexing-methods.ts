@@ -1,15 +1,43 @@
 import { checkValue } from "../core/apply.js";
-import { checkOptions } from "../core/arguments.js";
+import { checkChoice, checkOptions } from "../core/arguments.js";
 import type { Scalar } from "../core/dtype.js";
+import { describe, fail } from "../core/errors.js";
 import type { Value } from "../core/value.js";
 import { mul } from "../ops/arithmetic.js";
 import { gather, indexAdd, indexCopy, indexScatter, indexSelect, scatter, scatterAdd } from "../ops/indexing.js";
 import { maskedFill, maskedSelect, nonzero } from "../ops/masks.js";
 import { type ScatterReduction, scatterReduce, take, takeAlongDim } from "../ops/picking.js";
+import { index, indexPut, type ValueSubscript } from "../ops/subscripts.js";
 import { reshape } from "../ops/view.js";
 import type { Tensor } from "../tensor.js";
+import { isTypedArray, type TensorData, valueFromData } from "./elements.js";
 import type { Operand } from "./methods.js";
 import { ShapeMethods } from "./shape-methods.js";
+
+/**
+ * One item between NumPy's brackets: an integer, a slice such as "1:5:2" or ":", "...", null for a new dimension, or a
+ * tensor or list of integers or booleans.
+ */
+export type Subscript = string | null | Tensor | TensorData;
+
+/** Lists and booleans become values, as NumPy makes arrays of them. */
+function subscriptsFor(who: string, { backend }: Value, given: readonly unknown[]): ValueSubscript[] {
+  return given.map((item) => {
+    if (typeof item === "bigint") return Number(item);
+    if (typeof item === "boolean" || isTypedArray(item)) return valueFromData(backend, item);
+    if (!Array.isArray(item)) return item as ValueSubscript;
+    const elements = item.flat(Infinity);
+    const isMask = typeof elements[0] === "boolean";
+    if (
+      !elements.every((each) =>
+        isMask ? typeof each === "boolean" : Number.isInteger(each) || typeof each === "bigint",
+      )
+    ) {
+      fail("ARGUMENT", `${who}: a list among the subscripts holds integers or booleans, not ${describe(item)}`);
+    }
+    return valueFromData(backend, item, isMask ? "bool" : "int64");
+  });
+}
 
 /** As in PyTorch, one index keeps the dimension and a scalar stays a scalar. */
 function selectSlices(x: Value, dim: number, index: Value): Value {
@@ -39,6 +67,32 @@ function includesSelf(options: { includeSelf?: boolean } | undefined): boolean |
 
 /** Indices are tensors of any integer dtype. One out of range is an `INDEX` error, and then nothing is written. */
 export abstract class IndexingMethods extends ShapeMethods {
+  /**
+   * NumPy's `x[...]`, as in `x.index("1:5:2", -1)`, `x.index("...", null, ids)` or `x.index(mask)`. The result is a view,
+   * unless there is a tensor, a list or a negative step among the subscripts.
+   */
+  index(...subscripts: Subscript[]): Tensor {
+    return this.derive("index", (x, given: unknown[]) => index(x, subscriptsFor("index", x, given)), subscripts);
+  }
+
+  /**
+   * NumPy's `x[...] = values`, with the subscripts of {@link index}. Of repeats the last stays, or with `accumulate` all
+   * are added to what is there.
+   */
+  indexPut_(
+    subscripts: readonly Subscript[] | Tensor | string,
+    values: Operand,
+    options?: { accumulate?: boolean },
+  ): this {
+    const who = "indexPut_";
+    const { accumulate = false } = checkOptions(who, options, ["accumulate"]);
+    checkChoice(who, "accumulate", accumulate, [true, false]);
+    const put = (x: Value, given: unknown[], source: Value | Scalar): void =>
+      indexPut(x, subscriptsFor(who, x, given), source, accumulate);
+    this.derive(who, put, [subscripts].flat(), values);
+    return this;
+  }
+
   /** The slices along `dim` that `index` names. Its shape, which may have several dimensions, takes the place of that dimension. */
   indexSelect(dim: number, index: Tensor): Tensor {
     return this.derive("indexSelect", selectSlices, dim, index);

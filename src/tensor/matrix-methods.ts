@@ -1,5 +1,6 @@
 import { checkOptions } from "../core/arguments.js";
 import type { Scalar } from "../core/dtype.js";
+import { type CovOptions, corrcoef, cov } from "../ops/covariance.js";
 import { diag, diagEmbed, diagonal, fillDiagonal, trace, tril, triu } from "../ops/diagonal.js";
 import { bmm, cross, dot, mm, mv, outer } from "../ops/einsum.js";
 import { det, inverse } from "../ops/linalg.js";
@@ -108,5 +109,15 @@ export abstract class MatrixMethods extends IndexingMethods {
   /** Square matrices that have the last dimension on a diagonal. */
   diagEmbed(...args: Offset): Tensor {
     return this.derive("diagEmbed", diagEmbed, named("diagEmbed", args, ["offset"]).offset);
+  }
+
+  /** The covariances of the rows of [variables, observations]. A vector gives its variance. */
+  cov(options?: CovOptions<Tensor>): Tensor {
+    return this.derive("cov", cov, checkOptions("cov", options, ["correction", "fweights", "aweights"]));
+  }
+
+  /** Pearson's correlations of the rows of [variables, observations]. */
+  corrcoef(): Tensor {
+    return this.derive("corrcoef", corrcoef);
   }
 }

@@ -4,11 +4,12 @@ import { fail } from "../core/errors.js";
 import type { Value } from "../core/value.js";
 import { cast } from "../ops/copy.js";
 import { bincount, unique } from "../ops/counting.js";
+import { histc, mode, type QuantileInterpolation, quantile } from "../ops/order-statistics.js";
 import { all, amax, amin, any, argmax, argmin, countNonzero, type Dims, mean, prod, sum } from "../ops/reduce.js";
-import { cumprod, cumsum } from "../ops/scan.js";
+import { cumprod, cumsum, diff } from "../ops/scan.js";
 import { logSoftmax, softmax } from "../ops/softmax.js";
-import { argsort, max, median, min, sort, topk } from "../ops/sort.js";
-import { logsumexp, norm, std, variance } from "../ops/statistics.js";
+import { argsort, kthvalue, max, median, min, sort, topk } from "../ops/sort.js";
+import { logsumexp, nanmean, nansum, norm, std, variance } from "../ops/statistics.js";
 import { flatten } from "../ops/view.js";
 import type { Tensor } from "../tensor.js";
 import { Handle } from "./handle.js";
@@ -49,6 +50,14 @@ type Correction = { correction?: number };
 type Order = { descending?: boolean; stable?: boolean };
 
 type NormArgs = [p?: number, ...DimAnd<ReduceOptions, Dims>] | [options: ReduceOptions & { p?: number; dim?: Dims }];
+
+type DiffEnds = { prepend?: Tensor; append?: Tensor };
+
+type DiffArgs = [n?: number, ...DimAnd<DiffEnds>] | [options: DiffEnds & { n?: number; dim?: number }];
+
+type HistogramRange = { min?: number; max?: number };
+
+type HistogramArgs = [bins?: number, options?: HistogramRange] | [options: HistogramRange & { bins?: number }];
 
 function inDType(who: string, x: Value, dtype: DType | undefined, op: (x: Value) => Value): Value {
   return dtype === undefined ? op(x) : cast(op(cast(x, checkDType(who, dtype))), dtype);
@@ -111,6 +120,16 @@ export abstract class ReductionMethods extends LogicMethods {
     return total(this, "mean", mean, args);
   }
 
+  /** {@link sum}, with NaN taken as 0. */
+  nansum(...args: DimAnd<ReduceOptions & InDType, Dims>): Tensor {
+    return total(this, "nansum", nansum, args);
+  }
+
+  /** The mean of the elements that are not NaN. */
+  nanmean(...args: DimAnd<ReduceOptions & InDType, Dims>): Tensor {
+    return total(this, "nanmean", nanmean, args);
+  }
+
   /** The product. Integers and booleans give int64. */
   prod(...args: DimAnd<ReduceOptions & InDType, Dims>): Tensor {
     return total(this, "prod", prod, args);
@@ -148,6 +167,39 @@ export abstract class ReductionMethods extends LogicMethods {
   median(dim: number | (ReduceOptions & { dim: number }), options?: ReduceOptions): ValuesAndIndices;
   median(...args: unknown[]): Tensor | ValuesAndIndices {
     return choose(this, "median", (x) => median(flatten(x), 0)[0], median, args as DimAnd<ReduceOptions>);
+  }
+
+  /** The value below which a share `q` of the elements lie, along `dim` or in all. Several shares add a first dimension. */
+  quantile(
+    q: number | readonly number[] | Tensor,
+    ...args: DimAnd<ReduceOptions & { interpolation?: QuantileInterpolation }>
+  ): Tensor {
+    const { dim, keepdim, interpolation } = named("quantile", args, ["dim"], ["keepdim", "interpolation"]);
+    return this.derive("quantile", quantile, q, dim, keepdim, interpolation);
+  }
+
+  /** The `k`-th least elements along `dim`, by default the last, and their indices. `k` counts from 1. */
+  kthvalue(k: number, ...args: DimAnd<ReduceOptions>): ValuesAndIndices {
+    const { dim, keepdim } = named("kthvalue", args, ["dim"], ["keepdim"]);
+    return paired(this.derive("kthvalue", kthvalue, k, dim, keepdim));
+  }
+
+  /** The commonest elements along `dim`, by default the last, and where each last occurs. Of a tie, the least wins. */
+  mode(...args: DimAnd<ReduceOptions>): ValuesAndIndices {
+    const { dim, keepdim } = named("mode", args, ["dim"], ["keepdim"]);
+    return paired(this.derive("mode", mode, dim, keepdim));
+  }
+
+  /** Counts in `bins` (100) equal parts of [`min`, `max`]. By default that is the elements' range, and NaN if it is not finite. */
+  histc(...args: HistogramArgs): Tensor {
+    const { bins, min, max } = named("histc", args, ["bins", "min", "max"]);
+    return this.derive("histc", histc, bins, min, max);
+  }
+
+  /** Each element less the one before it along `dim` (-1), `n` (1) times over. `prepend` and `append` are joined on first. */
+  diff(...args: DiffArgs): Tensor {
+    const { n, dim, prepend, append } = named("diff", args, ["n", "dim"], ["prepend", "append"]);
+    return this.derive("diff", diff, n, dim, prepend, append);
   }
 
   /** The int64 index of the first greatest element along `dim`, or in the flattened tensor. */

@@ -1,5 +1,6 @@
 import * as activation from "../ops/activation.js";
 import * as arithmetic from "../ops/arithmetic.js";
+import { lgamma } from "../ops/special.js";
 import * as unary from "../ops/unary.js";
 import type { Tensor } from "../tensor.js";
 import { Methods } from "./methods.js";
@@ -304,6 +305,16 @@ export abstract class UnaryMethods extends Methods {
   /** {@link erf}, in place. */
   erf_(): this {
     return this.update("erf_", unary.erf);
+  }
+
+  /** The logarithm of the gamma function's absolute value. */
+  lgamma(): Tensor {
+    return this.derive("lgamma", lgamma);
+  }
+
+  /** {@link lgamma}, in place. */
+  lgamma_(): this {
+    return this.update("lgamma_", lgamma);
   }
 
   /** `max(x, 0)`. */

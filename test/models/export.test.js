@@ -48,7 +48,7 @@ test("onnxruntime runs a file up to an axis's max, and refuses more", () => {
 const REFUSED = {
   UNSUPPORTED: "bitwiseLeftShift bitwiseRightShift cumprod inverse solve svd",
   TRACE:
-    "allclose equal bincount maskedSelect nonzero oneHot repeatInterleave unique nn.dropout nn.scaledDotProductAttention",
+    "allclose equal bincount index indexPut_ maskedSelect nonzero oneHot repeatInterleave unique nn.dropout nn.scaledDotProductAttention",
 };
 
 /** ONNX does not say what these give. */

@@ -3,100 +3,30 @@
 import { fail } from "../../core/errors.js";
 import { checkShape, formatShape, numel, range, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { add, clamp, minimum, mul, remainder, sub } from "../../ops/arithmetic.js";
+import { add, mul } from "../../ops/arithmetic.js";
 import { convTranspose } from "../../ops/conv.js";
 import { resolveGeometry, travel } from "../../ops/conv-geometry.js";
-import { cast, contiguous, fullLike } from "../../ops/copy.js";
-import { eye, positions, sequence } from "../../ops/create.js";
-import { indexSelect } from "../../ops/indexing.js";
-import { padConstant } from "../../ops/join.js";
+import { cast } from "../../ops/copy.js";
+import { eye, sequence } from "../../ops/create.js";
+import { linearTaps, sample, gridSample as sampleAtGrid } from "../../ops/grid-sample.js";
 import { matmul } from "../../ops/matmul.js";
-import { checkFloat, widened } from "../../ops/reduce.js";
-import { meshgrid, movedim } from "../../ops/regroup.js";
-import { floor, round } from "../../ops/unary.js";
+import { widened } from "../../ops/reduce.js";
+import { meshgrid } from "../../ops/regroup.js";
 import { permute, reshape, select, unsqueeze } from "../../ops/view.js";
 import { type OperatorTable, operator } from "../operator.js";
 import { along, checkLength, checkRank, checkShapeOf, integersOf } from "./arguments.js";
 import { convSettingsOf, slidingOf } from "./windows.js";
 
-/** For each point, one of the whole coordinates that it reads along an axis, and the weight of that. */
-type Tap = readonly [coordinate: Value, weight?: Value];
-
-function linearTaps(position: Value): Tap[] {
-  const below = floor(position);
-  const past = sub(position, below);
-  return [
-    [below, sub(1, past)],
-    [add(below, 1), past],
-  ];
-}
-
-/** Keys' cubic convolution, with a slope of -0.75. */
-function cubicTaps(position: Value): Tap[] {
-  const [[below, toGo = position], [, past = position]] = linearTaps(position);
-  const near = (d: Value): Value => add(mul(mul(sub(mul(d, 1.25), 2.25), d), d), 1);
-  const far = (d: Value, rest: Value): Value => mul(mul(mul(d, -0.75), rest), rest);
-  return [far(past, toGo), near(past), near(toGo), far(toGo, past)].map((weight, i) => [add(below, i - 1), weight]);
-}
-
-/**
- * Weighted sums of the pixels of `x` [N, C, ...spatial], as [N, points, C]. There is a list of taps [N, points] for each
- * spatial axis. Outside the image are zeros.
- */
-function sample(x: Value, axes: readonly (readonly Tap[])[]): Value {
-  const [batch, channels, ...sizes] = x.shape;
-  const margins = [0, ...sizes.map(() => 1), 0];
-  const padded = contiguous(padConstant(movedim(x, 1, -1), margins, margins));
-  const pixels = reshape(padded, [numel(padded.shape.slice(0, -1)), channels]);
-  // Twice clamped, since a NaN passes the first.
-  const placesOf = (coordinate: Value, size: number): Value =>
-    clamp(cast(clamp(add(coordinate, 1), 0, size + 1), "int32"), 0, size + 1);
-  const placed = axes.map((taps, axis) => taps.map(([at, weight]): Tap => [placesOf(at, sizes[axis]), weight]));
-  const blend = (rows: Value, axis: number): Value => {
-    if (axis === sizes.length) return indexSelect(pixels, 0, rows);
-    const firsts = mul(rows, sizes[axis] + 2);
-    const terms = placed[axis].map(([places, weight]) => {
-      const inner = blend(add(firsts, places), axis + 1);
-      return weight ? mul(inner, unsqueeze(weight, -1)) : inner;
-    });
-    return terms.reduce((a, b) => add(a, b));
-  };
-  return blend(positions(x.backend, batch, 2), 0);
-}
-
-/** Folds a coordinate back and forth into [low, high]. */
-function reflected(coordinate: Value, low: number, high: number): Value {
-  if (high <= low) return fullLike(coordinate, low);
-  const period = 2 * (high - low);
-  const phase = remainder(sub(coordinate, low), period);
-  return add(minimum(phase, sub(period, phase)), low);
-}
-
 const gridSample = operator(2, ({ attributes }) => {
   const mode = attributes.choice("mode", ["linear", "bilinear", "nearest", "cubic", "bicubic"]);
-  const padding = attributes.choice("padding_mode", ["zeros", "border", "reflection"]);
-  const overhang = attributes.flag("align_corners") ? 0 : 0.5;
-
-  const tapsAlong = (normalized: Value, size: number): Tap[] => {
-    const position = add(mul(normalized, (size - 1) / 2 + overhang), (size - 1) / 2);
-    const inside = (at: Value): Value => {
-      if (padding === "zeros") return at;
-      return clamp(padding === "border" ? at : reflected(at, -overhang, size - 1 + overhang), 0, size - 1);
-    };
-    if (mode === "nearest") return [[round(inside(position))]];
-    if (mode.endsWith("linear")) return linearTaps(inside(position));
-    return cubicTaps(position).map(([at, weight]) => [inside(at), weight]);
-  };
-
+  const options = {
+    mode: mode === "linear" ? "bilinear" : mode === "cubic" ? "bicubic" : mode,
+    paddingMode: attributes.choice("padding_mode", ["zeros", "border", "reflection"]),
+    alignCorners: attributes.flag("align_corners"),
+  } as const;
   return ([x, grid]) => {
     checkRank("GridSample", "the input", x, 3, 5);
-    checkFloat("GridSample", grid);
-    const [batch, channels, ...sizes] = x.shape;
-    const places = grid.shape.slice(1, -1);
-    checkShapeOf("GridSample", "the grid", grid, [batch, ...sizes.map((_, axis) => places[axis] ?? 1), sizes.length]);
-    const points = reshape(widened(grid), [batch, numel(places), sizes.length]);
-    const axes = sizes.map((size, axis) => tapsAlong(select(points, 2, -1 - axis), size));
-    return cast(movedim(reshape(sample(widened(x), axes), [batch, ...places, channels]), -1, 1), x.dtype);
+    return sampleAtGrid("GridSample", x, grid, options);
   };
 });
 

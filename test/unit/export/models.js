@@ -20,6 +20,11 @@ function layer(name, args, ...shapes) {
   };
 }
 
+function stackOf(name, ...shapes) {
+  const make = () => new nn[name](() => new nn[`${name}Layer`](8, 2, { dimFeedforward: 6 }), 2);
+  return { ...model(name, make, ...shapes), layer: name };
+}
+
 /** A module around layers, for a forward that is not a chain of them. */
 function network(layers, forward) {
   return Object.assign(new (class extends nn.Module {})(), layers, {
@@ -174,6 +179,21 @@ export const MODELS = [
   layer("RNN", [3, 4, { nonlinearity: "relu" }], "T 3"),
   layer("MultiheadAttention", [8, 2], "S N 8", "T N 8", "T N 8"),
   layer("TransformerEncoderLayer", [8, 2, { dimFeedforward: 6, batchFirst: true, activation: "gelu" }], "N T 8"),
+  layer("TransformerDecoderLayer", [8, 2, { dimFeedforward: 6 }], "T N 8", "S N 8"),
+  stackOf("TransformerEncoder", "T N 8"),
+  stackOf("TransformerDecoder", "T N 8", "S N 8"),
+  ...["RNNCell", "GRUCell", "LSTMCell"].map((name) => layer(name, [3, 4], "N 3")),
+  layer("GRUCell", [3, 4], "N 3", "N 4"),
+  ...[1, 2, 3].map((dims) =>
+    layer(`InstanceNorm${dims}d`, [4, { affine: true, trackRunningStats: dims === 1 }], IMAGE[dims]),
+  ),
+  layer("EmbeddingBag", [5, 3], "int64 N T"),
+  layer("EmbeddingBag", [5, 3, { mode: "max", paddingIdx: 0 }], "int64 N T"),
+  layer("CosineSimilarity", [], "N 3", "N 3"),
+  layer("CTCLoss", [{ zeroInfinity: true }], "6 N 5", "int64 N 4", "int64 N", "int64 N"),
+  formula((x, grid) => nn.gridSample(x, grid), IMAGE[2], "N S 3 2"),
+  formula((x, ids) => x.index("1:", ids, -1), "H 5 W", "int64 N"),
+  formula((x, mask) => x.clone().indexPut_([mask, ":2"], 0), "N 3", "bool N"),
   model(
     "causal attention with padding",
     attending({ batchFirst: true }, ({ mha }, x, keyPaddingMask) =>

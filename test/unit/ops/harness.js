@@ -154,7 +154,9 @@ function checkSecondDerivatives(form, args, device) {
     .map((gradient, i) => gradient.mul([...directions.values()][i]).sum())
     .reduce((total, term) => total.add(term));
   const leaves = leavesOf(inputs);
-  const claimed = slope.requiresGrad ? grad(slope, leaves, { allowUnused: true }) : leaves.map((x) => x.mul(0));
+  const claimed = slope.requiresGrad
+    ? grad(slope, leaves, { allowUnused: true })
+    : leaves.map((x) => lanewise.zerosLike(x));
   for (const [i, second] of claimed.entries()) {
     const change = after[i].sub(before[i]).div(2 * STEP);
     const isClose = lanewise.allclose(second, change, { rtol: 1e-4, atol: 1e-5 });

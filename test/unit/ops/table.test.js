@@ -45,7 +45,7 @@ const NOT_OPS = [
   "itemAsync toArrayAsync toAsync",
   "manualSeed getRngState setRngState rand randn randLike randnLike randint randperm bernoulli multinomial",
   "uniform_ normal_ random_ bernoulli_",
-  "parameter buffer init",
+  "parameter buffer init checkpoint isContiguous retainGrad toJSON setPrintoptions",
 ].flatMap((line) => line.split(" "));
 
 const bareName = (name) => name.replace("nn.", "");

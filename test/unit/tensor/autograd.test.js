@@ -1,7 +1,7 @@
 // How gradients are asked for and gathered. Each op's own gradient is in the op table.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { allclose, arange, defineOp, enableGrad, grad, isGradEnabled, noGrad, ones, tensor } from "lanewise";
+import { allclose, arange, compile, defineOp, enableGrad, grad, isGradEnabled, noGrad, ones, tensor } from "lanewise";
 import { BatchNorm1d, GroupNorm, scaledDotProductAttention } from "lanewise/nn";
 import "../../support/devices.js";
 
@@ -185,4 +185,37 @@ test("a power by one of the usual numbers may be overwritten before backward", (
     x.pow(exponent).mul_(2).sum().backward();
     assert.equal(x.grad.item(), 2 * exponent * 4 ** (exponent - 1), `to the power of ${exponent}`);
   }
+});
+
+test("retainGrad gathers a result's gradient at each backward, but not under grad", () => {
+  const x = tensor([1, 2], { requiresGrad: true });
+  const y = x.mul(3);
+  const loss = y.square().sum();
+  y.retainGrad();
+  grad(loss, x, { retainGraph: true });
+  assert.equal(y.grad, null);
+  loss.backward({ retainGraph: true });
+  assert.deepEqual(
+    [y.grad.toArray(), x.grad.toArray()],
+    [
+      [6, 12],
+      [18, 36],
+    ],
+  );
+  loss.backward();
+  assert.deepEqual(y.grad.toArray(), [12, 24]);
+  assert.throws(() => tensor(1).retainGrad(), { code: "AUTOGRAD" });
+});
+
+test("a retained gradient is that of the tensor as it was last written, also in a compiled function", () => {
+  const run = (x) => {
+    const y = x.detach().requiresGrad_().add(1).retainGrad();
+    y.mul_(5).square().sum().backward();
+    return y.grad.clone();
+  };
+  const compiled = compile(run);
+  assert.deepEqual(
+    [run, compiled, compiled].map((form, i) => form(tensor(i)).item()),
+    [10, 20, 30],
+  );
 });

@@ -1,7 +1,7 @@
 // Small inputs that Lanewise or other runtimes have got wrong. autograd.test.js has those of gradients.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { compile, full, noGrad, tensor, zeros } from "lanewise";
+import { arange, cdist, compile, empty, full, noGrad, ones, rand, randn, tensor, zeros } from "lanewise";
 import { avgPool1d, GRU, layerNorm, maxPool1d, scaledDotProductAttention } from "lanewise/nn";
 import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
 
@@ -65,4 +65,24 @@ test("a recurrent layer refuses lengths out of range, compiled too", () => {
       assert.throws(() => form(lengths(5, -1)), { code: "ARGUMENT", message: /not -1/ });
     });
   }
+});
+
+test("sizes may come one by one, and then options", () => {
+  for (const make of [zeros, ones, empty, rand, randn]) {
+    const x = make(2, 3, { dtype: "float64" });
+    assert.deepEqual([make(4).shape, x.shape, x.dtype], [[4], [2, 3], "float64"]);
+    assert.throws(() => make(2, -1), { code: "SHAPE" });
+    assert.throws(() => make(2, [3]), { code: "ARGUMENT" });
+  }
+});
+
+test("cdist gives the same distances when it takes its rows in several blocks", () => {
+  const line = arange(1500, { dtype: "float32" }).unsqueeze(1);
+  assert.ok(cdist(line, line, 1).equal(line.sub(line.T).abs()));
+});
+
+test("a share outside [0, 1] is no quantile, and a range that is not finite no histogram", () => {
+  assert.throws(() => ones(3).quantile(50), { code: "ARGUMENT" });
+  assert.throws(() => ones(3).quantile(tensor(1.1), { interpolation: "lower" }), { code: "INDEX" });
+  assert.deepEqual(tensor([1, Infinity]).histc(1).toArray(), [Number.NaN]);
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
-import { arange, ones, tensor, zeros } from "lanewise";
+import { arange, ones, setPrintoptions, tensor, zeros } from "lanewise";
 
 const body = (x) => String(x).match(/^tensor\((.*), shape:/s)[1];
 
@@ -43,4 +43,27 @@ test("a disposed tensor prints too", () => {
   const x = ones([1]);
   x.dispose();
   assert.equal(inspect(x), "tensor(<disposed>)");
+});
+
+test("print options change the digits, the notation and how much is shown, until a profile resets them", (t) => {
+  t.after(() => setPrintoptions({ profile: "default" }));
+  const body = (x) => String(x).replace(/^tensor\(|, shape.*$/g, "");
+  setPrintoptions({ precision: 1 });
+  setPrintoptions({ threshold: 3, edgeitems: 1 });
+  assert.equal(body(tensor([0.26, 1, 2, 3.5])), "[0.3, ..., 3.5]");
+  setPrintoptions({ sciMode: true, linewidth: 20 });
+  assert.equal(body(tensor([1, 20])), "[1.0e+0,\n        2.0e+1]");
+  assert.throws(() => setPrintoptions({ precision: 3, edgeitems: 0 }), { code: "ARGUMENT" });
+  assert.equal(body(tensor(2)), "2.0e+0");
+  setPrintoptions({ profile: "full" });
+  assert.equal(body(zeros([150_000])).match(/0/g).length, 150_000);
+});
+
+test("JSON has the dtype, the shape and the elements, and spells out what it has no number for", () => {
+  assert.equal(
+    JSON.stringify({ x: tensor([[0.5, Number.NaN, -Infinity]]) }),
+    '{"x":{"dtype":"float32","shape":[1,3],"data":[[0.5,"NaN","-Infinity"]]}}',
+  );
+  assert.deepEqual(tensor([1n, 2n ** 60n]).toJSON().data, [1, "1152921504606846976"]);
+  assert.equal(tensor(true).toJSON().data, true);
 });

@@ -72,3 +72,20 @@ test("the constant initializers write to parameters, and a vector has no fans", 
   assert.deepEqual([init.ones_(bias).toArray(), init.zeros_(bias).toArray()].flat(), [1, 1, 0, 0]);
   assert.throws(() => init.xavierUniform_(bias), { code: "SHAPE" });
 });
+
+test("truncNormal_ stays within its bounds and has the moments of SciPy's truncnorm, far into a tail too", () => {
+  const cases = [
+    [{}, 0, 0.879626],
+    [{ std: 0.02 }, 0, 0.02],
+    [{ mean: 1, std: 2, a: 1, b: Infinity }, 2.595769, 1.205621],
+    [{ a: 8, b: 9 }, 8.121189, 0.118948],
+  ];
+  manualSeed(0);
+  for (const [options, mean, deviation] of cases) {
+    const x = init.truncNormal_(zeros([20_000]), options);
+    assert.ok(x.min().item() >= (options.a ?? -2) && x.max().item() <= (options.b ?? 2));
+    assert.ok(Math.abs(x.mean().item() - mean) < 0.03 * deviation, `a mean of ${x.mean()}`);
+    assert.ok(Math.abs(x.std().item() - deviation) < 0.03 * deviation, `a deviation of ${x.std()}`);
+  }
+  assert.throws(() => init.truncNormal_(zeros([1]), { a: 3 }), { code: "ARGUMENT" });
+});

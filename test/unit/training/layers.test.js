@@ -9,11 +9,12 @@ import { assertClose, assertTensor, inEachForm, STEPS, vectors, wave } from "./s
 const CASES = vectors("layers");
 
 /** A case's arguments, with each float input from `nextInput(shape)`. */
-function decode(args, device, nextInput) {
+function decode(args, device, nextInput, own) {
   const inputs = [];
   const visit = (item) => {
     if (item === "first") return inputs[0];
     if (item?.floats) return inputs[inputs.push(nextInput(item.floats, inputs.length)) - 1];
+    if (item?.layer) return own(new nn[item.layer](...item.args));
     if (item?.elements) return tensor(item.elements, { dtype: item.dtype, device });
     if (Array.isArray(item)) return item.map(visit);
     if (item?.constructor !== Object) return item;
@@ -23,7 +24,7 @@ function decode(args, device, nextInput) {
 }
 
 function checkLayer(expected, { device, prepare, own }) {
-  const module = own(new nn[expected.name](...decode(expected.args, device).args)).to(device);
+  const module = own(new nn[expected.name](...decode(expected.args, device, undefined, own).args)).to(device);
   const parameters = module.parameters();
   for (const [place, parameter] of parameters.entries()) {
     noGrad(() => parameter.copy_(wave(parameter.shape, place, device).mul(0.5)));

@@ -79,4 +79,26 @@ export const cases = [
     floats([2, 3, 2]),
     { enableGqa: true, dropoutP: 1 },
   ]),
+
+  ...["bilinear", "nearest", "bicubic"].flatMap((mode) =>
+    ["zeros", "border", "reflection"].map((paddingMode, i) =>
+      op("nn.gridSample", [
+        floats([2, 2, 3, 4]),
+        floats([2, 2, 3, 2], { low: -1.6, high: 1.6 }),
+        { mode, paddingMode, alignCorners: i === mode.length % 3 },
+      ]),
+    ),
+  ),
+  op("nn.gridSample", [
+    floats([1, 2, 2, 3, 2]),
+    floats([1, 2, 1, 2, 3], { low: -1.2, high: 1.2 }),
+    { alignCorners: false },
+  ]),
+
+  op("nn.instanceNorm", [floats([2, 3, 5])]),
+  op("nn.instanceNorm", [floats([2, 2, 3, 2]), { weight: floats([2]), bias: floats([2]), eps: 0.1 }]),
+  op("nn.instanceNorm", [
+    floats([2, 2, 3]),
+    { runningMean: fixed(floats([2])), runningVar: fixed(floats([2], { low: 0.5 })), useInputStats: false },
+  ]),
 ];
