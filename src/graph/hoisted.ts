@@ -2,6 +2,7 @@
 
 import { Counted, releaseAll } from "../core/counted.js";
 import { locate } from "../core/errors.js";
+import { sameLayout } from "../core/layout.js";
 import type { Node } from "../core/op.js";
 import { Storage } from "../core/storage.js";
 import { mapValues, movedTo, withValues } from "./descriptors.js";
@@ -27,6 +28,11 @@ export class HoistedNode extends Counted {
   }
 }
 
+/** A plan reads a result by the layout that it traced, so that must be the same too. */
+function isSame(a: Node, b: Node): boolean {
+  return sameComputation(a, b) && a.outputs.every((output, i) => sameLayout(output, b.outputs[i]));
+}
+
 export class HoistCache {
   /** The memory of the results that are not pinned, which is what evicting plans could free. */
   bytes = 0;
@@ -36,7 +42,7 @@ export class HoistCache {
   compute(node: Node): HoistedNode {
     const key = node.inputs.find((input) => input && input.literal === undefined)?.storage;
     const readers = this.#readers.get(key) ?? new Set();
-    for (const reader of readers) if (sameComputation(reader.node, node)) return reader.retain();
+    for (const reader of readers) if (isSame(reader.node, node)) return reader.retain();
 
     const outputs = mapValues(node.outputs, (output) =>
       movedTo(output, new Storage(output.backend, output.storage.bytes)),

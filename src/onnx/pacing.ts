@@ -17,6 +17,7 @@ const MAX_PAUSES_PER_SLICE = 4096;
 
 /** The slice that all runs share. A turn costs more than a small model does, so runs in a row get one only when it ends. */
 const slice = { end: 0, pausesLeft: 0, isRunning: false };
+let nextSlice: Promise<void> | undefined;
 
 /** Whether work should `yield` now. A pause passes through every generator around it, so none is made in vain. */
 export function mustPause(): boolean {
@@ -78,8 +79,12 @@ function isSliceOver(): boolean {
   return --slice.pausesLeft < 0 || performance.now() >= slice.end;
 }
 
-async function beginSlice(): Promise<void> {
-  await nextTask();
-  slice.end = performance.now() + SLICE_MS;
-  slice.pausesLeft = MAX_PAUSES_PER_SLICE;
+/** Runs that overlap wait for the same turn, or each would take a whole slice before the event loop's next. */
+function beginSlice(): Promise<void> {
+  nextSlice ??= nextTask().then(() => {
+    nextSlice = undefined;
+    slice.end = performance.now() + SLICE_MS;
+    slice.pausesLeft = MAX_PAUSES_PER_SLICE;
+  });
+  return nextSlice;
 }
