@@ -2,7 +2,7 @@ import { checkChoice, checkOptions } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import { releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
-import { describe, fail } from "../core/errors.js";
+import { attribute, describe, fail } from "../core/errors.js";
 import { foldingConstants } from "../core/mode.js";
 import { backendFor } from "../device.js";
 import type { Source } from "../io/source.js";
@@ -63,7 +63,7 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
     return new OnnxModel(compile(model.graph, weights), overrides);
   } catch (error) {
     overrides?.release();
-    throw error;
+    throw attribute(error, "loadOnnx");
   } finally {
     weights.release();
   }

@@ -2,7 +2,7 @@ import { checkOptions } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import { Counted, releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
-import { describe, fail } from "../core/errors.js";
+import { attribute, describe, fail } from "../core/errors.js";
 import { closeFrame, framed, openFrame } from "../core/frame.js";
 import { isContiguous } from "../core/layout.js";
 import { mode, withoutGradients } from "../core/mode.js";
@@ -153,6 +153,8 @@ export class OnnxModel {
     const inputs = loaded.fed("runSync", feeds);
     try {
       return loaded.named(withoutGradients(() => finishNow("runSync", loaded.run(inputs))));
+    } catch (error) {
+      throw attribute(error, "runSync");
     } finally {
       releaseAll(inputs);
     }
@@ -185,6 +187,8 @@ export class OnnxModel {
         }
       });
       return loaded.named(results);
+    } catch (error) {
+      throw attribute(error, "run");
     } finally {
       releaseAll(held);
     }

@@ -34,7 +34,8 @@ export function withModelFile<Result>(
     const model = await skimModel(file, file.label);
     if (!model.graph) fail("FORMAT", `${file.label} has no graph, so it is not an ONNX model`);
     if (model.opsetImport.length === 0) fail("FORMAT", `${file.label} names no operator set; it may be truncated`);
-    return use(model as Model, file);
+    // Without the await, an error that comes at once would have no frame of the caller's in its stack.
+    return await use(model as Model, file);
   });
 }
 
