@@ -101,8 +101,14 @@ export function call<Args extends unknown[], Result>(
 function destination(who: string, tensor: Tensor, target: Parameters<Tensor["to"]>[0]) {
   const wanted =
     target instanceof Device ? { device: target } : typeof target === "string" ? { dtype: target } : target;
-  const { dtype, device = tensor.device } = checkOptions(who, wanted ?? null, ["dtype", "device"]);
-  return { dtype: dtype ?? tensor.dtype, backend: backendFor(who, device) };
+  const value = unwrap(tensor, who);
+  const { dtype, device = value.backend.device } = checkOptions(who, wanted ?? null, ["dtype", "device"]);
+  return { dtype: dtype ?? value.dtype, backend: backendFor(who, device) };
+}
+
+function converted(who: string, tensor: Tensor, target: Parameters<Tensor["to"]>[0]): Tensor {
+  const { dtype, backend } = destination(who, tensor, target);
+  return tensor.derive(who, (x) => cast(moveTo(x, backend), dtype));
 }
 
 const INSPECT = /* @__PURE__ */ Symbol.for("nodejs.util.inspect.custom");
@@ -131,7 +137,8 @@ export class Tensor extends RandomMethods {
   /** The size of one dimension. */
   size(dim: number): number;
   size(dim?: number): Shape | number {
-    return dim === undefined ? this.shape : this.shape[existingDim("size", unwrap(this, "size"), dim)];
+    const value = unwrap(this, "size");
+    return dim === undefined ? value.shape.slice() : value.shape[existingDim("size", value, dim)];
   }
 
   /** How many elements there are. */
@@ -200,13 +207,13 @@ export class Tensor extends RandomMethods {
 
   /** Sets every element to 0. */
   zero_(): this {
-    return this.fill_(0);
+    call("zero_", (target: Value) => void assign(target, 0, "zero_"), this);
+    return this;
   }
 
   /** The tensor in another dtype or on another device. If it already is so, the result shares its memory. */
   to(target: DType | Device | { dtype?: DType; device?: Device }): Tensor {
-    const { dtype, backend } = destination("to", this, target);
-    return this.derive("to", (x) => cast(moveTo(x, backend), dtype));
+    return converted("to", this, target);
   }
 
   /** As `to`, from any device. A copy from one that is read asynchronously has no history, and belongs to no scope. */
@@ -221,42 +228,42 @@ export class Tensor extends RandomMethods {
 
   /** {@link to} the dtype of `other`. */
   typeAs(other: Tensor): Tensor {
-    return this.to(unwrap(other, "typeAs").dtype);
+    return converted("typeAs", this, unwrap(other, "typeAs").dtype);
   }
 
   /** `to("float32")`. */
   float(): Tensor {
-    return this.to("float32");
+    return converted("float", this, "float32");
   }
 
   /** `to("float64")`. */
   double(): Tensor {
-    return this.to("float64");
+    return converted("double", this, "float64");
   }
 
   /** `to("float16")`. */
   half(): Tensor {
-    return this.to("float16");
+    return converted("half", this, "float16");
   }
 
   /** `to("bfloat16")`. */
   bfloat16(): Tensor {
-    return this.to("bfloat16");
+    return converted("bfloat16", this, "bfloat16");
   }
 
   /** `to("int32")`. */
   int(): Tensor {
-    return this.to("int32");
+    return converted("int", this, "int32");
   }
 
   /** `to("int64")`. */
   long(): Tensor {
-    return this.to("int64");
+    return converted("long", this, "int64");
   }
 
   /** `to("bool")`. */
   bool(): Tensor {
-    return this.to("bool");
+    return converted("bool", this, "bool");
   }
 
   /** A copy with memory of its own. */
@@ -285,7 +292,7 @@ export class Tensor extends RandomMethods {
 
   /** Sets `requiresGrad`. */
   requiresGrad_(requires = true): this {
-    this.requiresGrad = requires;
+    setRequiresGrad(unwrap(this, "requiresGrad_"), Boolean(requires));
     return this;
   }
 

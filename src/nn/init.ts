@@ -38,20 +38,25 @@ export function calculateGain(nonlinearity: Nonlinearity, slope = 0.01): number 
   return Math.sqrt(2 / (1 + checkNumber(who, "slope", slope) ** 2));
 }
 
+function filled(who: string, tensor: Tensor, element: number): Tensor {
+  unwrap(tensor, who);
+  withoutGradients(() => call(who, (x: Value, from: number) => void assign(x, from, who), tensor, element));
+  return tensor;
+}
+
 /** Sets every element to `value`. */
 export function constant_(tensor: Tensor, value: number): Tensor {
-  unwrap(tensor, "constant_");
-  return withoutGradients(() => tensor.fill_(value));
+  return filled("constant_", tensor, value);
 }
 
 /** Sets every element to 0. */
 export function zeros_(tensor: Tensor): Tensor {
-  return constant_(tensor, 0);
+  return filled("zeros_", tensor, 0);
 }
 
 /** Sets every element to 1. */
 export function ones_(tensor: Tensor): Tensor {
-  return constant_(tensor, 1);
+  return filled("ones_", tensor, 1);
 }
 
 /** Uniform from `a` (0) up to `b` (1). */
