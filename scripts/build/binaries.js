@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { resolve } from "node:path";
 import { deflateRawSync } from "node:zlib";
 import { readAssemblySources, tagged } from "./assembly-sources.js";
+import { difference } from "./difference.js";
 
 const CACHE = ".cache/wasm";
 
@@ -79,12 +80,16 @@ import relaxed from "./relaxed-simd.wasm";
 export const PRECOMPILED = { simd, "relaxed-simd": relaxed };
 `;
 
-/** Deflated before base64, since gzip does badly on the base64 of raw wasm. */
+/**
+ * The builds are nearly alike, so the plain one is stored as edits of the other. Both are deflated before base64, since
+ * gzip does badly on the base64 of raw wasm.
+ */
 export function binariesModule(binaries) {
+  const stored = { ...binaries, simd: difference(binaries["relaxed-simd"], binaries.simd) };
   const entries = Object.entries(binaries).map(([name, binary]) => {
-    const deflated = deflateRawSync(binary, { level: 9 }).toString("base64");
-    return `  "${name}": { fingerprint: "${fingerprint(binary)}", sharedFlagAt: ${sharedFlagOffset(binary)}, deflated: "${deflated}" },\n`;
+    const deflated = deflateRawSync(stored[name], { level: 9 }).toString("base64");
+    const facts = { length: binary.length, fingerprint: fingerprint(binary), sharedFlagAt: sharedFlagOffset(binary) };
+    return [name, { ...facts, deflated }];
   });
-  const type = `Record<"simd" | "relaxed-simd", { fingerprint: string; sharedFlagAt: number; deflated: string }>`;
-  return `export const BINARIES: ${type} = {\n${entries.join("")}};\n`;
+  return `export const BINARIES = ${JSON.stringify(Object.fromEntries(entries), null, 2)};\n`;
 }

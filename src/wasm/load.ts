@@ -61,13 +61,36 @@ export function buildOfModule(who: string, module: unknown): KernelBuild {
   return (["simd", "relaxed-simd"] as const).find(matches) ?? fail("ARGUMENT", `${who}: ${problem}`);
 }
 
-/** A module that imports shared memory does not link to unshared memory, but the two differ in one byte. */
-function kernelBytes(build: KernelBuild, shared: boolean): Uint8Array<ArrayBuffer> {
-  const { deflated, sharedFlagAt } = BINARIES[build];
-  const text = atob(deflated);
+function inflated(build: KernelBuild): Uint8Array<ArrayBuffer> {
+  const text = atob(BINARIES[build].deflated);
   const packed = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  const bytes = inflateSync(packed) as Uint8Array<ArrayBuffer>;
+  return inflateSync(packed) as Uint8Array<ArrayBuffer>;
+}
+
+/** `base` after the edits that scripts/build/difference.js writes. */
+function patched(base: Uint8Array, edits: Uint8Array, length: number): Uint8Array<ArrayBuffer> {
+  const bytes = new Uint8Array(length);
+  const fields = new DataView(edits.buffer, edits.byteOffset);
+  for (let at = 0, read = 0, written = 0; written < length; ) {
+    const added = fields.getInt32(at, true);
+    const copied = fields.getInt32(at + 4, true);
+    read += fields.getInt32(at + 8, true);
+    at += 12;
+    bytes.set(edits.subarray(at, at + added), written);
+    bytes.set(base.subarray(read, read + copied), written + added);
+    at += added;
+    read += copied;
+    written += added + copied;
+  }
+  return bytes;
+}
+
+/** A module that imports shared memory does not link to unshared memory, but the two differ in one byte. */
+function kernelBytes(build: KernelBuild, shared: boolean): Uint8Array<ArrayBuffer> {
+  const { length, sharedFlagAt } = BINARIES[build];
+  const relaxed = inflated("relaxed-simd");
+  const bytes = build === "simd" ? patched(relaxed, inflated(build), length) : relaxed;
   if (!shared) bytes[sharedFlagAt] = UNSHARED;
   return bytes;
 }
