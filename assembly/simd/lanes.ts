@@ -9,6 +9,12 @@ export function multiplyAdd(a: v128, b: v128, c: v128): v128 {
   return f32x4.add(f32x4.mul(a, b), c);
 }
 
+/** `multiplyAdd`, on two float64 lanes. @inline */
+export function multiplyAddDoubles(a: v128, b: v128, c: v128): v128 {
+  if (ASC_FEATURE_RELAXED_SIMD) return f64x2.relaxed_madd(a, b, c);
+  return f64x2.add(f64x2.mul(a, b), c);
+}
+
 /** `whenSet` in the lanes where `mask` is all ones, and `otherwise` where it is all zeros. @inline */
 export function choose(mask: v128, whenSet: v128, otherwise: v128): v128 {
   if (ASC_FEATURE_RELAXED_SIMD) return i32x4.relaxed_laneselect(whenSet, otherwise, mask);

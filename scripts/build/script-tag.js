@@ -1,7 +1,7 @@
 // One minified file for a plain script tag. Its global, `lanewise`, has the other entries as properties.
 import { buildSync } from "esbuild";
 
-const ENTRIES = ["nn", "optim", "onnx", "llm", "quant", "io", "data", "ort"];
+const ENTRIES = ["nn", "optim", "linalg", "fft", "onnx", "llm", "quant", "io", "data", "ort"];
 
 export function buildScriptTag() {
   const namespaces = ENTRIES.map((name) => `export * as ${name} from "lanewise/${name}";`);

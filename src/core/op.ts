@@ -68,6 +68,9 @@ export interface Op<In extends Inputs = Inputs, Attrs = unknown> {
   /** Each result element depends only on the elements at the same place in the broadcast inputs. */
   readonly elementwise?: boolean;
 
+  /** It factorizes or solves each matrix of a batch, by the routine that has its name. See ops/linalg/routine.ts. */
+  readonly matrixRoutine?: boolean;
+
   /** Floating-point operations, for profiles. By default one for each result element. */
   flops?(inputs: In, outputs: readonly Value[], attrs: Attrs): number;
 

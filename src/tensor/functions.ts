@@ -10,7 +10,8 @@ import * as distance from "../ops/distance.js";
 import * as contraction from "../ops/einsum.js";
 import { gather } from "../ops/indexing.js";
 import * as join from "../ops/join.js";
-import * as linalg from "../ops/linalg.js";
+import * as systems from "../ops/linalg/solve.js";
+import * as spectral from "../ops/linalg/spectral.js";
 import * as masks from "../ops/masks.js";
 import * as rearrange from "../ops/rearrange.js";
 import * as regroup from "../ops/regroup.js";
@@ -139,11 +140,10 @@ export function tensordot(
 
 /** The `x` for which `a @ x = b`, as `torch.linalg.solve` gives it. A singular `a` is an error. */
 export function solve(a: Tensor, b: Tensor): Tensor {
-  return call("solve", linalg.solve, a, b);
+  return call("solve", systems.solve, a, b);
 }
 
 /** `a = U @ diag(S) @ Vh` with `S` descending, as `torch.linalg.svd` gives it. By default `U` and `Vh` are square. */
 export function svd(a: Tensor, options?: { fullMatrices?: boolean }): { U: Tensor; S: Tensor; Vh: Tensor } {
-  const [U, S, Vh] = call("svd", linalg.svd, a, checkOptions("svd", options, ["fullMatrices"]).fullMatrices);
-  return { U, S, Vh };
+  return call("svd", spectral.svd, a, checkOptions("svd", options, ["fullMatrices"]).fullMatrices);
 }

@@ -8,6 +8,7 @@ import type { Value } from "../core/value.js";
 import { SharedArena } from "./arena.js";
 import { primitiveBinding } from "./bindings/elementwise.js";
 import { allBindings } from "./bindings/index.js";
+import { routineBinding } from "./bindings/linalg.js";
 import type { Block } from "./block.js";
 import { WasmExecutable } from "./executable.js";
 import type { KernelExports } from "./exports.js";
@@ -120,6 +121,7 @@ export class WasmBackend implements StepTarget {
 
   #bindingOf(op: Op): Binding | undefined {
     if (op.elementwise && !this.#bindings.has(op)) this.#bindings.set(op, primitiveBinding(op));
+    if (op.matrixRoutine && !this.#bindings.has(op)) this.#bindings.set(op, routineBinding(op));
     return this.#bindings.get(op);
   }
 

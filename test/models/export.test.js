@@ -46,7 +46,7 @@ test("onnxruntime runs a file up to an axis's max, and refuses more", () => {
 
 /** The ops that may be refused, as docs/export.md lists them. */
 const REFUSED = {
-  UNSUPPORTED: "bitwiseLeftShift bitwiseRightShift cumprod inverse solve svd",
+  UNSUPPORTED: "bitwiseLeftShift bitwiseRightShift cumprod inverse solve svd linalg fft",
   TRACE:
     "allclose equal bincount index indexPut_ maskedSelect nonzero oneHot repeatInterleave unique nn.dropout nn.scaledDotProductAttention",
 };
@@ -64,7 +64,10 @@ test("the op case table gives PyTorch's results", async (t) => {
     try {
       return { ...opCase, ...opCase.sample() };
     } catch (error) {
-      assert.ok(REFUSED[error.code]?.split(" ").includes(opCase.name), `${opCase.label}: ${error.message}`);
+      assert.ok(
+        REFUSED[error.code]?.split(" ").some((name) => name === opCase.name || opCase.name.startsWith(`${name}.`)),
+        `${opCase.label}: ${error.message}`,
+      );
       return [];
     }
   });

@@ -23,6 +23,8 @@ def function_for(request: dict):
     name = snake_case(request["name"])
     if name.startswith("nn."):
         return getattr(F, name.removeprefix("nn."))
+    if name.startswith("linalg."):
+        return getattr(torch.linalg, name.removeprefix("linalg."))
     if name.endswith("_"):
         return lambda x, *args, **options: getattr(x.clone(), name)(*args, **options)
     homes = (torch, torch.linalg, torch.Tensor, F)

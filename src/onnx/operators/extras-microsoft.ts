@@ -6,7 +6,7 @@ import { mul } from "../../ops/arithmetic.js";
 import { cast } from "../../ops/copy.js";
 import { indexSelect } from "../../ops/indexing.js";
 import { padConstant } from "../../ops/join.js";
-import { inverse } from "../../ops/linalg.js";
+import { inverse } from "../../ops/linalg/solve.js";
 import { linear } from "../../ops/matmul.js";
 import { widened } from "../../ops/reduce.js";
 import { constant } from "../../ops/transfer.js";
@@ -48,7 +48,7 @@ const matMulBnb4 = operator(3, (node) => {
 
 export const EXTRAS_MICROSOFT: OperatorTable = {
   "com.microsoft.MatMulBnb4": matMulBnb4,
-  "com.microsoft.Inverse": direct(1, (x) => cast(inverse(widened(x)), x.dtype)),
+  "com.microsoft.Inverse": direct(1, inverse),
   "com.microsoft.GridSample": SAMPLING.GridSample,
   "com.microsoft.GatherND": INDEXING.GatherND,
   "com.microsoft.Trilu": INDEXING.Trilu,

@@ -4,7 +4,7 @@ import type { Value } from "../../core/value.js";
 import { add, mul } from "../../ops/arithmetic.js";
 import { cast } from "../../ops/copy.js";
 import { einsum } from "../../ops/einsum.js";
-import { det } from "../../ops/linalg.js";
+import { det } from "../../ops/linalg/determinant.js";
 import { biasedMatmul, matmul } from "../../ops/matmul.js";
 import { transpose } from "../../ops/view.js";
 import { direct, type OnnxNode, type OperatorTable, operator, VARIADIC } from "../operator.js";

@@ -3,14 +3,13 @@
 import { fail } from "../../core/errors.js";
 import { checkShape, normalizeDim } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { div, mul } from "../../ops/arithmetic.js";
+import { mul } from "../../ops/arithmetic.js";
 import { cast } from "../../ops/copy.js";
 import { sequence } from "../../ops/create.js";
-import { fourier } from "../../ops/fourier.js";
-import { padConstant } from "../../ops/join.js";
+import { cosineSum, fourier, oneSide, realSignalOf } from "../../ops/fourier.js";
+import { framesOf } from "../../ops/frames.js";
 import { widened } from "../../ops/reduce.js";
-import { unfold } from "../../ops/regroup.js";
-import { narrow, reshape, transpose, unsqueeze } from "../../ops/view.js";
+import { reshape, transpose, unsqueeze } from "../../ops/view.js";
 import { DataType, dtypeOf } from "../format/tensor-data.js";
 import { type Operator, type OperatorTable, operator } from "../operator.js";
 import { checkRank, checkShapeOf, numberOf } from "./arguments.js";
@@ -19,32 +18,14 @@ function lengthOf(who: string, name: string, value: Value): number {
   return checkShape(`${who}, in ${name}`, [numberOf(who, name, value)])[0];
 }
 
-/** Real or complex signals [..., n, 1 or 2] as complex ones, cut or padded with zeros to `length`. */
-function complexOf(who: string, x: Value, length: number): Value {
-  const [given, parts] = x.shape.slice(-2);
-  if (parts !== 1 && parts !== 2) fail("SHAPE", `${who}: the last dimension must be 1 or 2, for complex, not ${x}`);
-  if (length === 0) fail("SHAPE", `${who}: the length of the transform must not be 0`);
-  const none = x.shape.map(() => 0);
-  return padConstant(x, none, [...none.slice(2), length - given, 2 - parts]);
-}
-
-/** How many frequencies of a real signal are not the mirror image of another. */
-function oneSide(length: number): number {
-  return Math.floor(length / 2) + 1;
-}
-
 function spectrumOf(who: string, x: Value, length: number, isOneSided: boolean): Value {
-  const spectrum = fourier(complexOf(who, x, length));
-  return isOneSided ? narrow(spectrum, -2, 0, oneSide(length)) : spectrum;
+  const bins = isOneSided ? oneSide(length) : length;
+  return fourier(who, x, { length, bins, inverse: false, scaling: 0, settlesPhases: true });
 }
 
 function signalOf(x: Value, length: number, isOneSided: boolean): Value {
-  const spectrum = complexOf("DFT", x, length);
-  if (!isOneSided) return div(fourier(spectrum, true), length);
-  // To the real part, a frequency and its mirror image add the same.
-  const share = (k: number): number => (k >= oneSide(length) ? 0 : k === 0 || 2 * k === length ? 1 : 2);
-  const shares = unsqueeze(sequence("DFT", x.backend, x.dtype, length, share), 1);
-  return div(narrow(fourier(mul(spectrum, shares), true), -1, 0, 1), length);
+  if (isOneSided) return realSignalOf("DFT", x, length, 2);
+  return fourier("DFT", x, { length, bins: length, inverse: true, scaling: 2 });
 }
 
 /** A sum of cosines of 0, 1, 2 and so on periods, with these amplitudes. */
@@ -54,9 +35,8 @@ function cosineWindow(...amplitudes: number[]): Operator {
     const isPeriodic = attributes.flag("periodic", true);
     return ([size]) => {
       const length = lengthOf(opType, "size", size);
-      const step = (2 * Math.PI) / (isPeriodic ? length : length - 1);
-      const element = (i: number): number => amplitudes.reduce((total, a, k) => total + a * Math.cos(k * i * step), 0);
-      return sequence(opType, backend, dtype, length, element);
+      const period = isPeriodic ? length : length - 1;
+      return sequence(opType, backend, dtype, length, (i) => cosineSum(amplitudes, i, period));
     };
   });
 }
@@ -90,9 +70,9 @@ export const SIGNAL: OperatorTable = {
       if (dim === x.rank - 1) fail("ARGUMENT", "DFT: the axis must not be the last, which holds the complex parts");
       const usualLength = isInverse && isOneSided ? 2 * (x.shape[dim] - 1) : x.shape[dim];
       const length = dftLength ? lengthOf("DFT", "dft_length", dftLength) : usualLength;
-      const lines = transpose(widened(x), dim, -2);
+      const lines = transpose(x, dim, -2);
       const y = isInverse ? signalOf(lines, length, isOneSided) : spectrumOf("DFT", lines, length, isOneSided);
-      return cast(transpose(y, dim, -2), x.dtype);
+      return transpose(y, dim, -2);
     };
   }),
   STFT: operator([2, 4], ({ attributes }) => {
@@ -103,7 +83,7 @@ export const SIGNAL: OperatorTable = {
       const x = widened(input.rank === 2 ? unsqueeze(input, 2) : input);
       const length = frameLength ? lengthOf("STFT", "frame_length", frameLength) : (window?.numel ?? x.shape[1]);
       if (window) checkShapeOf("STFT", "the window", window, [length]);
-      const frames = transpose(unfold(x, 1, length, lengthOf("STFT", "frame_step", step)), 2, 3);
+      const frames = framesOf("STFT", x, length, lengthOf("STFT", "frame_step", step));
       const shaded = window ? mul(frames, unsqueeze(window, 1)) : frames;
       return cast(spectrumOf("STFT", shaded, length, isOneSided), input.dtype);
     };

@@ -3,6 +3,7 @@ import { attentionBindings } from "./attention.js";
 import { convBindings } from "./conv.js";
 import { elementwiseBindings } from "./elementwise.js";
 import { forestBindings } from "./forest.js";
+import { fourierBindings } from "./fourier.js";
 import { indexingBindings } from "./indexing.js";
 import { lstmGatesBindings } from "./lstm-gates.js";
 import { matmulBindings } from "./matmul.js";
@@ -23,6 +24,7 @@ export function allBindings(): readonly Binding[] {
     ...convBindings,
     ...elementwiseBindings,
     ...forestBindings,
+    ...fourierBindings,
     ...indexingBindings,
     ...lstmGatesBindings,
     ...matmulBindings,

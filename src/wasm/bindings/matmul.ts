@@ -6,11 +6,12 @@ import type { EpilogueAttrs, ProductInputs } from "../../ops/epilogue.js";
 import { matmulOp } from "../../ops/matmul.js";
 import * as kernels from "../generated/kernels.js";
 import type { Pointer } from "../step-code.js";
-import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
+import { type Binding, bind, type Steps } from "../steps.js";
 import { type Epilogue, epilogueOf, windowOn } from "./products/epilogue.js";
 import { gemm, pack, packed, packedBytes, packedSize } from "./products/gemm.js";
 import {
   batchTable,
+  DOUBLE,
   evenBlock,
   FLOAT,
   type Loops,
@@ -31,6 +32,10 @@ const SKINNY_SUMS = 4096;
 
 function prepareMatmul(steps: Steps, node: Node<ProductInputs, EpilogueAttrs>): void {
   let [a, b] = node.inputs;
+  if (a.dtype === "float64") {
+    multiplyDoubles(steps, a, b, node.outputs[0]);
+    return;
+  }
   const epilogue = epilogueOf(steps, node);
   // One column is the transpose of one row, and the two lie alike in memory.
   if (b.shape[b.rank - 1] === 1 && !epilogue.scale && !epilogue.bias) [a, b] = [transposed(b), transposed(a)];
@@ -131,6 +136,34 @@ export function multiplySkinny(
   );
 }
 
+function multiplyDoubles(steps: Steps, a: Value, b: Value, output: Value): void {
+  const [batch, [rows, columns]] = [output.shape.slice(0, -2), output.shape.slice(-2)];
+  const depth = a.shape[a.rank - 1];
+  const [[aPitch, aStride], [bPitch, bStride]] = [a, b].map(({ strides }) => strides.slice(-2).map((n) => n * DOUBLE));
+  // A table of loops counts in floats, and an element is two of them.
+  const items = ({ shape, strides }: Value): Pointer | undefined =>
+    batchTable(steps, batchLoops({ shape, strides: strides.map((stride) => 2 * stride) }, batch));
+  const blocks = Math.ceil(rows / kernels.DOUBLE_TILE_ROWS) * Math.ceil(columns / kernels.DOUBLE_TILE_COLUMNS);
+  kernels.doubleGemm(
+    steps,
+    { tiles: numel(batch) * blocks, work: 4 * output.numel * depth, scratch: kernels.DOUBLE_PRODUCT_SCRATCH },
+    {
+      a: steps.at(a),
+      aBatchLoops: items(a),
+      aPitch,
+      aStride,
+      b: steps.at(b),
+      bBatchLoops: items(b),
+      bPitch,
+      bStride,
+      output: steps.at(output),
+      rows,
+      depth,
+      columns,
+    },
+  );
+}
+
 function batchLoops({ shape, strides }: Strided, batch: Shape): Loops {
   if (batch.length === 0) return ONCE;
   return { sizes: batch, strides: broadcastStrides({ shape: shape.slice(0, -2), strides, offset: 0 }, batch) };
@@ -142,5 +175,8 @@ function transposed(value: Value): Value {
 }
 
 export const matmulBindings: readonly Binding[] = [
-  /* @__PURE__ */ bind(matmulOp, { supports: allFloat32, prepare: prepareMatmul }),
+  /* @__PURE__ */ bind(matmulOp, {
+    supports: ([a]) => a.dtype === "float32" || a.dtype === "float64",
+    prepare: prepareMatmul,
+  }),
 ];

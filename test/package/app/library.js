@@ -1,7 +1,9 @@
 // Every entry that a page can use, so that a bundler has to get through all of them.
 export * from "lanewise";
 export * as data from "lanewise/data";
+export * as fft from "lanewise/fft";
 export * as io from "lanewise/io";
+export * as linalg from "lanewise/linalg";
 export * as llm from "lanewise/llm";
 export * as nn from "lanewise/nn";
 export * as onnx from "lanewise/onnx";

@@ -2,13 +2,17 @@
 
 import assert from "node:assert/strict";
 import * as lanewise from "lanewise";
+import * as fft from "lanewise/fft";
+import * as linalg from "lanewise/linalg";
 import * as nn from "lanewise/nn";
 import { mapInputs, seededRandom } from "./case.js";
 
 /** Every function that the package exports, under the name that a case gives it. */
 export const FUNCTIONS = new Map([
   ...Object.entries(lanewise),
-  ...Object.entries(nn).map(([name, exported]) => [`nn.${name}`, exported]),
+  ...Object.entries({ nn, linalg, fft }).flatMap(([entry, all]) =>
+    Object.entries(all).map(([name, exported]) => [`${entry}.${name}`, exported]),
+  ),
 ]);
 
 const { compile, grad, scope, Tensor, tensor } = lanewise;

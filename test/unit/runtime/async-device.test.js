@@ -51,7 +51,8 @@ test("a fault that comes late rejects the read", async () => {
 
 test("a device can refuse an op that has a host form", () => {
   const { device } = new AsyncBackend({ refuses: (op) => op.host !== undefined });
-  assert.throws(() => tensor(ROWS, { device }).det(), /not supported/);
+  const integers = tensor(ROWS, { device, dtype: "int32" });
+  assert.throws(() => integers.matmul(integers.t()), /not supported/);
 });
 
 test("only the chains and epilogues that a device supports are made", async () => {

@@ -4,6 +4,7 @@ import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 
 export const FLOAT = 4;
+export const DOUBLE = 8;
 
 /** Nested loops, outermost first, with strides in floats. */
 export interface Loops {
