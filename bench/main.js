@@ -10,6 +10,7 @@ const USUAL_ENGINES = [
   "lanewise-eager",
   "onnxruntime-web",
   "tfjs-wasm",
+  "fft.js",
   "wllama",
   "llama.cpp",
   "fma-limit",

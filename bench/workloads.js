@@ -30,6 +30,12 @@ function product(size, layout) {
   return operation(`matmul-${size}-${layout}`, `${size}³ ${layout}`, "matmul", [square, square], options);
 }
 
+/** The first of these rows is the unit in which the others are also given. */
+function numerical(id, title, name, shapes, dtype, ...peers) {
+  const engines = ["lanewise", "numpy", ...peers];
+  return operation(id, title, name, shapes, { group: "numerical", engines, dtype, layout: "NN", weight: 0.5 });
+}
+
 function training(network, title, ...peers) {
   return {
     id: `train-${network}`,
@@ -76,6 +82,7 @@ function language(id, title, format, length, decoded, engines) {
 const LLM_ENGINES = ["lanewise", "lanewise-plain", "wllama", "llama.cpp"];
 
 const SQUARE = [1024, 1024];
+const MEDIUM = [512, 512];
 const resnet50 = model("float", "ResNet-50", "vision_models", "resnet50", "photo", "litert");
 const mobilenet = model("float", "MobileNetV2", "vision_models", "mobilenetv2", "photo", "litert");
 const minilm = model("float", "MiniLM-L6, 128 tokens", "text_models", "minilm", "tokens128");
@@ -144,6 +151,14 @@ export const WORKLOADS = [
   operation("exp", "exp", "exp", [SQUARE]),
   operation("transpose", "transpose", "transpose", [SQUARE]),
   operation("tiny-add", "add, 16 elements", "add", [[16], [16]], { repeats: 1000, engines: ["lanewise", "tfjs-wasm"] }),
+
+  numerical("matmul-float32", "Product of 512², float32", "matmul", [MEDIUM, MEDIUM], "float32"),
+  numerical("matmul-float64", "Product of 512², float64", "matmul", [MEDIUM, MEDIUM], "float64"),
+  numerical("inv", "Inverse of 512², float64", "inv", [MEDIUM], "float64"),
+  numerical("svd", "SVD of 256², float64", "svd", [[256, 256]], "float64"),
+  numerical("svd-900", "SVD of 900 × 8, float64, with a square U", "svd", [[900, 8]], "float64"),
+  numerical("svd-1800", "SVD of 1,800 × 8, whose U is four times as large", "svd", [[1800, 8]], "float64"),
+  numerical("fft", "256 FFTs of 1,024 complex points, float32", "fft", [[256, 1024, 2]], "float32", "fft.js"),
 
   ...SWEEP_SIZES.flatMap((size) => ["NN", "NT", "TN", "TT"].map((layout) => product(size, layout))),
 

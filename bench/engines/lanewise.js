@@ -13,6 +13,14 @@ const OPERATIONS = {
   transpose: (x) => scope(() => x.transpose(0, 1).contiguous()),
   softmax: (x) => x.softmax(-1),
   matmul: (a, b) => a.matmul(b),
+  inv: (a) => a.inverse(),
+  svd: (a) => lanewise.svd(a),
+};
+
+/** What is checked of a factorization, for matrices with no more columns than rows. */
+const PRODUCTS = {
+  inv: (inverse, a) => a.matmul(inverse),
+  svd: ({ U, S, Vh }) => U.narrow(1, 0, S.numel()).mul(S).matmul(Vh),
 };
 
 function disposeAll(owned) {
@@ -54,14 +62,16 @@ function likeliest(logits) {
   return best;
 }
 
-function operation({ name, layout = "" }, operands) {
+async function operation({ name, layout = "", dtype }, operands) {
   const stored = ({ data, shape }, i) =>
-    layout[i] === "T" ? tensor(data, { shape }).transpose(0, 1) : tensor(data, { shape });
+    layout[i] === "T" ? tensor(data, { shape, dtype }).transpose(0, 1) : tensor(data, { shape, dtype });
   const inputs = scope(() => operands.map(stored));
-  const compute = () => OPERATIONS[name](...inputs);
+  const perform = OPERATIONS[name] ?? (await import("../../dist/node/fft.js"))[name];
+  const compute = () => perform(...inputs);
+  const checked = PRODUCTS[name] ?? ((result) => result);
   return {
-    run: () => compute().dispose(),
-    read: () => scope(() => compute().dataSync()),
+    run: name === "svd" ? () => disposeAll(Object.values(compute())) : () => compute().dispose(),
+    read: () => scope(() => checked(compute(), ...inputs).dataSync()),
     dispose: () => disposeAll(inputs),
   };
 }

@@ -6,7 +6,7 @@ import { packageEntries } from "../../scripts/build/entries.js";
 import { PYTHON, ROOT } from "../../test/models/reference.js";
 import { processHost } from "./process.js";
 
-const NATIVE_ENGINES = ["onnxruntime-native", "pytorch"];
+const NATIVE_ENGINES = ["onnxruntime-native", "pytorch", "numpy"];
 const ONLY_IN_BROWSER = ["litert", "wllama", "lanewise-plain"];
 const BROWSER_ENGINES = [
   "lanewise",

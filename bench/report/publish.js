@@ -13,6 +13,7 @@ const LAST_RUN = join(ROOT, ".cache/bench/published.json");
 const PEER_PACKAGES = [
   "onnxruntime-web",
   "@litertjs/core",
+  "fft.js",
   "@tensorflow/tfjs-backend-wasm",
   "@jax-js/jax",
   "@wllama/wllama",

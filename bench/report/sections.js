@@ -10,6 +10,7 @@ const TITLES = {
   "memory-limit": "Share of the bandwidth",
   litert: "LiteRT.js",
   "onnxruntime-native": "native onnxruntime",
+  numpy: "native NumPy",
   pytorch: "native PyTorch",
 };
 const WASM_PEERS = ["onnxruntime-web", "litert", "tfjs-wasm", "jax-js", "wllama"];
@@ -62,6 +63,19 @@ function headline([pass]) {
   return table([describePass(pass), ...engines.map(titleOf)], rows);
 }
 
+/** Beside each row stands Lanewise's time in units of its first row's. */
+function numerical([pass]) {
+  const workloads = inGroups("numerical").filter(({ id }) => id in pass.rows);
+  const engines = ["lanewise", "numpy", "fft.js"];
+  const timeOf = ({ id }) => pass.rows[id].values.lanewise;
+  const rows = workloads.map((workload) => [
+    workload.title,
+    threeDigits(timeOf(workload) / timeOf(workloads[0])),
+    ...engines.map((engine) => cell(engine, pass, workload)),
+  ]);
+  return table([describePass(pass), "Units", ...engines.map(titleOf)], rows);
+}
+
 function sweep([pass]) {
   const share = (workload) => {
     const ratio = ratioOver("fma-limit", pass, workload);
@@ -99,6 +113,7 @@ export const SECTIONS = {
   decoding: compare("decoding"),
   dynamic: compare("dynamic"),
   ops: compare("ops"),
+  numerical,
   sweep,
   training: compare("training"),
   startup: compare("startup"),

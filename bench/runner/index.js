@@ -16,6 +16,7 @@ const ENGINES = {
   litert: () => import("../engines/litert.js"),
   "tfjs-wasm": () => import("../engines/tfjs-wasm.js"),
   "jax-js": () => import("../engines/jax-js.js"),
+  "fft.js": () => import("../engines/fft-js.js"),
   wllama: () => import("../engines/wllama.js"),
   "llama.cpp": () => import("../engines/llama-cpp.js"),
   "memory-limit": () => import("../engines/memory-limit.js"),

@@ -9,7 +9,7 @@ function total(count, term) {
   return sum;
 }
 
-/** Element `at` of each operation's result, where matrices are `n` by `n`. */
+/** Element `at` of each operation's result, where matrices are `n` by `n`, and a signal has `length` points. */
 const EXPECTED = {
   add: ([a, b], at) => a[at] + b[at],
   exp: ([x], at) => Math.exp(x[at]),
@@ -20,6 +20,17 @@ const EXPECTED = {
   matmul: (operands, at, n, layout) => {
     const element = (which, i, j) => operands[which][layout[which] === "T" ? j * n + i : i * n + j];
     return total(n, (k) => element(0, Math.floor(at / n), k) * element(1, k, at % n));
+  },
+  // For a factorization, an engine reads out the product of its factors.
+  inv: (_, at, n) => Number(at % (n + 1) === 0),
+  svd: ([x], at) => x[at],
+  fft: ([x], at, _lines, _layout, length) => {
+    const [first, bin] = [at - (at % (2 * length)), (at >> 1) % length];
+    return total(length, (j) => {
+      // The imaginary part is the real part, a quarter of a turn on.
+      const angle = 2 * Math.PI * ((j * bin) / length + (at % 2) / 4);
+      return x[first + 2 * j] * Math.cos(angle) + x[first + 2 * j + 1] * Math.sin(angle);
+    });
   },
 };
 
@@ -40,6 +51,6 @@ export function operationError({ name, shapes, layout }, operands, result) {
   const arrays = operands.map((operand) => operand.data);
   return relativeError(
     places.map((at) => result[at]),
-    places.map((at) => EXPECTED[name](arrays, at, shapes[0][0], layout)),
+    places.map((at) => EXPECTED[name](arrays, at, shapes[0][0], layout, shapes[0][1])),
   );
 }

@@ -86,10 +86,10 @@ async function languageTask(engine, { path, length, decoded }) {
   return { run, isAsync: true, scale: 1 / (decoded ?? length), check, dispose: () => model.dispose() };
 }
 
-function operationTask(engine, workload) {
+async function operationTask(engine, workload) {
   const { repeats = 1 } = workload;
   const operands = operandsFor(workload);
-  const { run, read, dispose } = engine.operation(workload, operands);
+  const { run, read, dispose } = await engine.operation(workload, operands);
   const repeated = () => {
     for (let i = 0; i < repeats; i++) run();
   };

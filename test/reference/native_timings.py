@@ -1,4 +1,4 @@
-"""The benchmark's native ceilings, onnxruntime and PyTorch. bench/hosts/process.js calls `Runner` line by line."""
+"""The benchmark's native ceilings. bench/hosts/process.js calls `Runner` line by line."""
 
 import itertools
 import json
@@ -7,7 +7,9 @@ import sys
 import time
 from collections.abc import Callable
 
+import numpy as np
 import onnxruntime
+from threadpoolctl import threadpool_limits
 
 from model_cache import MODELS, load_arrays
 
@@ -59,6 +61,17 @@ def training_task(workload: dict, threads: int) -> Callable:
     return step
 
 
+def operation_task(workload: dict, threads: int) -> Callable:
+    threadpool_limits(threads)
+    random = np.random.default_rng(0)
+    operands = [random.uniform(-0.25, 0.75, shape).astype(workload["dtype"]) for shape in workload["shapes"]]
+    if workload["name"] == "fft":
+        signals = operands[0][..., 0] + 1j * operands[0][..., 1]
+        return lambda: np.fft.fft(signals)
+    function = getattr(np.linalg, workload["name"])
+    return lambda: function(*operands)
+
+
 class Runner:
     """The same calls as bench/runner/index.js."""
 
@@ -66,7 +79,8 @@ class Runner:
         self.threads = settings["threads"]
 
     def prepare(self, workload: dict) -> None:
-        self.task = {"model": model_task, "training": training_task}[workload["kind"]](workload, self.threads)
+        tasks = {"model": model_task, "training": training_task, "operation": operation_task}
+        self.task = tasks[workload["kind"]](workload, self.threads)
 
     def sample(self, limits: dict) -> list[float]:
         samples = []
