@@ -72,6 +72,16 @@ function isReal(x: usize, count: i32): bool {
   return true;
 }
 
+function settlePhases(x: usize, bins: i32): void {
+  const constant = load<f64>(x);
+  const hair = abs(constant) * HAIR;
+  if (!(hair < Infinity)) return;
+  if (constant < 0) store<f64>(x, hair, 8);
+  for (const end = x + complexes(bins); x < end; x += COMPLEX) {
+    if (load<f64>(x) === 0 && load<f64>(x, 8) === 0) store<f64>(x, hair);
+  }
+}
+
 /** Writes the chirp, and its conjugate wrapped round `padded` points and divided by that number, ready to transform. */
 function prepareChirp(chirp: usize, points: i32, filter: usize, padded: i32, places: usize): void {
   memory.fill(filter, 0, complexes(padded));
@@ -154,8 +164,9 @@ export function fourier(args: FourierArgs, tile: i32, scratch: usize): void {
     else transform(x, points, roots, scratch);
     if (points < length) unpair(x, points, args.bins, pairRoots);
     if (hasRealBins) {
-      store<f64>(x, args.settlesPhases ? max(-load<f64>(x), 0) * HAIR : 0, 8);
+      store<f64>(x, 0, 8);
       if (length % 2 === 0) store<f64>(x + complexes(length / 2), 0, 8);
+      if (args.settlesPhases) settlePhases(x, args.bins);
     }
     storeLine(args, line, x);
   }

@@ -22,7 +22,8 @@ export interface FourierAttrs {
    * A real signal's constant and its highest frequency are real, and rounding must not choose between a phase of π and
    * of −π for them. PyTorch gives a negative constant π, but its export of atan2 does so only above the axis, so with
    * this that bin goes a hair above. The other stays on the axis, which that export reads as onnxruntime's rounding
-   * mostly has it.
+   * mostly has it. That export also gives NaN for a bin of exactly 0, as a constant signal has, where PyTorch gives 0.
+   * So such a bin goes a hair to the right.
    */
   readonly settlesPhases?: boolean;
 }

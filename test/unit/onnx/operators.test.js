@@ -247,6 +247,14 @@ test("rounding does not choose the phases of a real signal's real bins", async (
   }
 });
 
+test("no bin of a constant signal is 0, whose exported phase would be NaN", async () => {
+  const feeds = { x: floats([1, 20, 1], Array(20).fill(-0.5)) };
+  const [bins] = (await evaluate({ nodes: [node("DFT", ["x"], ["y"], { onesided: 1 })], feeds })).y;
+  for (const [real, imaginary] of bins.slice(1)) {
+    assert.ok(Math.abs(Math.atan(imaginary / real)) <= Math.PI / 2 && Math.hypot(real, imaginary) < 1e-14);
+  }
+});
+
 test("each coordinate of GatherND is checked against its own dimension", async () => {
   const data = floats([2, 2], [1, 2, 3, 4]);
   assert.deepEqual(await apply("GatherND", [data, ["int64", [1, 2], [-1, -2]]]), [3]);
