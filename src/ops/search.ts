@@ -7,7 +7,7 @@ import { formatShape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, minimum } from "./arithmetic.js";
 import { eq, isnan, le, lt, where } from "./compare.js";
-import { full, fullLike } from "./copy.js";
+import { cast, full, fullLike } from "./copy.js";
 import { type Operand, promote } from "./elementwise.js";
 import { gather, indexSelect } from "./indexing.js";
 import { sort } from "./sort.js";
@@ -28,15 +28,17 @@ export function countBelow(who: string, sorted: Value, sought: Operand, right: b
     );
   }
   const length = rows.shape[rows.rank - 1];
-  let last = full(keys.backend, { dtype: "int32", shape: keys.shape }, -1);
+  // Float32 is the fastest dtype, and counts exactly up to 2^24.
+  let last = full(keys.backend, { dtype: length <= 2 ** 24 ? "float32" : "int32", shape: keys.shape }, -1);
   for (let step = 2 ** (31 - Math.clz32(length)); step >= 1; step /= 2) {
     last = framed(() => {
       const probe = add(minimum(last, length - 1 - step), step);
-      const found = isBatch ? gather(rows, -1, probe) : indexSelect(rows, 0, probe);
+      const places = cast(probe, "int32");
+      const found = isBatch ? gather(rows, -1, places) : indexSelect(rows, 0, places);
       return where((right ? le : lt)(found, keys), probe, last);
     });
   }
-  return where(isnan(keys), length, add(last, 1));
+  return cast(where(isnan(keys), length, add(last, 1)), "int32");
 }
 
 /** Whether each of `elements` is among `candidates`. */
