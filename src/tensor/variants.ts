@@ -5,9 +5,9 @@ import { checkChoice, checkNumber, checkOptions } from "../core/arguments.js";
 import { type DType, isFloat } from "../core/dtype.js";
 import type { Value } from "../core/value.js";
 import * as arithmetic from "../ops/arithmetic.js";
-import { eq, isnan, where } from "../ops/compare.js";
-import { clone } from "../ops/copy.js";
-import type { Operand } from "../ops/elementwise.js";
+import { eq, isnan, ne, where } from "../ops/compare.js";
+import { clone, scalar } from "../ops/copy.js";
+import { type Operand, resultType } from "../ops/elementwise.js";
 import { named } from "./methods.js";
 
 const GREATEST: Partial<Record<DType, number>> = {
@@ -26,7 +26,10 @@ function scaled(who: string, operand: Operand, key: string, options: Record<stri
 }
 
 export function add(x: Value, other: Operand, options?: { alpha?: number }): Value {
-  return arithmetic.add(x, options === undefined ? other : scaled("add", other, "alpha", options));
+  if (options === undefined) return arithmetic.add(x, other);
+  const term = scaled("add", other, "alpha", options);
+  // Among booleans `alpha` is one too, and the sum is an "or".
+  return arithmetic.add(x, resultType("add", [x, other]) === "bool" ? ne(term, scalar(x.backend, "int64", 0)) : term);
 }
 
 export function sub(x: Value, other: Operand, options?: { alpha?: number }): Value {

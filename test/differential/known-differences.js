@@ -3,7 +3,8 @@
 
 const SAVED_BY_COPY =
   "The program overwrites what backward needs. Lanewise refuses, and PyTorch happens to have saved a copy.";
-const BOOLEAN_ALPHA = "Lanewise adds `alpha` times a boolean in int64, where PyTorch takes `alpha` for a boolean too.";
+const SAVES_INPUT =
+  "The program overwrites the input of `reciprocal`, which Lanewise's gradient reads. PyTorch's reads the result.";
 const AMPLIFIED_ROUNDING =
   "Norms of nearly constant rows amplify rounding, which the slack misses since a QuantizeLinear absorbs the nudge.";
 const STEEP_SOFTMAX =
@@ -11,5 +12,5 @@ const STEEP_SOFTMAX =
 
 export const KNOWN_DIFFERENCES = {
   graph: { 4291: AMPLIFIED_ROUNDING, 7631: STEEP_SOFTMAX },
-  program: { 3615: SAVED_BY_COPY, 7201: BOOLEAN_ALPHA, 11892: BOOLEAN_ALPHA },
+  program: { 3615: SAVED_BY_COPY, 8505: SAVED_BY_COPY, 13092: SAVES_INPUT, 13981: SAVED_BY_COPY, 14230: SAVED_BY_COPY },
 };

@@ -84,3 +84,9 @@ test("the square of booleans is int64, as in PyTorch", () => {
   const squares = tensor([true, false]).square();
   assert.deepEqual([squares.dtype, squares.toArray()], ["int64", [1, 0]]);
 });
+
+test("booleans that are added with an alpha stay booleans, as in PyTorch", () => {
+  const [a, b] = [tensor([true, true, false, false]), tensor([true, false, true, false])];
+  assert.deepEqual(a.add(b, { alpha: 0 }).toArray(), [true, true, false, false]);
+  assert.deepEqual(a.add_(b, { alpha: -1 }).toArray(), [true, true, true, false]);
+});
