@@ -2,4 +2,4 @@
 import { writeFileSync } from "node:fs";
 import { OPERATORS_PAGE, operatorsPage } from "./docs/operators-page.js";
 
-writeFileSync(OPERATORS_PAGE, await operatorsPage());
+writeFileSync(OPERATORS_PAGE, operatorsPage());

@@ -5,8 +5,8 @@ export const OPERATORS_PAGE = new URL("../../docs/operators.md", import.meta.url
 const MICROSOFT = "com.microsoft.";
 const ML = "ai.onnx.ml.";
 
-export async function operatorsPage() {
-  const operators = await supportedOperators();
+export function operatorsPage() {
+  const operators = supportedOperators();
   const rows = [...new Set(operators.map(({ family }) => family))].map((family) => {
     const names = operators.filter((operator) => operator.family === family).map(({ name }) => name);
     const standard = names.filter((name) => !name.startsWith(MICROSOFT)).map((name) => name.replace(ML, ""));

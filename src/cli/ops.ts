@@ -8,7 +8,7 @@ export const ops: Command = {
   examples: ["", "--json"],
 
   async run() {
-    const operators = await supportedOperators();
+    const operators = supportedOperators();
     const families = [...new Set(operators.map(({ family }) => family))];
     const namesIn = (wanted: string): string[] =>
       operators.flatMap(({ name, family }) => (family === wanted ? [name] : []));

@@ -13,7 +13,7 @@ import { allNodes } from "./format/walk.js";
 import { inlineFunctions } from "./functions.js";
 import { LoadedModel, OnnxModel } from "./model.js";
 import type { Item } from "./operator.js";
-import { canonicalDomain, loadOperators, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
+import { canonicalDomain, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
 import { orderGraph } from "./order.js";
 import { Overrides } from "./overrides.js";
 import { runPasses } from "./passes.js";
@@ -52,7 +52,6 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
       inlineFunctions(model);
       if (outputs !== undefined) cutAt(model.graph, outputs);
       else orderGraph(model.graph);
-      await loadOperators(model.graph);
       checkSupport(model, file.label);
       await weights.read(model, file);
       return model;

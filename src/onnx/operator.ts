@@ -139,9 +139,6 @@ export type Operator = OperatorBase &
 /** Operators by name. One outside the standard domain has that as a prefix: "com.microsoft.Attention". */
 export type OperatorTable = Readonly<Record<string, Operator>>;
 
-/** By the title under which the docs list them. */
-export type OperatorFamilies = Readonly<Record<string, OperatorTable>>;
-
 /** An exact number of inputs, or the least and the most. */
 type Arity = number | readonly [least: number, most: number];
 

@@ -9,7 +9,7 @@ import { byteLengthOf, isLoadable } from "./format/tensor-data.js";
 import { allNodes, allTensors } from "./format/walk.js";
 import { inlineFunctions } from "./functions.js";
 import { checkSupport } from "./load.js";
-import { canonicalDomain, loadOperators, qualifiedName, unsupportedOperators } from "./operators/index.js";
+import { canonicalDomain, qualifiedName, unsupportedOperators } from "./operators/index.js";
 import { declaredShape, inputsOf, typeName } from "./signature.js";
 
 export interface ValueSummary {
@@ -50,7 +50,6 @@ export function summarizeOnnx(who: string, source: Source): Promise<ModelSummary
     const tensors = allTensors(model).filter(isLoadable);
     const total = (measure: (tensor: TensorProto) => number) => tensors.reduce((sum, each) => sum + measure(each), 0);
     inlineFunctions(model);
-    await loadOperators(model.graph);
     const counts = new Map<string, number>();
     for (const node of allNodes(model.graph.node)) {
       counts.set(qualifiedName(node), (counts.get(qualifiedName(node)) ?? 0) + 1);

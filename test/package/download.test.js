@@ -13,22 +13,12 @@ for (const [does, page, kilobytes] of [
   });
 }
 
-test("the rare and the classical operators are left for the models that have them", () => {
-  const has = (name) => bundleOf(ONNX_PAGE).includes(`${name}:`);
-  assert.deepEqual(["ConvTranspose", "LSTM", "NonMaxSuppression", "TreeEnsemble"].map(has), [
-    true,
-    false,
-    false,
-    false,
-  ]);
-});
-
 test("the GPU device costs a page at most 60 KB, and one that does not import it nothing", (t) => {
   const gpuPage = `import { createGpuDevice } from "lanewise/webgpu"; await createGpuDevice(); ${ONNX_PAGE}`;
   const added = measureDownload(gpuPage) - measureDownload(ONNX_PAGE);
   t.diagnostic(`${added} bytes more, gzipped`);
   assert.ok(added <= 60_000, `it adds ${added} bytes`);
-  const hasShaders = (page) => Buffer.from(bundleOf(page)).includes("@compute");
+  const hasShaders = (page) => bundleOf(page).includes("@compute");
   const ortPage = `import * as ort from "lanewise/ort"; console.log(ort);`;
   assert.deepEqual([gpuPage, ONNX_PAGE, CHAT_PAGE, ortPage].map(hasShaders), [true, false, false, false]);
 });

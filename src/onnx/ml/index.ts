@@ -1,6 +1,6 @@
-// What the converters of scikit-learn, LightGBM and XGBoost write. It loads on demand.
+// What the converters of scikit-learn, LightGBM and XGBoost write.
 
-import type { OperatorFamilies } from "../operator.js";
+import type { OperatorTable } from "../operator.js";
 import { ENCODERS } from "./encoders.js";
 import { FEATURES } from "./features.js";
 import { LINEAR_MODELS } from "./linear.js";
@@ -10,9 +10,10 @@ import { SVM } from "./svm.js";
 import { TEXT } from "./text.js";
 import { TREES } from "./trees.js";
 
-const CLASSICAL = Object.entries({ ...ENCODERS, ...FEATURES, ...LINEAR_MODELS, ...MAPS, ...SVM, ...TREES });
+const UNQUALIFIED = { ...ENCODERS, ...FEATURES, ...LINEAR_MODELS, ...MAPS, ...SVM, ...TREES };
 
-export const FAMILIES: OperatorFamilies = {
-  "Classical models": Object.fromEntries(CLASSICAL.map(([name, each]) => [`ai.onnx.ml.${name}`, each])),
-  Text: { ...TEXT, ...TF_IDF },
-};
+export const CLASSICAL: OperatorTable = Object.fromEntries(
+  Object.entries(UNQUALIFIED).map(([name, each]) => [`ai.onnx.ml.${name}`, each]),
+);
+
+export const TEXTUAL: OperatorTable = { ...TEXT, ...TF_IDF };

@@ -1,7 +1,18 @@
-import { fail } from "../../core/errors.js";
 import type { GraphProto, NodeProto } from "../format/proto.js";
 import { allNodes } from "../format/walk.js";
-import type { Operator, OperatorFamilies } from "../operator.js";
+import type { Operator, OperatorTable } from "../operator.js";
+import { ATTENTION } from "./attention.js";
+import { ATTENTION_MICROSOFT } from "./attention-microsoft.js";
+import { FUSED_MICROSOFT } from "./fused-microsoft.js";
+import { QUANTIZED_LAYERS } from "./quantized-layers.js";
+import { RECURRENT } from "./recurrent.js";
+import { DETECTION } from "./detection.js";
+import { EXPERTS_MICROSOFT } from "./experts-microsoft.js";
+import { EXTRAS_MICROSOFT } from "./extras-microsoft.js";
+import { LOSSES } from "./losses.js";
+import { SAMPLING } from "./sampling.js";
+import { SIGNAL } from "./signal.js";
+import { CLASSICAL, TEXTUAL } from "../ml/index.js";
 import { CONTROL } from "./control.js";
 import { CREATION } from "./creation.js";
 import { ELEMENTWISE } from "./elementwise.js";
@@ -23,7 +34,8 @@ export const MAX_OPSET = 27;
 /** For nodes that a pass makes. */
 const PRIVATE_DOMAIN = "lanewise";
 
-const FAMILIES: OperatorFamilies = {
+/** By the title under which the docs list them. */
+const FAMILIES: Readonly<Record<string, OperatorTable>> = {
   Elementwise: ELEMENTWISE,
   "Creation and random": CREATION,
   Shape: SHAPE,
@@ -36,33 +48,21 @@ const FAMILIES: OperatorFamilies = {
   Quantized: { ...QUANTIZED, ...QUANTIZED_MICROSOFT, ...STORED },
   "Control flow": CONTROL,
   "Sequences and optionals": SEQUENCE,
+  Recurrent: RECURRENT,
+  Attention: { ...ATTENTION, ...ATTENTION_MICROSOFT },
+  "Fused by onnxruntime": FUSED_MICROSOFT,
+  "Quantized layers": QUANTIZED_LAYERS,
+  Sampling: SAMPLING,
+  Detection: DETECTION,
+  "Mixtures of experts": EXPERTS_MICROSOFT,
+  Signal: SIGNAL,
+  Losses: LOSSES,
+  "Written by exporters": EXTRAS_MICROSOFT,
+  "Classical models": CLASSICAL,
+  Text: TEXTUAL,
 };
 
-/** Bundlers make a file of each, which are fetched in turn until they cover a model's operators. */
-const ON_DEMAND = [() => import("./layers.js"), () => import("./rare.js"), () => import("../ml/index.js")];
-
-function entriesOf(families: OperatorFamilies): [string, Operator][] {
-  return Object.values(families).flatMap((family) => Object.entries(family));
-}
-
-const OPERATORS = new Map(entriesOf(FAMILIES));
-
-/** Makes `operatorFor` know all of the graph's operators that are supported. */
-export async function loadOperators(graph: GraphProto): Promise<void> {
-  const isClassical = graph.node.some(({ domain }) => domain === "ai.onnx.ml");
-  for (const load of isClassical ? ON_DEMAND.toReversed() : ON_DEMAND) {
-    const missing = unsupportedOperators(graph);
-    if (missing.length === 0) return;
-    const { FAMILIES: more } = await load().catch((error) =>
-      fail(
-        "IO",
-        `ONNX: the script with the rarer operators did not load, and the model has ${missing.join(", ")}`,
-        error,
-      ),
-    );
-    for (const [name, operator] of entriesOf(more)) OPERATORS.set(name, operator);
-  }
-}
+const OPERATORS = new Map(Object.values(FAMILIES).flatMap((family) => Object.entries(family)));
 
 /** "" for the standard domain, which has two names. */
 export function canonicalDomain(domain: string): string {
@@ -90,10 +90,8 @@ export interface SupportedOperator {
 }
 
 /** In the order of the families, then by name. */
-export async function supportedOperators(): Promise<SupportedOperator[]> {
-  const modules = [{ FAMILIES }, ...(await Promise.all(ON_DEMAND.map((load) => load())))];
-  return modules
-    .flatMap((module) => Object.entries(module.FAMILIES))
+export function supportedOperators(): SupportedOperator[] {
+  return Object.entries(FAMILIES)
     .flatMap(([family, table]) =>
       Object.keys(table)
         .filter((name) => !name.startsWith(`${PRIVATE_DOMAIN}.`))

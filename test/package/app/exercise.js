@@ -1,6 +1,6 @@
 // What every runtime and bundler must manage: run a model, and take a training step.
 
-/** A model of one Binarizer, from x to y. That operator is in a script that loads on demand. */
+/** A model of one Binarizer, from x to y. */
 const BINARIZER = "CAo6LwodCgF4EgF5IglCaW5hcml6ZXI6CmFpLm9ubngubWxaCQoBeBIECgIIAWIDCgF5QgIQFQ==";
 
 /** `library` holds the package's entries, and `source(name)` gives a file of the Fashion-MNIST sample. */

@@ -147,7 +147,7 @@ async function attempt(bytes, patience = 50) {
 
 const pick = (list, index) => list[index % list.length];
 const ODD_INTEGERS = [0n, 1n, -1n, 2n, -2n, 3n, 7n, -5n, 1000n, 2n ** 31n, -(2n ** 31n), 2n ** 63n - 1n, -(2n ** 63n)];
-const OPERATORS = (await supportedOperators()).map(({ name }) => name);
+const OPERATORS = supportedOperators().map(({ name }) => name);
 
 /** Changes that leave the file well formed, so that they reach the operators. Each takes three random integers. */
 const EDITS = [

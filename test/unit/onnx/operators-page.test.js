@@ -3,6 +3,6 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { OPERATORS_PAGE, operatorsPage } from "../../../scripts/docs/operators-page.js";
 
-test("docs/operators.md lists the operators of the table; if not, run node scripts/operators.js", async () => {
-  assert.equal(readFileSync(OPERATORS_PAGE, "utf8"), await operatorsPage());
+test("docs/operators.md lists the operators of the table; if not, run node scripts/operators.js", () => {
+  assert.equal(readFileSync(OPERATORS_PAGE, "utf8"), operatorsPage());
 });
