@@ -11,7 +11,7 @@ import type { Tensor } from "../tensor.js";
 import { LLM_BENCH_OPTIONS, timeLlm } from "./bench-llm.js";
 import { type Command, type CommandLine, parseCount, UsageError } from "./command.js";
 import { DEVICE_OPTIONS, movedTo, openDevice } from "./device.js";
-import { FEED_OPTIONS, type Feeds, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
+import { type CommandFeeds, FEED_OPTIONS, INPUT_OPTION, listed, readFeeds } from "./feeds.js";
 import { namesGguf, readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatCount, formatTime, formatType, note, table } from "./terminal.js";
 import { quantile, type Timing } from "./timing.js";
@@ -156,7 +156,7 @@ async function timeRuns(runOnce: () => unknown, count: number, duration: number)
   return times;
 }
 
-function withMadeUpFeeds(inputs: readonly ValueInfo[], given: Feeds, line: CommandLine): Feeds {
+function withMadeUpFeeds(inputs: readonly ValueInfo[], given: CommandFeeds, line: CommandLine): CommandFeeds {
   const dims = sizesByName(line, "dim", namedSizesOf(inputs));
   const shapes = sizesByName(
     line,

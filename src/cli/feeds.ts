@@ -15,7 +15,7 @@ import { IMAGE_OPTIONS, imageFeed } from "./image-feed.js";
 import { readTextTable } from "./table-feeds.js";
 import { formatType, note } from "./terminal.js";
 
-export type Feeds = Record<string, Tensor>;
+export type CommandFeeds = Record<string, Tensor>;
 
 export const FEED_OPTIONS: Readonly<Record<string, Option>> = {
   scale: { value: "NUMBER", help: "multiply floating-point inputs by this (default: 1/255 for images, else 1)" },
@@ -36,10 +36,10 @@ export async function readFeeds(
   inputs: readonly ValueInfo[],
   args: readonly string[],
   line: CommandLine,
-): Promise<Feeds> {
+): Promise<CommandFeeds> {
   const others = inputs.filter(({ type }) => type);
   if (others.length > 0) fail("UNSUPPORTED", `this command feeds only tensors of numbers, and not ${listed(others)}`);
-  return (await readAllFeeds(inputs, args, line)) as Feeds;
+  return (await readAllFeeds(inputs, args, line)) as CommandFeeds;
 }
 
 /** Each argument is `FILE` or `NAME=FILE`. */

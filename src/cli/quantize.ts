@@ -6,7 +6,7 @@ import { saveFile } from "../io/save.js";
 import { loadOnnx, type ValueInfo } from "../onnx/index.js";
 import { type QuantizationReport, quantizeOnnx } from "../quant/index.js";
 import { type Command, type CommandLine, THREADS_OPTION, UsageError } from "./command.js";
-import { FEED_OPTIONS, type Feeds, listed, readFeeds } from "./feeds.js";
+import { type CommandFeeds, FEED_OPTIONS, listed, readFeeds } from "./feeds.js";
 import { readOptionsOf, SOURCE_OPTIONS } from "./sources.js";
 import { formatBytes, formatPercent, table } from "./terminal.js";
 
@@ -88,8 +88,8 @@ function acrossFolders(paths: readonly string[]): string[] {
 }
 
 /** Files are taken in turn, and make a set of feeds as soon as they have given every input. */
-async function* feedSetsOf(inputs: readonly ValueInfo[], line: CommandLine): AsyncGenerator<Feeds> {
-  let feeds: Feeds = {};
+async function* feedSetsOf(inputs: readonly ValueInfo[], line: CommandLine): AsyncGenerator<CommandFeeds> {
+  let feeds: CommandFeeds = {};
   const missing = (): ValueInfo[] => inputs.filter(({ name }) => !Object.hasOwn(feeds, name));
   for (const argument of (await Promise.all(line.all("calibration").map(filesOf))).flat()) {
     const more = await readFeeds(inputs, [argument], line);
@@ -103,7 +103,7 @@ async function* feedSetsOf(inputs: readonly ValueInfo[], line: CommandLine): Asy
 }
 
 /** Cuts feeds along their first dimension, if they share one. */
-async function* batchesOf(inputs: readonly ValueInfo[], line: CommandLine): AsyncGenerator<Feeds> {
+async function* batchesOf(inputs: readonly ValueInfo[], line: CommandLine): AsyncGenerator<CommandFeeds> {
   const fixedSize = inputs.map(({ shape }) => shape?.[0]).find((size) => typeof size === "number");
   let wanted = line.count("samples") ?? USUAL_SAMPLES;
   for await (const feeds of feedSetsOf(inputs, line)) {

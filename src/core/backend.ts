@@ -8,11 +8,11 @@ import type { Value } from "./value.js";
  * prepared from it may be kept. Constants and state, such as a module's parameters, are the same storages in every run.
  * A temporary lasts for its live range alone.
  */
-export type Role = "input" | "output" | "weight" | "constant" | "state" | "temporary";
+export type BufferRole = "input" | "output" | "weight" | "constant" | "state" | "temporary";
 
 /** A storage, as a program uses it. */
 export interface PlanBuffer {
-  readonly role: Role;
+  readonly role: BufferRole;
   /** Its place among the buffers of that role. */
   readonly number: number;
   /** Its live range: the indices of the first and the last node that use it. */

@@ -1,6 +1,6 @@
 // What each storage is to a list of nodes, and from when to when.
 
-import type { PlanBuffer, Role } from "../core/backend.js";
+import type { BufferRole, PlanBuffer } from "../core/backend.js";
 import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
@@ -18,7 +18,7 @@ type Growing = { -readonly [Field in keyof PlanBuffer]: PlanBuffer[Field] };
 export function buffersOf(nodes: readonly Node[], { inputs, outputs, weights }: Boundary): Map<Storage, PlanBuffer> {
   const buffers = new Map<Storage, Growing>();
   const counts = { input: 0, output: 0, weight: 0, constant: 0, state: 0, temporary: 0 };
-  const add = (storage: Storage, role: Role): Growing => {
+  const add = (storage: Storage, role: BufferRole): Growing => {
     const buffer = { role, number: counts[role]++, first: Infinity, last: -1, isWritten: false };
     buffers.set(storage, buffer);
     return buffer;
@@ -40,7 +40,7 @@ export function buffersOf(nodes: readonly Node[], { inputs, outputs, weights }: 
   return buffers;
 }
 
-function roleWithin({ traced, constant }: Storage): Role {
+function roleWithin({ traced, constant }: Storage): BufferRole {
   if (traced) return "temporary";
   return constant ? "constant" : "state";
 }

@@ -4,7 +4,7 @@ import { checkInteger, checkOptions } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
 import type { CachedContext } from "./context.js";
 import type { FinishReason, ReplySource, ReplyStats } from "./reply.js";
-import { createSampler, SAMPLING_OPTIONS, type Sampler, type SamplingOptions } from "./sampler.js";
+import { createSampler, SAMPLING_OPTIONS, type SamplingOptions, type TokenSampler } from "./sampler.js";
 import { TextStream } from "./text-stream.js";
 import type { TextCodec } from "./tokenizer.js";
 
@@ -46,7 +46,7 @@ export class Generation implements ReplySource {
   readonly signal: AbortSignal | undefined;
   readonly #tokens: number[];
   readonly #maxTokens: number;
-  readonly #sample: Sampler;
+  readonly #sample: TokenSampler;
   readonly #text: TextStream;
 
   /** With `continues`, the reply is more of the prompt's text, and not a message of its own. */

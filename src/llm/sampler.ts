@@ -23,9 +23,9 @@ export interface SamplingOptions {
 export const SAMPLING_OPTIONS = ["temperature", "topK", "topP", "minP", "repetitionPenalty", "seed"] as const;
 
 /** It may change the logits. `earlier` is every token so far. */
-export type Sampler = (logits: Float32Array, earlier: readonly number[]) => number;
+export type TokenSampler = (logits: Float32Array, earlier: readonly number[]) => number;
 
-export function createSampler(who: string, options: SamplingOptions): Sampler {
+export function createSampler(who: string, options: SamplingOptions): TokenSampler {
   const { temperature = 0.7, topK = 40, topP = 1, minP = 0, repetitionPenalty = 1 } = options;
   const { seed = Math.floor(Math.random() * 2 ** 48) } = options;
   checkNumber(who, "temperature", temperature, 0);

@@ -3,7 +3,7 @@ import { fail, LanewiseError } from "../core/errors.js";
 import type { Value } from "../core/value.js";
 import { eq, ge, gt, le, logicalAnd, logicalOr, lt, where } from "./compare.js";
 import { cast, zerosLike } from "./copy.js";
-import { applyElementwise, type ElementwiseOp, elementwiseOp, type Operand, resultType } from "./elementwise.js";
+import { applyElementwise, type ElementwiseOp, elementwiseOp, resultType, type ValueOrScalar } from "./elementwise.js";
 
 const BOTH = [0, 1];
 const ALL_THREE = [0, 1, 2];
@@ -30,11 +30,11 @@ export const divOp = /* @__PURE__ */ elementwiseOp("div", {
 });
 
 export const neg = (x: Value): Value => applyElementwise(negOp, x);
-export const add = (a: Operand, b: Operand): Value => applyElementwise(addOp, a, b);
-export const sub = (a: Operand, b: Operand): Value => applyElementwise(subOp, a, b);
-export const mul = (a: Operand, b: Operand): Value => applyElementwise(mulOp, a, b);
+export const add = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(addOp, a, b);
+export const sub = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(subOp, a, b);
+export const mul = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(mulOp, a, b);
 /** True division: integers give float32. */
-export const div = (a: Operand, b: Operand): Value => applyElementwise(divOp, a, b);
+export const div = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(divOp, a, b);
 export const reciprocal = (x: Value): Value => div(1, x);
 /** Booleans give int64, as they do to the power of 2. */
 export const square = (x: Value): Value => (x.dtype === "bool" ? cast(x, "int64") : mul(x, x));
@@ -72,12 +72,12 @@ const remainderOp = /* @__PURE__ */ elementwiseOp("remainder", {
   gradient: ({ grad, inputs: [a, b] }) => [grad, () => mul(neg(grad), floorDivide(a, b))],
 });
 
-export const truncDivide = (a: Operand, b: Operand): Value => applyElementwise(truncDivideOp, a, b);
-export const floorDivide = (a: Operand, b: Operand): Value => applyElementwise(floorDivideOp, a, b);
+export const truncDivide = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(truncDivideOp, a, b);
+export const floorDivide = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(floorDivideOp, a, b);
 /** With the sign of `a`, as JavaScript's `%`. */
-export const fmod = (a: Operand, b: Operand): Value => applyElementwise(fmodOp, a, b);
+export const fmod = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(fmodOp, a, b);
 /** With the sign of `b`, as Python's `%`. */
-export const remainder = (a: Operand, b: Operand): Value => applyElementwise(remainderOp, a, b);
+export const remainder = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(remainderOp, a, b);
 
 /** The gradient for `high` of the greater of two. A tie shares it. */
 function shareOfGreater(grad: Value, high: Value, low: Value): Value {
@@ -96,8 +96,8 @@ const minimumOp = /* @__PURE__ */ elementwiseOp("minimum", {
   gradient: ({ grad, inputs: [a, b] }) => [() => shareOfGreater(grad, b, a), () => shareOfGreater(grad, a, b)],
 });
 
-export const maximum = (a: Operand, b: Operand): Value => applyElementwise(maximumOp, a, b);
-export const minimum = (a: Operand, b: Operand): Value => applyElementwise(minimumOp, a, b);
+export const maximum = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(maximumOp, a, b);
+export const minimum = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(minimumOp, a, b);
 
 export const clampOp = /* @__PURE__ */ elementwiseOp("clamp", {
   domain: "number",
@@ -110,7 +110,7 @@ export const clampOp = /* @__PURE__ */ elementwiseOp("clamp", {
 });
 
 /** Either bound may be absent. Where `low` is above `high`, the result is `high`. */
-export function clamp(x: Value, low?: Operand | null, high?: Operand | null): Value {
+export function clamp(x: Value, low?: ValueOrScalar | null, high?: ValueOrScalar | null): Value {
   const bounds = [low, high].filter((bound) => bound !== undefined && bound !== null);
   if (bounds.length === 0) fail("ARGUMENT", "clamp: give a min, a max or both");
   if (bounds.length === 2 || isFloat(resultType("clamp", [x, ...bounds]))) {

@@ -11,12 +11,12 @@ import { mode } from "../core/mode.js";
 import { broadcastShapes, formatShape, sameShape } from "../core/shape.js";
 import { Value, viewOf } from "../core/value.js";
 import { clone, copyInto, copyOp, scalar } from "./copy.js";
-import { type Operand, resultType } from "./elementwise.js";
+import { resultType, type ValueOrScalar } from "./elementwise.js";
 import { expandOp } from "./view.js";
-import { denseSpec, type Placement, pasteOp, windowOp } from "./window.js";
+import { denseSpec, pasteOp, type WindowPlacement, windowOp } from "./window.js";
 
 /** Where `view` lies in `base`, taking each expanded dimension once. */
-function placementIn(base: Value, { shape, strides, offset }: Value): Placement {
+function placementIn(base: Value, { shape, strides, offset }: Value): WindowPlacement {
   const compact = shape.map((size, dim) => (strides[dim] === 0 ? Math.min(size, 1) : size));
   return { whole: denseSpec(base), window: { shape: compact, strides, offset: offset - base.offset } };
 }
@@ -48,14 +48,14 @@ function checkWritable(who: string, target: Value, tracked: boolean): void {
 }
 
 /** A number goes in under a dtype that holds it, and is then cast like any other source. */
-function sourceValue(who: string, target: Value, source: Operand): Value {
+function sourceValue(who: string, target: Value, source: ValueOrScalar): Value {
   if (source instanceof Value) return source;
   if (typeof source !== "number") return scalar(target.backend, resultType(who, [source]), source);
   return scalar(target.backend, isFloat(target.dtype) ? target.dtype : "float64", source);
 }
 
 /** Overwrites `target` with `source`, which is broadcast and cast, and may overlap it. Returns `target`. */
-export function assign(target: Value, source: Operand, who = "copy_"): Value {
+export function assign(target: Value, source: ValueOrScalar, who = "copy_"): Value {
   let from = sourceValue(who, checkValue(who, target), source);
   if (!sameShape(broadcastShapes(who, target.shape, from.shape), target.shape)) {
     fail("SHAPE", `${who}: ${formatShape(from.shape)} does not fit into ${formatShape(target.shape)}`);
@@ -78,7 +78,7 @@ export function assign(target: Value, source: Operand, who = "copy_"): Value {
  * The in-place form of `compute`, which may also write to its argument and return that. The result may not be of a
  * higher kind, such as a float in an integer tensor.
  */
-export function update(who: string, target: Value, compute: (current: Value) => Value, other?: Operand): Value {
+export function update(who: string, target: Value, compute: (current: Value) => Value, other?: ValueOrScalar): Value {
   const tracked = isTracked(checkValue(who, target), other instanceof Value ? other : undefined);
   checkWritable(who, target, tracked);
   // The gradient may need the elements that are about to be overwritten.

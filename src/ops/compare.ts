@@ -5,19 +5,19 @@ import { isFloat } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { Value } from "../core/value.js";
 import { cast, fullLike } from "./copy.js";
-import { applyElementwise, elementwiseOp, type Operand, promote } from "./elementwise.js";
+import { applyElementwise, elementwiseOp, promote, type ValueOrScalar } from "./elementwise.js";
 
 export const eqOp = /* @__PURE__ */ elementwiseOp("eq", { domain: "any", result: "bool" });
 export const neOp = /* @__PURE__ */ elementwiseOp("ne", { domain: "any", result: "bool" });
 export const ltOp = /* @__PURE__ */ elementwiseOp("lt", { domain: "any", result: "bool" });
 export const leOp = /* @__PURE__ */ elementwiseOp("le", { domain: "any", result: "bool" });
 
-export const eq = (a: Operand, b: Operand): Value => applyElementwise(eqOp, a, b);
-export const ne = (a: Operand, b: Operand): Value => applyElementwise(neOp, a, b);
-export const lt = (a: Operand, b: Operand): Value => applyElementwise(ltOp, a, b);
-export const le = (a: Operand, b: Operand): Value => applyElementwise(leOp, a, b);
-export const gt = (a: Operand, b: Operand): Value => lt(b, a);
-export const ge = (a: Operand, b: Operand): Value => le(b, a);
+export const eq = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(eqOp, a, b);
+export const ne = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(neOp, a, b);
+export const lt = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(ltOp, a, b);
+export const le = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(leOp, a, b);
+export const gt = (a: ValueOrScalar, b: ValueOrScalar): Value => lt(b, a);
+export const ge = (a: ValueOrScalar, b: ValueOrScalar): Value => le(b, a);
 
 export const bitwiseAndOp = /* @__PURE__ */ elementwiseOp("bitwiseAnd", { domain: "bits" });
 export const bitwiseOrOp = /* @__PURE__ */ elementwiseOp("bitwiseOr", { domain: "bits" });
@@ -25,25 +25,27 @@ export const bitwiseXorOp = /* @__PURE__ */ elementwiseOp("bitwiseXor", { domain
 const bitwiseLeftShiftOp = /* @__PURE__ */ elementwiseOp("bitwiseLeftShift", { domain: "integer" });
 const bitwiseRightShiftOp = /* @__PURE__ */ elementwiseOp("bitwiseRightShift", { domain: "integer" });
 
-export const bitwiseAnd = (a: Operand, b: Operand): Value => applyElementwise(bitwiseAndOp, a, b);
-export const bitwiseOr = (a: Operand, b: Operand): Value => applyElementwise(bitwiseOrOp, a, b);
-export const bitwiseXor = (a: Operand, b: Operand): Value => applyElementwise(bitwiseXorOp, a, b);
-export const bitwiseLeftShift = (a: Operand, b: Operand): Value => applyElementwise(bitwiseLeftShiftOp, a, b);
-export const bitwiseRightShift = (a: Operand, b: Operand): Value => applyElementwise(bitwiseRightShiftOp, a, b);
+export const bitwiseAnd = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(bitwiseAndOp, a, b);
+export const bitwiseOr = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(bitwiseOrOp, a, b);
+export const bitwiseXor = (a: ValueOrScalar, b: ValueOrScalar): Value => applyElementwise(bitwiseXorOp, a, b);
+export const bitwiseLeftShift = (a: ValueOrScalar, b: ValueOrScalar): Value =>
+  applyElementwise(bitwiseLeftShiftOp, a, b);
+export const bitwiseRightShift = (a: ValueOrScalar, b: ValueOrScalar): Value =>
+  applyElementwise(bitwiseRightShiftOp, a, b);
 
 export function bitwiseNot(x: Value): Value {
   if (isFloat(checkValue("bitwiseNot", x).dtype)) fail("DTYPE", `bitwiseNot: not defined for ${x.dtype}`);
   return bitwiseXor(x, x.dtype === "bool" ? true : -1);
 }
 
-function truth(x: Operand): Operand {
+function truth(x: ValueOrScalar): ValueOrScalar {
   if (x instanceof Value) return cast(x, "bool");
   return typeof x === "number" || typeof x === "bigint" ? Number(x) !== 0 : x;
 }
 
-export const logicalAnd = (a: Operand, b: Operand): Value => bitwiseAnd(truth(a), truth(b));
-export const logicalOr = (a: Operand, b: Operand): Value => bitwiseOr(truth(a), truth(b));
-export const logicalXor = (a: Operand, b: Operand): Value => bitwiseXor(truth(a), truth(b));
+export const logicalAnd = (a: ValueOrScalar, b: ValueOrScalar): Value => bitwiseAnd(truth(a), truth(b));
+export const logicalOr = (a: ValueOrScalar, b: ValueOrScalar): Value => bitwiseOr(truth(a), truth(b));
+export const logicalXor = (a: ValueOrScalar, b: ValueOrScalar): Value => bitwiseXor(truth(a), truth(b));
 export const logicalNot = (x: Value): Value => bitwiseXor(truth(x), true);
 
 export const isnan = (x: Value): Value => ne(x, x);
@@ -70,7 +72,7 @@ export const whereOp = /* @__PURE__ */ elementwiseOp("where", {
   ],
 });
 
-export function where(condition: Value, whenTrue: Operand, otherwise: Operand): Value {
+export function where(condition: Value, whenTrue: ValueOrScalar, otherwise: ValueOrScalar): Value {
   if (checkValue("where", condition).dtype !== "bool")
     fail("DTYPE", `where: the condition is ${condition.dtype}, not bool`);
   // JavaScript cannot tell 1.0 from 1, so two numbers give float32, as they do in `tensor`.

@@ -9,7 +9,7 @@ import { broadcastShapes, sameShape } from "../core/shape.js";
 import { type Spec, Value } from "../core/value.js";
 import { cast, scalar } from "./copy.js";
 
-export type Operand = Value | Scalar;
+export type ValueOrScalar = Value | Scalar;
 
 /** Which dtypes a primitive has a meaning for. Operands of a "float" one become float32 if they are not floats. */
 type Domain = "any" | "number" | "float" | "integer" | "bits";
@@ -63,7 +63,7 @@ function scalarType(who: string, operand: unknown): DType {
 }
 
 /** PyTorch's rule: tensors with dimensions decide; those with none, and then numbers, only raise the kind. */
-export function resultType(who: string, operands: readonly Operand[]): DType {
+export function resultType(who: string, operands: readonly ValueOrScalar[]): DType {
   const tiers: (DType | undefined)[] = [undefined, undefined, undefined];
   for (const operand of operands) {
     const tier = operand instanceof Value ? (operand.rank > 0 ? 0 : 1) : 2;
@@ -76,19 +76,19 @@ export function resultType(who: string, operands: readonly Operand[]): DType {
 }
 
 /** The operands as values of one dtype, on the device of `anchor` or else of the first value among them. */
-export function promote(who: string, operands: readonly Operand[], toFloat = false, anchor?: Value): Value[] {
+export function promote(who: string, operands: readonly ValueOrScalar[], toFloat = false, anchor?: Value): Value[] {
   const common = resultType(who, operands);
   const dtype = toFloat && !isFloat(common) ? "float32" : common;
   const { backend } = anchor ?? checkValue(who, operands.find((operand) => operand instanceof Value) ?? operands[0]);
   return operands.map((operand) => (operand instanceof Value ? cast(operand, dtype) : scalar(backend, dtype, operand)));
 }
 
-function isFloat32(operand: Operand): operand is Value {
+function isFloat32(operand: ValueOrScalar): operand is Value {
   return operand instanceof Value && operand.dtype === "float32";
 }
 
 /** Promotes the operands and applies the primitive. */
-export function applyElementwise(op: ElementwiseOp, ...operands: Operand[]): Value {
+export function applyElementwise(op: ElementwiseOp, ...operands: ValueOrScalar[]): Value {
   // The commonest case needs no promotion, which costs a tenth of a small op.
   if (operands.every(isFloat32)) return apply(op, operands, undefined);
   return apply(op, promote(op.name, operands, op.domain === "float"), undefined);

@@ -11,7 +11,7 @@ import { cat } from "./join.js";
 import { amax, amin, argmax, checkFloat, reductionOf, widened } from "./reduce.js";
 import { movedim } from "./regroup.js";
 import { cumsum } from "./scan.js";
-import { argsort, chosen, sort, type ValuesAndIndices } from "./sort.js";
+import { argsort, chosen, sort, type ValueAndIndexPair } from "./sort.js";
 import { constant } from "./transfer.js";
 import { ceil, floor, round } from "./unary.js";
 import { detach, flatten, narrow, reshape, slice } from "./view.js";
@@ -65,7 +65,7 @@ export function quantile(
 }
 
 /** The commonest element, or the least of those, and the index of its last occurrence. */
-export function mode(x: Value, dim = -1, keepdim = false): ValuesAndIndices {
+export function mode(x: Value, dim = -1, keepdim = false): ValueAndIndexPair {
   const [sorted, order] = sort(detach(x), dim);
   if (x.rank === 0) return chosen("mode", x, dim, order, keepdim);
   checkSome("mode", x, x.shape.at(dim));

@@ -18,18 +18,18 @@ import { linear } from "./matmul.js";
 import { tanh } from "./unary.js";
 import { unsqueeze } from "./view.js";
 
-export type Activation = (x: Value) => Value;
+export type GateActivation = (x: Value) => Value;
 
 /** One step: from the projected input [N, gates * H] and the state, the next state. Its first part is the output. */
 export type Cell = (projected: Value, state: readonly Value[]) => Value[];
 
-export function rnnCell(weight: Value, activation: Activation = tanh): Cell {
+export function rnnCell(weight: Value, activation: GateActivation = tanh): Cell {
   return (projected, [hidden]) => [activation(add(linear(hidden, weight), projected))];
 }
 
 export interface GruSettings {
-  readonly gate?: Activation;
-  readonly candidate?: Activation;
+  readonly gate?: GateActivation;
+  readonly candidate?: GateActivation;
   /** Resets the state before its product with the weight, as ONNX does by default, rather than after, as PyTorch does. */
   readonly resetsFirst?: boolean;
 }
@@ -51,10 +51,10 @@ export function gruCell(weight: Value, bias?: Value, settings: GruSettings = {})
 }
 
 export interface LstmSettings {
-  readonly gate?: Activation;
-  readonly candidate?: Activation;
+  readonly gate?: GateActivation;
+  readonly candidate?: GateActivation;
   /** Applied to the memory on its way out. */
-  readonly output?: Activation;
+  readonly output?: GateActivation;
   /** Vectors of H, through which the gates see the memory. */
   readonly peepholes?: readonly [input: Value, forget: Value, output: Value];
   /** Forgets as much as it takes in, so the forget gate goes unused. */

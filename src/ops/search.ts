@@ -8,7 +8,7 @@ import type { Value } from "../core/value.js";
 import { add, minimum } from "./arithmetic.js";
 import { eq, isnan, le, lt, where } from "./compare.js";
 import { cast, full, fullLike } from "./copy.js";
-import { type Operand, promote } from "./elementwise.js";
+import { promote, type ValueOrScalar } from "./elementwise.js";
 import { gather, indexSelect } from "./indexing.js";
 import { sort } from "./sort.js";
 import { detach, flatten } from "./view.js";
@@ -17,7 +17,7 @@ import { detach, flatten } from "./view.js";
  * int32: how many of `sorted` are below each of `sought`, or with `right` not above it. NaN sorts last. `sorted` is a
  * vector, or has a row for each row of `sought`.
  */
-export function countBelow(who: string, sorted: Value, sought: Operand, right: boolean): Value {
+export function countBelow(who: string, sorted: Value, sought: ValueOrScalar, right: boolean): Value {
   const [rows, keys] = promote(who, [checkValue(who, sorted), sought]).map(detach);
   const isBatch = rows.rank > 1;
   if (rows.rank === 0 || (isBatch && !sameShape(rows.shape.slice(0, -1), keys.shape.slice(0, -1)))) {
@@ -42,7 +42,7 @@ export function countBelow(who: string, sorted: Value, sought: Operand, right: b
 }
 
 /** Whether each of `elements` is among `candidates`. */
-export function isin(elements: Operand, candidates: Operand): Value {
+export function isin(elements: ValueOrScalar, candidates: ValueOrScalar): Value {
   const [keys, others] = promote("isin", [elements, candidates]).map(detach);
   if (others.numel === 0) return fullLike(keys, false, "bool");
   const [sorted] = sort(flatten(others));

@@ -12,7 +12,7 @@ import { gather } from "./indexing.js";
 import { argmax, argmin, widened } from "./reduce.js";
 import { narrow, squeeze } from "./view.js";
 
-export type ValuesAndIndices = [values: Value, indices: Value];
+export type ValueAndIndexPair = [values: Value, indices: Value];
 
 interface Ordering {
   readonly dim: number;
@@ -42,34 +42,34 @@ export function argsort(x: Value, dim = -1, descending = false): Value {
   return firstInOrder("sort", x, dim, checkChoice("sort", "descending", descending, [true, false]));
 }
 
-export function sort(x: Value, dim = -1, descending = false): ValuesAndIndices {
+export function sort(x: Value, dim = -1, descending = false): ValueAndIndexPair {
   const indices = argsort(x, dim, descending);
   return [gather(x, dim, indices), indices];
 }
 
-export function topk(x: Value, k: number, dim = -1, largest = true): ValuesAndIndices {
+export function topk(x: Value, k: number, dim = -1, largest = true): ValueAndIndexPair {
   checkChoice("topk", "largest", largest, [true, false]);
   const indices = firstInOrder("topk", x, dim, largest, checkInteger("topk", "k", k, 0));
   return [gather(x, dim, indices), indices];
 }
 
 /** The one element along `dim` that each of `indices` names. */
-export function chosen(who: string, x: Value, dim: number, indices: Value, keepdim: boolean): ValuesAndIndices {
+export function chosen(who: string, x: Value, dim: number, indices: Value, keepdim: boolean): ValueAndIndexPair {
   const values = gather(x, dim, indices);
   if (checkChoice(who, "keepdim", keepdim, [true, false])) return [values, indices];
   return [squeeze(values, dim), squeeze(indices, dim)];
 }
 
-export function max(x: Value, dim: number, keepdim = false): ValuesAndIndices {
+export function max(x: Value, dim: number, keepdim = false): ValueAndIndexPair {
   return chosen("max", x, dim, argmax(x, dim, true), keepdim);
 }
 
-export function min(x: Value, dim: number, keepdim = false): ValuesAndIndices {
+export function min(x: Value, dim: number, keepdim = false): ValueAndIndexPair {
   return chosen("min", x, dim, argmin(x, dim, true), keepdim);
 }
 
 /** The lower of the middle two, if there are two, and NaN if there is one. */
-export function median(x: Value, dim: number, keepdim = false): ValuesAndIndices {
+export function median(x: Value, dim: number, keepdim = false): ValueAndIndexPair {
   const greatest = argmax(x, dim, true);
   if (x.rank === 0) return chosen("median", x, dim, greatest, keepdim);
   const middle = narrow(argsort(x, dim), dim, ((x.shape.at(dim) as number) - 1) >> 1, 1);
@@ -77,7 +77,7 @@ export function median(x: Value, dim: number, keepdim = false): ValuesAndIndices
 }
 
 /** The `k`-th least element, counted from 1. */
-export function kthvalue(x: Value, k: number, dim = -1, keepdim = false): ValuesAndIndices {
+export function kthvalue(x: Value, k: number, dim = -1, keepdim = false): ValueAndIndexPair {
   const least = firstInOrder("kthvalue", x, dim, false, checkInteger("kthvalue", "k", k, 1));
   return chosen("kthvalue", x, dim, x.rank === 0 ? least : narrow(least, dim, k - 1, 1), keepdim);
 }

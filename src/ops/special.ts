@@ -8,12 +8,12 @@ import type { Value } from "../core/value.js";
 import { add, div, mul, reciprocal, square, sub } from "./arithmetic.js";
 import { eq, ge, gt, isinf, logicalAnd, lt, where } from "./compare.js";
 import { cast } from "./copy.js";
-import { type Operand, promote } from "./elementwise.js";
+import { promote, type ValueOrScalar } from "./elementwise.js";
 import { widened } from "./reduce.js";
 import { abs, exp, log, log1p, round, sin } from "./unary.js";
 import { detach } from "./view.js";
 
-export function logaddexp(x: Value, other: Operand): Value {
+export function logaddexp(x: Value, other: ValueOrScalar): Value {
   const operands = promote("logaddexp", [x, other], true);
   const [a, b] = operands.map(widened);
   const isFirst = ge(a, b);

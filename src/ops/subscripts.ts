@@ -9,7 +9,7 @@ import { assign, update } from "./assign.js";
 import { where } from "./compare.js";
 import { cast } from "./copy.js";
 import { positions } from "./create.js";
-import type { Operand } from "./elementwise.js";
+import type { ValueOrScalar } from "./elementwise.js";
 import { asIndices, elementOf, indexScatter, indexSelect } from "./indexing.js";
 import { maskPositions } from "./masks.js";
 import { flip } from "./rearrange.js";
@@ -139,7 +139,12 @@ function fitted(who: string, values: Value, shape: Shape): Value {
 }
 
 /** `x[subscripts] = source`, or with `accumulate` a sum in which an element that is named twice gets both. */
-export function indexPut(x: Value, subscripts: readonly ValueSubscript[], source: Operand, accumulate: boolean): void {
+export function indexPut(
+  x: Value,
+  subscripts: readonly ValueSubscript[],
+  source: ValueOrScalar,
+  accumulate: boolean,
+): void {
   const who = "indexPut_";
   const selection = selectionOf(who, x, subscripts);
   const { view, start, end, pickers, reversed } = selection;

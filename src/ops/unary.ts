@@ -6,7 +6,7 @@ import { Value } from "../core/value.js";
 import { add, div, mul, neg, reciprocal, square, sub, zeroGradient } from "./arithmetic.js";
 import { eq, ge, logicalAnd, where } from "./compare.js";
 import { clone } from "./copy.js";
-import { applyElementwise, type ElementwiseOp, elementwiseOp, type Operand } from "./elementwise.js";
+import { applyElementwise, type ElementwiseOp, elementwiseOp, type ValueOrScalar } from "./elementwise.js";
 
 /** A float function whose gradient is written in terms of its input. */
 export function byInput(name: string, rule: (grad: Value, x: Value) => Value): ElementwiseOp {
@@ -123,7 +123,7 @@ const USUAL_POWERS = /* @__PURE__ */ new Map<unknown, (x: Value) => Value>([
   [-2, (x) => reciprocal(square(x))],
 ]);
 
-export function pow(base: Operand, exponent: Operand): Value {
+export function pow(base: ValueOrScalar, exponent: ValueOrScalar): Value {
   if (base instanceof Value && isFloat(base.dtype)) {
     const isLiteral = exponent instanceof Value && exponent.rank <= base.rank && exponent.dtype === base.dtype;
     const usual = USUAL_POWERS.get(isLiteral ? exponent.literal : exponent);
@@ -144,4 +144,4 @@ const atan2Op = /* @__PURE__ */ elementwiseOp("atan2", {
   },
 });
 
-export const atan2 = (y: Operand, x: Operand): Value => applyElementwise(atan2Op, y, x);
+export const atan2 = (y: ValueOrScalar, x: ValueOrScalar): Value => applyElementwise(atan2Op, y, x);

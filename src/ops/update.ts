@@ -20,7 +20,7 @@ export const HYPERPARAMETERS = [
 
 export type Hyperparameters = Partial<Record<(typeof HYPERPARAMETERS)[number], number | boolean>>;
 
-export type Rule = "sgd" | "adagrad" | "rmsprop" | "adam";
+export type OptimizerRule = "sgd" | "adagrad" | "rmsprop" | "adam";
 
 /** `step` is an int64 scalar. The others have the parameter's shape and physical order, and at least 32 bits. */
 export type UpdateState = readonly [step?: Value, momentum?: Value, squares?: Value, extra?: Value];
@@ -31,12 +31,12 @@ function written([parameter, , , ...state]: UpdateInputs): Value[] {
   return [parameter, ...state.filter((part) => part !== undefined)];
 }
 
-export const updateOp: Op<UpdateInputs, { readonly rule: Rule }> = {
+export const updateOp: Op<UpdateInputs, { readonly rule: OptimizerRule }> = {
   name: "optimizerUpdate",
   infer: written,
   flops: ([parameter], outputs) => 3 * outputs.length * parameter.numel,
 };
 
-export function updateParameter(rule: Rule, inputs: UpdateInputs): void {
+export function updateParameter(rule: OptimizerRule, inputs: UpdateInputs): void {
   applyInto(updateOp, inputs, { rule }, written(inputs));
 }

@@ -7,7 +7,7 @@ import { type Spec, type Value, viewOf } from "../core/value.js";
 import { copyInto, copyOp, full, scalar, withStrides } from "./copy.js";
 
 /** A window, in which no two elements share a place, on a whole that has these strides and starts at 0. */
-export interface Placement {
+export interface WindowPlacement {
   readonly whole: Required<Spec>;
   readonly window: Layout;
 }
@@ -16,19 +16,19 @@ export function denseSpec(value: Value): Required<Spec> {
   return { dtype: value.dtype, shape: value.shape, strides: stridesLike(value) };
 }
 
-export const windowOp: Op<[Value], Placement> = {
+export const windowOp: Op<[Value], WindowPlacement> = {
   name: "window",
   infer: ([whole], { window }) => ({ dtype: whole.dtype, shape: window.shape }),
   view: (whole, { window }) => ({ shape: window.shape, strides: window.strides, offset: whole.offset + window.offset }),
   gradient: ({ grad, attrs }) => [paste(grad, attrs)],
 };
 
-function readWindow(whole: Value, placement: Placement): Value {
+function readWindow(whole: Value, placement: WindowPlacement): Value {
   return apply(windowOp, [withStrides(whole, placement.whole.strides)], placement);
 }
 
 /** The background, or zeros, with the part in place of its window. */
-export const pasteOp: Op<[part: Value, background?: Value], Placement> = {
+export const pasteOp: Op<[part: Value, background?: Value], WindowPlacement> = {
   name: "paste",
   infer: (_inputs, { whole }) => whole,
   expand([part, background], { whole, window }) {
@@ -42,6 +42,6 @@ export const pasteOp: Op<[part: Value, background?: Value], Placement> = {
   ],
 };
 
-export function paste(part: Value, placement: Placement, background?: Value): Value {
+export function paste(part: Value, placement: WindowPlacement, background?: Value): Value {
   return apply(pasteOp, [part, background], placement);
 }

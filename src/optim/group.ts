@@ -9,7 +9,7 @@ import { Slot } from "../core/slot.js";
 import type { Value } from "../core/value.js";
 import { checkFlag, refuseCapture } from "../nn/state.js";
 import { fromHost } from "../ops/transfer.js";
-import { HYPERPARAMETERS, type Hyperparameters, type Rule } from "../ops/update.js";
+import { HYPERPARAMETERS, type Hyperparameters, type OptimizerRule } from "../ops/update.js";
 import { keep } from "../tensor/handle.js";
 import { call, type Tensor, unwrap } from "../tensor.js";
 
@@ -31,7 +31,7 @@ export type StateKeys = readonly [step?: string, momentum?: string, squares?: st
 /** What tells one optimizer from another. */
 export interface Algorithm<Options> {
   readonly name: string;
-  readonly rule: Rule;
+  readonly rule: OptimizerRule;
   readonly defaults: Readonly<Options>;
   /** What is to be checked beyond each option's type, and that no number is negative. */
   check?(who: string, options: Options): void;

@@ -11,14 +11,14 @@ import { floatAttribute, GraphIndex, intAttribute, isStandard } from "../onnx/gr
 import { orderGraph } from "../onnx/order.js";
 import { type FloatTensor, transposed } from "./weights.js";
 
-export interface Settings {
+export interface QuantizerSettings {
   readonly perChannel: boolean;
   readonly blockSize: number;
   readonly exclude: ReadonlySet<string>;
 }
 
 /** A node with a constant float32 weight. */
-export interface Layer {
+export interface WeightedNode {
   readonly node: NodeProto;
   readonly input: string;
   readonly weightName: string;
@@ -61,7 +61,7 @@ export class Editor {
 
   constructor(
     readonly model: Model,
-    readonly settings: Settings,
+    readonly settings: QuantizerSettings,
   ) {
     const { graph, opsetImport } = model;
     this.index = new GraphIndex(graph);
@@ -98,7 +98,7 @@ export class Editor {
   }
 
   /** `node` as a layer, if it is one of `opTypes` in a form that can be quantized, and is not excluded. */
-  layerOf(node: NodeProto, ...opTypes: string[]): Layer | undefined {
+  layerOf(node: NodeProto, ...opTypes: string[]): WeightedNode | undefined {
     const { opType } = node;
     if (!isStandard(node) || !opTypes.includes(opType) || this.settings.exclude.has(labelOf(node))) return undefined;
     const [input, weightName] = opType === "Gather" ? node.input.toReversed() : node.input;
@@ -154,7 +154,7 @@ export class Editor {
     return this.#made.get(text) as Made;
   }
 
-  record({ node, weight }: Layer, { names, error }: StoredWeight): void {
+  record({ node, weight }: WeightedNode, { names, error }: StoredWeight): void {
     this.layers.push({
       name: labelOf(node),
       opType: node.opType,

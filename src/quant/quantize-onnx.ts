@@ -10,7 +10,7 @@ import { valueInfoOf } from "../onnx/signature.js";
 import { checkBlockSize } from "../ops/quantized/blockwise.js";
 import { handlesIn, keep } from "../tensor/handle.js";
 import { Tensor } from "../tensor.js";
-import { Editor, labelOf, type RewrittenLayer, type Settings } from "./editor.js";
+import { Editor, labelOf, type QuantizerSettings, type RewrittenLayer } from "./editor.js";
 import { type Feeds, measureErrors, measureRanges } from "./measure.js";
 import { foldBatchNorms, planStatic, quantizeStatically } from "./static-mode.js";
 import { quantizeDynamically, quantizeToInt4 } from "./weight-modes.js";
@@ -107,7 +107,7 @@ export async function quantizeOnnx(source: Source, options?: QuantizeOnnxOptions
   }
 }
 
-function settingsOf({ perChannel = true, blockSize = 32, exclude = [] }: QuantizeOnnxOptions): Settings {
+function settingsOf({ perChannel = true, blockSize = 32, exclude = [] }: QuantizeOnnxOptions): QuantizerSettings {
   if (!Array.isArray(exclude)) fail("ARGUMENT", `${WHO}: exclude must be a list of names, not ${describe(exclude)}`);
   return {
     perChannel: checkChoice(WHO, "perChannel", perChannel, [true, false]),

@@ -4,7 +4,7 @@
 import type { NodeProto } from "../onnx/format/proto.js";
 import { floatAttribute, intAttribute, isStandard } from "../onnx/graph-index.js";
 import { MOVERS } from "../onnx/quantized/qdq.js";
-import { type Editor, type Layer, labelOf } from "./editor.js";
+import { type Editor, labelOf, type WeightedNode } from "./editor.js";
 import { keepOrQuantizeTable } from "./weight-modes.js";
 import { coverRange, roundToInt8 } from "./weights.js";
 
@@ -126,7 +126,7 @@ export function quantizeStatically(editor: Editor, plan: StaticPlan, ranges: Ran
 }
 
 /** The names of a layer's weight and bias, dequantized. */
-function parametersOf(editor: Editor, layer: Layer, inputScale: number): string[] {
+function parametersOf(editor: Editor, layer: WeightedNode, inputScale: number): string[] {
   const { node, weight, weightName, axis } = layer;
   const columns = weight.shape[axis];
   const perChannel = editor.settings.perChannel && editor.opset >= PER_CHANNEL_OPSET;

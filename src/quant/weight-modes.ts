@@ -3,7 +3,7 @@
 import { makeNode } from "../onnx/format/build.js";
 import type { NodeProto } from "../onnx/format/proto.js";
 import { DataType } from "../onnx/format/tensor-data.js";
-import type { Editor, Layer } from "./editor.js";
+import type { Editor, WeightedNode } from "./editor.js";
 import { roundInBlocks, roundToInt8, transposed } from "./weights.js";
 
 const MICROSOFT = "com.microsoft";
@@ -60,7 +60,7 @@ export function keepOrQuantizeTable(editor: Editor, node: NodeProto): void {
   editor.record(layer, stored);
 }
 
-function writeDynamicLayer(editor: Editor, layer: Layer): void {
+function writeDynamicLayer(editor: Editor, layer: WeightedNode): void {
   const { node, input, weightName, axis } = layer;
   const isConv = node.opType === "Conv";
   const trailing = Array<number>(isConv ? layer.weight.shape.length - 2 : 0).fill(1);
@@ -107,7 +107,7 @@ function writeDynamicLayer(editor: Editor, layer: Layer): void {
   editor.record(layer, stored);
 }
 
-function writeBlockwiseLayer(editor: Editor, layer: Layer, isLast: boolean): void {
+function writeBlockwiseLayer(editor: Editor, layer: WeightedNode, isLast: boolean): void {
   const { node, input, weightName, weight, axis } = layer;
   const [columns, depth] = axis === 0 ? weight.shape : weight.shape.toReversed();
   const format = isLast && columns > depth ? VOCABULARY_FORMAT : { bits: 4, blockSize: editor.settings.blockSize };

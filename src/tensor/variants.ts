@@ -7,7 +7,7 @@ import type { Value } from "../core/value.js";
 import * as arithmetic from "../ops/arithmetic.js";
 import { eq, isnan, ne, where } from "../ops/compare.js";
 import { clone, scalar } from "../ops/copy.js";
-import { type Operand, resultType } from "../ops/elementwise.js";
+import { resultType, type ValueOrScalar } from "../ops/elementwise.js";
 import { named } from "./methods.js";
 
 const GREATEST: Partial<Record<DType, number>> = {
@@ -18,25 +18,30 @@ const GREATEST: Partial<Record<DType, number>> = {
 };
 
 /** `operand` times the option called `key`. */
-function scaled(who: string, operand: Operand, key: string, options: Record<string, number> | undefined): Operand {
+function scaled(
+  who: string,
+  operand: ValueOrScalar,
+  key: string,
+  options: Record<string, number> | undefined,
+): ValueOrScalar {
   const factor = checkOptions(who, options, [key])[key];
   if (factor === undefined) return operand;
   checkNumber(who, key, factor);
   return typeof operand === "number" ? operand * factor : arithmetic.mul(operand, factor);
 }
 
-export function add(x: Value, other: Operand, options?: { alpha?: number }): Value {
+export function add(x: Value, other: ValueOrScalar, options?: { alpha?: number }): Value {
   if (options === undefined) return arithmetic.add(x, other);
   const term = scaled("add", other, "alpha", options);
   // Among booleans `alpha` is one too, and the sum is an "or".
   return arithmetic.add(x, resultType("add", [x, other]) === "bool" ? ne(term, scalar(x.backend, "int64", 0)) : term);
 }
 
-export function sub(x: Value, other: Operand, options?: { alpha?: number }): Value {
+export function sub(x: Value, other: ValueOrScalar, options?: { alpha?: number }): Value {
   return arithmetic.sub(x, options === undefined ? other : scaled("sub", other, "alpha", options));
 }
 
-export function div(x: Value, other: Operand, options?: { roundingMode?: "floor" | "trunc" }): Value {
+export function div(x: Value, other: ValueOrScalar, options?: { roundingMode?: "floor" | "trunc" }): Value {
   const { roundingMode } = checkOptions("div", options, ["roundingMode"]);
   if (roundingMode === undefined) return arithmetic.div(x, other);
   checkChoice("div", "roundingMode", roundingMode, ["floor", "trunc"]);
@@ -51,12 +56,12 @@ export function addcdiv(x: Value, a: Value, b: Value, options?: { value?: number
   return arithmetic.add(x, scaled("addcdiv", arithmetic.div(a, b), "value", options));
 }
 
-export function lerp(x: Value, end: Value, weight: Operand): Value {
+export function lerp(x: Value, end: Value, weight: ValueOrScalar): Value {
   return arithmetic.add(x, arithmetic.mul(arithmetic.sub(checkValue("lerp", end), x), weight));
 }
 
 export function clamp(x: Value, ...bounds: unknown[]): Value {
-  const { min, max } = named("clamp", bounds as [{ min?: Operand; max?: Operand }], ["min", "max"]);
+  const { min, max } = named("clamp", bounds as [{ min?: ValueOrScalar; max?: ValueOrScalar }], ["min", "max"]);
   return arithmetic.clamp(x, min, max);
 }
 
@@ -68,6 +73,6 @@ export function nanToNum(x: Value, options?: { nan?: number; posinf?: number; ne
   return where(isnan(x), nan, where(eq(x, Infinity), posinf, where(eq(x, -Infinity), neginf, x)));
 }
 
-export function whereFrom(x: Value, condition: Value, other: Operand): Value {
+export function whereFrom(x: Value, condition: Value, other: ValueOrScalar): Value {
   return where(condition, x, other);
 }

@@ -1,4 +1,4 @@
-import type { PlanBuffer, Program, Role } from "../core/backend.js";
+import type { BufferRole, PlanBuffer, Program } from "../core/backend.js";
 import type { Counted } from "../core/counted.js";
 import { ITEM_SIZE } from "../core/dtype.js";
 import { locate } from "../core/errors.js";
@@ -22,7 +22,7 @@ function arenaBytesFor(bytes: number): number {
   return Math.ceil(bytes / 64) * 64;
 }
 
-const STABLE_ROLES: readonly Role[] = ["weight", "constant", "state"];
+const STABLE_ROLES: readonly BufferRole[] = ["weight", "constant", "state"];
 
 /** The same recipe, on other storages of the same sizes. */
 function onStorages({ key, bytes, sources, fill, restore }: Preparation, storages: readonly Storage[]): Preparation {

@@ -1,4 +1,4 @@
-import type { Executable, PlaceOf, Program, Role, Run } from "../core/backend.js";
+import type { BufferRole, Executable, PlaceOf, Program, Run } from "../core/backend.js";
 import { Counted, releaseAll } from "../core/counted.js";
 import { ITEM_SIZE } from "../core/dtype.js";
 import { locate } from "../core/errors.js";
@@ -80,7 +80,7 @@ export class GpuExecutable extends Counted implements Executable {
     private readonly program: Program,
   ) {
     super();
-    const inRoles = (...roles: Role[]): Storage[] =>
+    const inRoles = (...roles: BufferRole[]): Storage[] =>
       [...program.buffers].flatMap(([storage, { role }]) => (roles.includes(role) ? [storage] : []));
     this.#temporaries = inRoles("temporary");
     this.#placed = new PlacedSteps(backend, program.nodes, this.#temporaries, new Map());

@@ -20,7 +20,9 @@ export const CHAT_PAGE = `
 /** Minified. The wasm and the worker are inside it. */
 export function bundleOf(page) {
   const stdin = { contents: page, resolveDir: fileURLToPath(new URL("../..", import.meta.url)) };
-  return Buffer.from(buildSync({ stdin, bundle: true, minify: true, format: "esm", write: false }).outputFiles[0].contents);
+  return Buffer.from(
+    buildSync({ stdin, bundle: true, minify: true, format: "esm", write: false }).outputFiles[0].contents,
+  );
 }
 
 /** Bytes, minified and gzipped. */

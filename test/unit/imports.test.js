@@ -18,7 +18,7 @@ const ORDER = [
   ["webgpu", "io", "nn", "linalg", "fft"],
   ["optim", "data"],
   ["onnx", "llm", "distributed"],
-  ["quant", "ort", "background"],
+  ["quant", "ort"],
   "cli",
 ];
 
@@ -34,14 +34,15 @@ function layerOf(file) {
   return file.startsWith("device.") ? "device" : "tensor";
 }
 
-const imports = readdirSync(SOURCE, { recursive: true })
+const files = readdirSync(SOURCE, { recursive: true })
   .filter((file) => file.endsWith(".ts"))
   .map((file) => file.replaceAll(sep, "/"))
-  .flatMap((file) => {
-    const text = readFileSync(new URL(file, SOURCE), "utf8");
-    const statements = text.matchAll(/^(?:import|export)( type)? (?:[^;"]* from )?"([^"]+)";/gm);
-    return [...statements].map(([, onlyTypes, specifier]) => ({ file, specifier, onlyTypes }));
-  });
+  .map((file) => ({ file, text: readFileSync(new URL(file, SOURCE), "utf8") }));
+
+const imports = files.flatMap(({ file, text }) => {
+  const statements = text.matchAll(/^(?:import|export)( type)? (?:[^;"]* from )?"([^"]+)";/gm);
+  return [...statements].map(([, onlyTypes, specifier]) => ({ file, specifier, onlyTypes }));
+});
 
 test("imports point one way, and only the device names the wasm backend", () => {
   const internal = imports.filter(({ specifier }) => specifier.startsWith("."));
@@ -61,5 +62,15 @@ test("only the command imports Node's built-in modules, which bundlers would try
   assert.deepEqual(
     builtIn.map(({ file }) => file).filter((file) => layerOf(file) !== "cli"),
     [],
+  );
+});
+
+test("no two exported types share a name, but for the Tensor that lanewise/ort takes from onnxruntime", () => {
+  const names = files.flatMap(({ text }) =>
+    [...text.matchAll(/^export (?:abstract )?(?:class|interface|type|enum) (\w+)/gm)].map(([, name]) => name),
+  );
+  assert.deepEqual(
+    names.filter((name, i) => names.indexOf(name) !== i),
+    ["Tensor"],
   );
 });

@@ -6,7 +6,7 @@ import { nameOf, parseLocation } from "../location.js";
 import { bodyOf, type Transfer } from "./body.js";
 import { request } from "./request.js";
 import { ABSENT, type Download, discard, isPage, versionOf } from "./response.js";
-import type { Entry, ListedEntry } from "./store.js";
+import type { ListedEntry, StoreEntry } from "./store.js";
 
 /** A download that the option `cache` has kept. */
 export interface CachedFile {
@@ -60,7 +60,7 @@ function failStore(who: string): (error: Error) => never {
 /** The answer to `ask`, or undefined if the entry will do: it is current, or the server cannot say. It never fails. */
 export async function askUnlessCurrent(
   url: URL,
-  entry: Entry,
+  entry: StoreEntry,
   download: Download,
   ask: () => Promise<Response>,
 ): Promise<Response | undefined> {

@@ -10,7 +10,7 @@ import { type Contents, handleContents } from "../contents.js";
 import { nodeModules } from "../node.js";
 import { allowNoSync, replaceFile } from "../save.js";
 import { ABSENT } from "./response.js";
-import type { Entry, ListEntries, OpenEntry, StartEntry } from "./store.js";
+import type { ListEntries, OpenEntry, StartEntry, StoreEntry } from "./store.js";
 
 const WHO = "cache";
 const LENGTH_BYTES = 8;
@@ -50,7 +50,7 @@ async function* piecesOf(contents: Contents): AsyncGenerator<Uint8Array> {
 }
 
 /** Undefined for a file that is gone, or whose first line is damaged. */
-async function readEntry(path: string): Promise<(Entry & { isWhole: boolean }) | undefined> {
+async function readEntry(path: string): Promise<(StoreEntry & { isWhole: boolean }) | undefined> {
   let handle: FileHandle | undefined;
   try {
     handle = await nodeModules(WHO).fs.promises.open(path);

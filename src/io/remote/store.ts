@@ -9,7 +9,7 @@ export interface EntryInfo {
   readonly version: string;
 }
 
-export interface Entry extends EntryInfo {
+export interface StoreEntry extends EntryInfo {
   readonly contents: Contents;
 }
 
@@ -31,7 +31,7 @@ export interface ListedEntry extends EntryInfo {
   remove(): Promise<unknown>;
 }
 
-export type OpenEntry = (url: URL) => Promise<Entry | undefined>;
+export type OpenEntry = (url: URL) => Promise<StoreEntry | undefined>;
 /** `size` is given where it is certain. */
 export type StartEntry = (url: URL, info: EntryInfo, size: number | undefined) => Promise<Draft>;
 export type ListEntries = () => Promise<ListedEntry[]>;

@@ -12,8 +12,8 @@ import { encode } from "../format/encode.js";
 import type { GraphProto, ValueInfoProto } from "../format/proto.js";
 import { create } from "../format/schema.js";
 import { GraphWriter, type Wire } from "./graph.js";
-import { checkAlike, lower, type Recording } from "./lower.js";
-import { describeSizes, probe, type Sizes } from "./probes.js";
+import { checkAlike, lower, type TracedSteps } from "./lower.js";
+import { type AxisSizes, describeSizes, probe } from "./probes.js";
 import { ExportRecorder } from "./recorder.js";
 import {
   axesOf,
@@ -42,8 +42,8 @@ export interface ExportOnnxOptions {
   metadata?: Readonly<Record<string, string>>;
 }
 
-interface Run extends Recording {
-  readonly sizes: Sizes;
+interface Run extends TracedSteps {
+  readonly sizes: AxisSizes;
   readonly names: readonly string[];
   /** What it cost the host, in elements. */
   readonly work: number;
@@ -69,7 +69,7 @@ export function exportOnnx(
   const limits = statedLimits(examples);
   const subject = subjectOf(model, Object.keys(inputs));
   const traces: Trace[] = [];
-  const runAt = (at: Sizes): Run => {
+  const runAt = (at: AxisSizes): Run => {
     const trace = new Trace();
     traces.push(trace);
     return record(trace, subject, examples, at);
@@ -96,7 +96,7 @@ export function exportOnnx(
   }
 }
 
-function record(trace: Trace, subject: Subject, examples: readonly ExampleInput[], sizes: Sizes): Run {
+function record(trace: Trace, subject: Subject, examples: readonly ExampleInput[], sizes: AxisSizes): Run {
   const recorder = new ExportRecorder();
   const values = new Map<string, Value>();
   const placeholder = ({ name, value: { backend, dtype, shape }, axes }: ExampleInput): Tensor => {

@@ -35,7 +35,7 @@ export interface Wire {
 }
 
 /** A node's input: a value, its name, or nothing for one that is left out. */
-export type Source = Wire | string | undefined;
+export type NodeInput = Wire | string | undefined;
 
 export type NodeAttributes = Readonly<Record<string, AttributeContent | undefined>>;
 
@@ -75,12 +75,12 @@ export class GraphWriter {
     return [...this.#initializers].flatMap(([name, make]) => (isUsed(name) ? make() : []));
   }
 
-  node(opType: string, inputs: readonly Source[], attributes?: NodeAttributes): string {
+  node(opType: string, inputs: readonly NodeInput[], attributes?: NodeAttributes): string {
     return this.nodeWith(1, opType, inputs, attributes)[0];
   }
 
   /** A node with `count` outputs. */
-  nodeWith(count: number, opType: string, inputs: readonly Source[], attributes: NodeAttributes = {}): string[] {
+  nodeWith(count: number, opType: string, inputs: readonly NodeInput[], attributes: NodeAttributes = {}): string[] {
     const names = inputs.map((input) => (typeof input === "object" ? input.name : (input ?? "")));
     while (names.at(-1) === "") names.pop();
     const unique = opType.startsWith("Random") ? this.nodes.length : undefined;
@@ -112,7 +112,7 @@ export class GraphWriter {
     })[0];
   }
 
-  cast(source: Source, from: DType, to: DType): string {
+  cast(source: NodeInput, from: DType, to: DType): string {
     if (from === to) return typeof source === "object" ? source.name : (source as string);
     return this.node("Cast", [source], { to: DataType[to] });
   }

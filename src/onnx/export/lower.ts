@@ -8,25 +8,26 @@ import { type GraphWriter, MAX_ADVICE, type Wire } from "./graph.js";
 import { Call, type Rule } from "./rule.js";
 import { RULES } from "./rules/index.js";
 import { type Size, sizeFrom } from "./sizes.js";
-import type { Operand, Step } from "./trace.js";
+import type { ExportStep, StepResult } from "./trace.js";
 
 /** The steps of one trace, and what they give. */
-export interface Recording {
-  readonly steps: readonly Step[];
-  readonly results: readonly Operand[];
+export interface TracedSteps {
+  readonly steps: readonly ExportStep[];
+  readonly results: readonly StepResult[];
 }
 
 /** Everything about each step but its sizes and attributes. The results come last. */
-function outlineOf({ steps, results }: Recording): string[] {
+function outlineOf({ steps, results }: TracedSteps): string[] {
   const places = new Map(steps.map((step, i) => [step, i]));
-  const wiring = (operands: Step["inputs"]): string =>
+  const wiring = (operands: ExportStep["inputs"]): string =>
     operands.map((each) => each && `${places.get(each.step)}.${each.index}.${each.shape.length}`).join();
-  const types = ({ outputs }: Step): string => outputs.map(({ dtype, shape }) => `${dtype}.${shape.length}`).join();
+  const types = ({ outputs }: ExportStep): string =>
+    outputs.map(({ dtype, shape }) => `${dtype}.${shape.length}`).join();
   return [...steps.map((step) => `${step.name} ${wiring(step.inputs)} ${types(step)}`), wiring(results)];
 }
 
 /** Refuses two traces that one graph cannot stand for. `where` words the sizes of each. */
-export function checkAlike(recordings: readonly [Recording, Recording], where: readonly [string, string]): void {
+export function checkAlike(recordings: readonly [TracedSteps, TracedSteps], where: readonly [string, string]): void {
   const [a, b] = recordings.map(outlineOf);
   const at = a.findIndex((line, i) => line !== b[i]);
   if (at < 0) return;
@@ -47,19 +48,19 @@ function sizesOf(shapes: readonly Shape[]): Size[] {
 /** Writes the steps, and returns the results. `keys` names the module's tensors, and each input goes through `admit`. */
 export function lower(
   graph: GraphWriter,
-  recordings: readonly Recording[],
+  recordings: readonly TracedSteps[],
   keys: ReadonlyMap<Value, string>,
   admit: (input: Wire) => Wire,
 ): Wire[] {
-  const wires = new Map<Step, readonly Wire[]>();
-  const read = (operands: readonly Operand[]): Wire => {
+  const wires = new Map<ExportStep, readonly Wire[]>();
+  const read = (operands: readonly StepResult[]): Wire => {
     const [{ step, index }] = operands;
     const wire = graph.reshape((wires.get(step) as Wire[])[index], sizesOf(operands.map(({ shape }) => shape)));
     graph.measure(wire);
     return wire;
   };
 
-  const write = (versions: readonly Step[]): readonly Wire[] => {
+  const write = (versions: readonly ExportStep[]): readonly Wire[] => {
     const [{ name, attrs, inputs, outputs }] = versions;
     const specs = outputs.map(({ dtype }, i) => ({
       dtype,
@@ -70,7 +71,7 @@ export function lower(
     if (name === "constant") return [writeConstant(graph, valuesAt(0), specs[0], keys.get(valuesAt(0)[0]))];
 
     const sources = inputs.map(
-      (input, i) => input && read(versions.map((step) => step.inputs[i] as Operand)),
+      (input, i) => input && read(versions.map((step) => step.inputs[i] as StepResult)),
     ) as Wire[];
     const everyAttrs = versions.map((step) => step.attrs);
     const results = [(RULES.get(name) as Rule)(new Call(graph, sources, specs, everyAttrs))].flat();

@@ -5,7 +5,7 @@ import { MAX_ELEMENTS, range } from "../../core/shape.js";
 import { greatestDivisor } from "./sizes.js";
 
 /** A size for each dynamic axis, by its name. */
-export type Sizes = ReadonlyMap<string, number>;
+export type AxisSizes = ReadonlyMap<string, number>;
 
 /** Beyond the strides and windows that models have, so that whatever depends on an axis is seen to. */
 const LARGE = 1100;
@@ -28,7 +28,7 @@ const MOST_WORK = 2 ** 21;
 /** Tracing an op takes about as long as filling in this many elements. */
 export const OP_WORK = 512;
 
-export function describeSizes(sizes: Sizes): string {
+export function describeSizes(sizes: AxisSizes): string {
   return [...sizes].map(([axis, size]) => `${axis} = ${size}`).join(", ");
 }
 
@@ -59,7 +59,11 @@ function isRefusal(error: unknown): boolean {
  * Traces at `sizesAt(factor)` for ever larger factors, and then closes in on the largest that is accepted. A bound in
  * the function, such as `Math.min(n, 2048)`, shows at any size beyond it. `attempt` gives nothing for a refusal.
  */
-function climb(sizesAt: (factor: number) => Sizes, most: number, attempt: (sizes: Sizes) => number | undefined): void {
+function climb(
+  sizesAt: (factor: number) => AxisSizes,
+  most: number,
+  attempt: (sizes: AxisSizes) => number | undefined,
+): void {
   let [accepted, refused, work] = [1, Infinity, 0];
   while (accepted < most && refused - accepted > Math.max(1, accepted * NEARNESS)) {
     const affordable = Math.floor((accepted * MOST_WORK) / Math.max(work, 1));
@@ -75,9 +79,9 @@ function climb(sizesAt: (factor: number) => Sizes, most: number, attempt: (sizes
  * Calls `trace` with other sizes for each axis alone, and for all at once. It may throw for those that do not suit, and
  * otherwise returns how much more work it did than for the example, in elements.
  */
-export function probe(example: Sizes, limits: Sizes, trace: (sizes: Sizes) => number): void {
+export function probe(example: AxisSizes, limits: AxisSizes, trace: (sizes: AxisSizes) => number): void {
   let firstRefusal: unknown;
-  const attempt = (sizes: Sizes): number | undefined => {
+  const attempt = (sizes: AxisSizes): number | undefined => {
     try {
       return trace(sizes);
     } catch (error) {
@@ -113,7 +117,7 @@ export function probe(example: Sizes, limits: Sizes, trace: (sizes: Sizes) => nu
   const groups = [...accepted.map((one) => [one]), ...(accepted.length > 1 ? [accepted] : [])];
   for (const group of groups) {
     const units = group.map(({ axis, given }) => ({ axis, unit: Math.max(given, 1), limit: limitOf(axis) }));
-    const sizesAt = (factor: number): Sizes =>
+    const sizesAt = (factor: number): AxisSizes =>
       new Map([...example, ...units.map(({ axis, unit, limit }) => [axis, Math.min(unit * factor, limit)] as const)]);
     climb(sizesAt, Math.max(...units.map(({ unit, limit }) => Math.ceil(limit / unit))), attempt);
   }

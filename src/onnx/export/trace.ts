@@ -17,17 +17,17 @@ import { RULES } from "./rules/index.js";
  * One result of a step, read in row-major order as `shape`. Reshapes and copies come and go with strides, which vary
  * with sizes, so they are no steps: a function then gives the same steps at every size.
  */
-export interface Operand {
-  readonly step: Step;
+export interface StepResult {
+  readonly step: ExportStep;
   readonly index: number;
   readonly shape: Shape;
 }
 
-export interface Step {
+export interface ExportStep {
   /** An op's name, or "input", "constant", or one of the two halves of a write through a view: "places" and "put". */
   readonly name: string;
   readonly attrs: unknown;
-  readonly inputs: readonly (Operand | undefined)[];
+  readonly inputs: readonly (StepResult | undefined)[];
   readonly outputs: readonly Spec[];
   readonly place?: string;
   /** The results themselves, where they are a constant or views of one. */
@@ -37,14 +37,14 @@ export interface Step {
 /** How a view comes from its parent. */
 interface Link {
   readonly parent: Tracked;
-  derive(parent: Operand): Operand;
+  derive(parent: StepResult): StepResult;
   readonly movesElements: boolean;
 }
 
 interface Tracked {
   readonly value: Value;
   readonly link?: Link;
-  operand: Operand;
+  operand: StepResult;
   /** How many writes to the storage `operand` has taken in. */
   writes: number;
 }
@@ -57,7 +57,7 @@ interface Family {
   writes: number;
 }
 
-function workOf({ name, outputs }: Step): number {
+function workOf({ name, outputs }: ExportStep): number {
   if (name === "constant") return numel(outputs[0].shape);
   // A loaded model's Resize makes a table of several taps for each place along each dimension.
   const taps = name === verbatimOp.name ? 8 * Math.max(...outputs[0].shape) : 0;
@@ -65,7 +65,7 @@ function workOf({ name, outputs }: Step): number {
 }
 
 export class Trace {
-  readonly #steps: Step[] = [];
+  readonly #steps: ExportStep[] = [];
   readonly #tracked = new Map<Value, Tracked>();
   readonly #families = new Map<Storage, Family>();
   readonly #held: Storage[] = [];
@@ -83,12 +83,12 @@ export class Trace {
   }
 
   /** What `value` holds now. */
-  operandOf(value: Value): Operand {
+  operandOf(value: Value): StepResult {
     return this.#current(this.#track(value));
   }
 
   /** The inputs and the steps that `results` need, in order. */
-  stepsFor(results: readonly Operand[]): Step[] {
+  stepsFor(results: readonly StepResult[]): ExportStep[] {
     const needed = new Set(results.map(({ step }) => step));
     for (const step of needed) for (const input of step.inputs) if (input) needed.add(input.step);
     return this.#steps.filter((step) => needed.has(step) || step.name === "input");
@@ -104,18 +104,18 @@ export class Trace {
     for (const storage of this.#held.splice(0)) storage.release();
   }
 
-  #step(step: Step): Operand[] {
+  #step(step: ExportStep): StepResult[] {
     this.#steps.push(step);
     return step.outputs.map(({ shape }, index) => ({ step, index, shape }));
   }
 
   /** Starts to track the first value on a storage, or one that came from outside. */
-  #found(value: Value, operand: Operand, isComputed: boolean): Tracked {
+  #found(value: Value, operand: StepResult, isComputed: boolean): Tracked {
     if (!this.#families.has(value.storage)) this.#families.set(value.storage, { members: [], isComputed, writes: 0 });
     return this.#add(value, operand);
   }
 
-  #add(value: Value, operand: Operand, link?: Link): Tracked {
+  #add(value: Value, operand: StepResult, link?: Link): Tracked {
     const { members, writes } = this.#familyOf(value);
     const tracked = { value, link, operand, writes };
     members.push(tracked);
@@ -141,7 +141,7 @@ export class Trace {
     return this.#found(value, operand, false);
   }
 
-  #current(tracked: Tracked): Operand {
+  #current(tracked: Tracked): StepResult {
     const { writes } = this.#familyOf(tracked.value);
     if (tracked.link && tracked.writes !== writes) {
       tracked.operand = tracked.link.derive(this.#current(tracked.link.parent));
@@ -155,7 +155,7 @@ export class Trace {
     const inputs = op === drawOp ? [] : node.inputs.map((input) => input && this.operandOf(input));
     const [first] = node.inputs as Value[];
     const isClone = op === copyOp && first.dtype === outputs[0].dtype && sameShape(first.shape, outputs[0].shape);
-    const operands = isClone ? (inputs as Operand[]) : this.#step({ name: op.name, attrs, inputs, outputs, place });
+    const operands = isClone ? (inputs as StepResult[]) : this.#step({ name: op.name, attrs, inputs, outputs, place });
     for (const [i, output] of outputs.entries()) this.#found(output, operands[i], true);
   }
 
@@ -165,7 +165,7 @@ export class Trace {
     if (movesElements && !RULES.has(op.name)) fail("UNSUPPORTED", `exportOnnx: ${op.name} has no form in ONNX`);
     const isConstant = !this.#familyOf(parent.value).isComputed && !parent.value.storage.traced;
     const values = isConstant ? outputs : undefined;
-    const deriveAll = (from: Operand): Operand[] => {
+    const deriveAll = (from: StepResult): StepResult[] => {
       if (!movesElements) return [{ ...from, shape: outputs[0].shape }];
       const { dtype } = from.step.outputs[from.index];
       const specs = outputs.map(({ shape }) => ({ dtype, shape }));

@@ -13,12 +13,12 @@ import { unsqueeze } from "../../ops/view.js";
 import { numberIfExact } from "../feeds.js";
 import { type Item, type OnnxNode, type OperatorTable, Strings } from "../operator.js";
 import { asTensor, kindOf, onItems } from "../operators/sequence.js";
-import { type Cell, type CellList, findList, listOf, pickerOf, weightsOf } from "./lists.js";
+import { type CellList, findList, type ListElement, listOf, pickerOf, weightsOf } from "./lists.js";
 
 /** A function from elements to their positions in `keys`. One that is not there gets their count, or is an error. */
 function finderOf({ backend, opType }: OnnxNode, keys: CellList, mayBeUnknown = true): (item: Item) => Value {
   const positions = new Map(keys.cells.map((key, i) => [key, i]));
-  const positionOf = (cell: Cell): number =>
+  const positionOf = (cell: ListElement): number =>
     positions.get(numberIfExact(cell)) ??
     (mayBeUnknown ? keys.cells.length : fail("ARGUMENT", `${opType}: ${describe(cell)} is not among its categories`));
   // Numbers are looked up by an op, so that the node stays inside a plan.

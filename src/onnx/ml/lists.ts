@@ -14,11 +14,11 @@ import { asTensor } from "../operators/sequence.js";
 import { storedStrings } from "../strings.js";
 
 /** An element of any tensor. An integer is a bigint only where a number would not be exact. */
-export type Cell = string | number | bigint;
+export type ListElement = string | number | bigint;
 
 export interface CellList {
   readonly dtype: DType | "string";
-  readonly cells: readonly Cell[];
+  readonly cells: readonly ListElement[];
 }
 
 /** The first of these attributes that has elements. The end of a name tells its type, as in "cats_int64s". */
@@ -47,7 +47,7 @@ function readList({ attributes, load, opType }: OnnxNode, name: string): CellLis
 export function cellsOf(who: string, item: Item): CellList & { readonly shape: Shape } {
   if (item instanceof Strings) return { dtype: "string", shape: item.shape, cells: item.elements };
   const { dtype, shape, data } = toHost(who, asTensor(who, item));
-  return { dtype, shape, cells: Array.from<Cell, Cell>(data, numberIfExact) };
+  return { dtype, shape, cells: Array.from<ListElement, ListElement>(data, numberIfExact) };
 }
 
 /** A constant that lives as long as the model. */

@@ -4,17 +4,17 @@ import { fromHost } from "../../ops/transfer.js";
 import type { OnnxNode, OperatorTable } from "../operator.js";
 import { checkLength, checkRank } from "../operators/arguments.js";
 import { onItems } from "../operators/sequence.js";
-import { type Cell, cellsOf, listOf } from "./lists.js";
+import { cellsOf, type ListElement, listOf } from "./lists.js";
 
 /** The n-grams that begin with some tokens. */
 interface Trie {
   /** The output's column, if those tokens are an n-gram themselves. */
   column?: number;
-  longer?: Map<Cell, Trie>;
+  longer?: Map<ListElement, Trie>;
 }
 
 /** The pool lists all 1-grams, then all 2-grams, and so on. */
-function trieOf(node: OnnxNode, pool: readonly Cell[], columns: readonly number[]): Trie {
+function trieOf(node: OnnxNode, pool: readonly ListElement[], columns: readonly number[]): Trie {
   const starts = node.attributes.ints("ngram_counts");
   const root: Trie = {};
   let count = 0;
@@ -50,7 +50,7 @@ export const TF_IDF: OperatorTable = {
     const root = trieOf(node, pool.cells, columns);
     const width = columns.reduce((most, column) => Math.max(most, column + 1), 0);
 
-    const count = (tokens: readonly Cell[], counts: Float32Array): void => {
+    const count = (tokens: readonly ListElement[], counts: Float32Array): void => {
       for (let stride = 1; stride <= Math.min(mostSkips + 1, tokens.length); stride++) {
         // A 1-gram skips nothing, so it counts only once.
         const least = stride > 1 ? Math.max(shortest, 2) : shortest;

@@ -1,30 +1,30 @@
 import type { GraphProto, NodeProto } from "../format/proto.js";
 import { allNodes } from "../format/walk.js";
+import { CLASSICAL, TEXTUAL } from "../ml/index.js";
 import type { Operator, OperatorTable } from "../operator.js";
 import { ATTENTION } from "./attention.js";
 import { ATTENTION_MICROSOFT } from "./attention-microsoft.js";
-import { FUSED_MICROSOFT } from "./fused-microsoft.js";
-import { QUANTIZED_LAYERS } from "./quantized-layers.js";
-import { RECURRENT } from "./recurrent.js";
-import { DETECTION } from "./detection.js";
-import { EXPERTS_MICROSOFT } from "./experts-microsoft.js";
-import { EXTRAS_MICROSOFT } from "./extras-microsoft.js";
-import { LOSSES } from "./losses.js";
-import { SAMPLING } from "./sampling.js";
-import { SIGNAL } from "./signal.js";
-import { CLASSICAL, TEXTUAL } from "../ml/index.js";
 import { CONTROL } from "./control.js";
 import { CREATION } from "./creation.js";
+import { DETECTION } from "./detection.js";
 import { ELEMENTWISE } from "./elementwise.js";
+import { EXPERTS_MICROSOFT } from "./experts-microsoft.js";
+import { EXTRAS_MICROSOFT } from "./extras-microsoft.js";
+import { FUSED_MICROSOFT } from "./fused-microsoft.js";
 import { INDEXING } from "./indexing.js";
 import { LINEAR } from "./linear.js";
+import { LOSSES } from "./losses.js";
 import { NORMALIZATION } from "./normalization.js";
 import { QUANTIZED } from "./quantized.js";
+import { QUANTIZED_LAYERS } from "./quantized-layers.js";
 import { QUANTIZED_MICROSOFT } from "./quantized-microsoft.js";
+import { RECURRENT } from "./recurrent.js";
 import { REDUCTION } from "./reduction.js";
 import { RESIZE } from "./resize.js";
+import { SAMPLING } from "./sampling.js";
 import { SEQUENCE } from "./sequence.js";
 import { SHAPE } from "./shape.js";
+import { SIGNAL } from "./signal.js";
 import { STORED } from "./stored.js";
 import { WINDOWS } from "./windows.js";
 
@@ -91,11 +91,10 @@ export interface SupportedOperator {
 
 /** In the order of the families, then by name. */
 export function supportedOperators(): SupportedOperator[] {
-  return Object.entries(FAMILIES)
-    .flatMap(([family, table]) =>
-      Object.keys(table)
-        .filter((name) => !name.startsWith(`${PRIVATE_DOMAIN}.`))
-        .sort()
-        .map((name) => ({ name, family })),
-    );
+  return Object.entries(FAMILIES).flatMap(([family, table]) =>
+    Object.keys(table)
+      .filter((name) => !name.startsWith(`${PRIVATE_DOMAIN}.`))
+      .sort()
+      .map((name) => ({ name, family })),
+  );
 }

@@ -7,7 +7,7 @@ import { add, clamp } from "../../ops/arithmetic.js";
 import { full } from "../../ops/copy.js";
 import { cat, chunk, stack } from "../../ops/join.js";
 import { linear } from "../../ops/matmul.js";
-import { type Activation, type Cell, gruCell, lstmCell, rnnCell, unroll } from "../../ops/recurrent.js";
+import { type Cell, type GateActivation, gruCell, lstmCell, rnnCell, unroll } from "../../ops/recurrent.js";
 import { permute, select, transpose } from "../../ops/view.js";
 import { type Evaluate, type OnnxNode, type Operator, type OperatorTable, operator } from "../operator.js";
 import { verbatim } from "../verbatim.js";
@@ -19,7 +19,7 @@ interface Parts {
   readonly weight: Value;
   readonly bias: Value | undefined;
   readonly peepholes: Value | undefined;
-  readonly activations: readonly Activation[];
+  readonly activations: readonly GateActivation[];
 }
 
 interface Kind {
@@ -33,14 +33,18 @@ interface Kind {
 }
 
 /** Each activation takes its alpha and beta, if it has any, from the front of the node's lists. */
-function activationsOf({ attributes, opType }: OnnxNode, usual: readonly string[], directions: number): Activation[][] {
+function activationsOf(
+  { attributes, opType }: OnnxNode,
+  usual: readonly string[],
+  directions: number,
+): GateActivation[][] {
   const names = attributes.strings("activations", [...usual, ...usual]);
   if (names.length < usual.length * directions) {
     fail("FORMAT", `${opType}: needs ${usual.length * directions} activations, not ${describe(names)}`);
   }
   const lists = ["activation_alpha", "activation_beta"].map((name) => [...attributes.floats(name, [])]);
   const limit = attributes.float("clip", Infinity);
-  const all = names.map((name, place): Activation => {
+  const all = names.map((name, place): GateActivation => {
     const activation = namedActivation(opType, name, (i) => lists[i].shift());
     // The clip is for the gates. An LSTM's third activation, on the memory, goes without it.
     return limit === Infinity || place % usual.length === 2 ? activation : (x) => activation(clamp(x, -limit, limit));

@@ -5,7 +5,7 @@ import type { Value } from "../../core/value.js";
 import { BLOCK_ELEMENTS } from "../generated/kernels.js";
 
 /** Innermost first: the columns, the rows, then any outer dimensions. Strides are by operand, in elements. */
-export interface Loops {
+export interface ElementwiseLoops {
   readonly sizes: readonly number[];
   readonly strides: readonly (readonly number[])[];
   readonly blockRows: number;
@@ -25,7 +25,7 @@ const FLAT = [1, 0];
 const UNIFORM = [0, 0];
 
 /** The commonest case, without the general one's arrays. */
-function flatLoops(operands: readonly Value[], count: number): Loops | undefined {
+function flatLoops(operands: readonly Value[], count: number): ElementwiseLoops | undefined {
   const strides = new Array<number[]>(operands.length);
   for (let i = 0; i < operands.length; i++) {
     const size = operands[i].numel;
@@ -36,7 +36,7 @@ function flatLoops(operands: readonly Value[], count: number): Loops | undefined
 }
 
 /** The last operand is the output, which is written in its physical order. A register has room for `capacity` elements. */
-export function planLoops(operands: readonly Value[], capacity: number): Loops {
+export function planLoops(operands: readonly Value[], capacity: number): ElementwiseLoops {
   const output = operands[operands.length - 1];
   const flat = flatLoops(operands, output.numel);
   if (flat) return flat;

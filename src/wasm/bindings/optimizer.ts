@@ -1,12 +1,12 @@
 import { ITEM_SIZE, isHalf } from "../../core/dtype.js";
 import { hasStrides, stridesLike } from "../../core/layout.js";
 import type { Value } from "../../core/value.js";
-import { type Rule, updateOp } from "../../ops/update.js";
+import { type OptimizerRule, updateOp } from "../../ops/update.js";
 import * as kernels from "../generated/kernels.js";
 import { UPDATE_BYTES_PER_TILE, UpdateRule } from "../generated/kernels.js";
 import { type Binding, bind } from "../steps.js";
 
-const RULES: Readonly<Record<Rule, UpdateRule>> = {
+const RULES: Readonly<Record<OptimizerRule, UpdateRule>> = {
   sgd: UpdateRule.Sgd,
   adagrad: UpdateRule.Adagrad,
   rmsprop: UpdateRule.RmsProp,

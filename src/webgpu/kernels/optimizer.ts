@@ -1,7 +1,7 @@
 // The optimizers' updates, as assembly/optimizer.ts has them: one pass over a parameter, its gradient and its state.
 
 import { physicalOrder } from "../../core/layout.js";
-import { HYPERPARAMETERS, type Rule, updateOp } from "../../ops/update.js";
+import { HYPERPARAMETERS, type OptimizerRule, updateOp } from "../../ops/update.js";
 import { Shader } from "../shader.js";
 import { counting } from "./elementwise.js";
 import { asBits, type KernelEntry, kernel } from "./kernel.js";
@@ -28,7 +28,7 @@ const accelerated = (term: string): string =>
   renewed("velocity", "moments", `moments(at.moments) * setting(momentum) + ${term}`);
 
 /** Each turns `change`, which starts as the gradient `g`, into what is subtracted at the `rate`. */
-const RULES: Readonly<Record<Rule, (hasMomentum: boolean, hasExtra: boolean) => string>> = {
+const RULES: Readonly<Record<OptimizerRule, (hasMomentum: boolean, hasExtra: boolean) => string>> = {
   sgd: (hasMomentum) =>
     hasMomentum
       ? `${accelerated("g * select(complement(dampening), 1, steps(0) == 1)")}
