@@ -109,7 +109,7 @@ function checkMemory(backend: Backend, model: ModelDescription, weights: readonl
   const needed = weightBytes + cacheBytes + workingBytes(model.settings, contextLength);
   const room = backend.maxBytes - backend.memory().liveBytes;
   if (needed <= room) return;
-  const megabytes = (bytes: number): string => `${Math.ceil(bytes / 1e6)} MB`;
+  const megabytes = (bytes: number): string => `${Number((bytes / 1e6).toPrecision(3))} MB`;
   const hasFloats = weights.some(({ matrix }) => matrix && isFloatFormat(loadedFormat(matrix)));
   const remedies = [
     ...(needed - cacheBytes < room ? ["a shorter contextLength"] : []),

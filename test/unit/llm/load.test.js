@@ -169,7 +169,7 @@ test("what a header tells is refused before the weights arrive", async (t) => {
   await rejectsWith(load("absent"), "IO", /no such repository/);
 
   const device = await createDevice({ threads: 1, maxMemory: 2 ** 20 });
-  zeros([200_000], { device });
+  zeros([150_000], { device });
   const { peakBytes } = device.memory();
   await rejectsWith(
     load("name/fits.gguf", { device }),
