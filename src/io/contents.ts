@@ -96,6 +96,7 @@ export async function diskContents(label: string, path: string): Promise<Content
   return handleContents(label, handle, stats.size);
 }
 
+/** @internal */
 export function handleContents(label: string, handle: FileHandle, size: number): Contents {
   const refuse = (error: unknown): never => failSystem(`${label}: cannot be read`, error);
   return {

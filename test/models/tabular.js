@@ -45,6 +45,19 @@ export async function assertResult(name, actual, stored) {
   }
 }
 
+/** A forest's votes may tie. Rounding then picks onnxruntime's label, by the order in which its threads add them. */
+async function withTiesAsIn({ output_label: actual }, outputs) {
+  const { output_label: expected, output_probability: rows } = outputs;
+  if (!expected || !Array.isArray(rows)) return outputs;
+  const labels = actual instanceof Tensor ? await actual.data() : actual.data;
+  const data = expected.data.map((label, row) => {
+    const scoreOf = (wanted) => rows[row].entries.find(([key]) => `${key}` === `${wanted}`)?.[1];
+    const isTie = Math.abs(scoreOf(label) - scoreOf(labels[row])) < 1e-6;
+    return isTie && `${label}` !== `${labels[row]}` ? labels[row] : label;
+  });
+  return { ...outputs, output_label: { ...expected, data } };
+}
+
 /** Runs a model twice, which traces and then replays, and compares its results with onnxruntime's. */
 export async function checkModel(folder, name, device) {
   const { inputs, outputs } = JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8"));
@@ -56,7 +69,8 @@ export async function checkModel(folder, name, device) {
       const results = await model.run(feeds);
       made.push(...Object.values(results));
       assert.deepEqual(Object.keys(results), Object.keys(outputs));
-      for (const [output, stored] of Object.entries(outputs)) await assertResult(output, results[output], stored);
+      for (const [output, stored] of Object.entries(await withTiesAsIn(results, outputs)))
+        await assertResult(output, results[output], stored);
     }
   } finally {
     for (const each of made) each.dispose?.();

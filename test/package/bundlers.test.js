@@ -91,7 +91,8 @@ test("Vite's development server", async () => {
 
 test("Vite's build", async () => {
   const warnings = [];
-  await vite.build({ ...viteOptions(warnings), build: { chunkSizeWarningLimit: 1000 } });
+  // This page imports every entry, whole. What a real one downloads has a test of its own.
+  await vite.build({ ...viteOptions(warnings), build: { chunkSizeWarningLimit: Infinity } });
   assert.deepEqual(warnings, []);
   await assertWorksWithAndWithoutIsolation(join(project, "dist"));
 });
