@@ -48,6 +48,11 @@ export class Plan extends Counted {
     this.constants = Array.from(constants, (storage) => storage.retain());
   }
 
+  /** Where an input or an output is among a run's parameters. */
+  parameterIndexOf({ role, number }: PlanBuffer): number {
+    return role === "input" ? number : this.boundary.inputs.length + number;
+  }
+
   protected free(): void {
     this.executable.release();
     releaseAll(this.constants);

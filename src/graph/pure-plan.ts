@@ -6,8 +6,8 @@ import { framed } from "../core/frame.js";
 import { hasStrides, sameLayout } from "../core/layout.js";
 import { withMode, withoutGradients } from "../core/mode.js";
 import { sameShape } from "../core/shape.js";
-import { Storage } from "../core/storage.js";
-import { Value } from "../core/value.js";
+import type { Storage } from "../core/storage.js";
+import { unownedValue, Value } from "../core/value.js";
 import { isKnown } from "../ops/transfer.js";
 import { type BoundPlan, Plan } from "./plan.js";
 import { signatureOf } from "./plan-cache.js";
@@ -104,7 +104,7 @@ export class PurePlan extends Counted {
     const parameters: Value[] = [];
     for (let i = 0; i < inputs.length; i++) if (this.#inputs[i].storage.traced) parameters.push(inputs[i].retain());
     for (const { backend, bytes } of this.plan.boundary.outputs) {
-      parameters.push(new Value(new Storage(backend, bytes), "uint8", { shape: [bytes], strides: [1], offset: 0 }));
+      parameters.push(unownedValue(backend, { dtype: "uint8", shape: [bytes] }));
     }
     return parameters;
   }
@@ -116,8 +116,7 @@ export class PurePlan extends Counted {
     if (!buffer) return traced.retain();
     const { dtype, shape, strides, offset } = traced;
     if (buffer.role === "weight") return new Value(bound.weights[buffer.number].retain(), dtype, traced);
-    const start =
-      parameters[buffer.role === "input" ? buffer.number : this.plan.boundary.inputs.length + buffer.number];
+    const start = parameters[this.plan.parameterIndexOf(buffer)];
     return new Value(start.storage.retain(), dtype, { shape, strides, offset: start.offset + offset });
   }
 

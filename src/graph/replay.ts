@@ -4,8 +4,8 @@ import { fail } from "../core/errors.js";
 import { own } from "../core/frame.js";
 import { setRequiresGrad } from "../core/history.js";
 import type { Node } from "../core/op.js";
-import { Storage } from "../core/storage.js";
-import { Value, viewOf } from "../core/value.js";
+import type { Storage } from "../core/storage.js";
+import { allocate, Value, viewOf } from "../core/value.js";
 import { type Capture, type SlotPlace, slotAt, type Toggle } from "./capture.js";
 import type { Conditions } from "./conditions.js";
 import { HistoryPattern } from "./history-pattern.js";
@@ -24,10 +24,6 @@ function actualOf(traced: Value, bindings: Bindings): Value {
     { shape: traced.shape, strides: traced.strides, offset: start.offset + traced.offset },
     traced.dtype,
   );
-}
-
-function allocateLike({ backend, bytes }: Storage): Value {
-  return own(new Value(new Storage(backend, bytes), "uint8", { shape: [bytes], strides: [1], offset: 0 }));
 }
 
 function checkOneDevice(nodes: readonly Node[]): void {
@@ -105,7 +101,9 @@ export class Replay {
       const slot = slotAt(place, args);
       if (slot.content instanceof Value && !given.includes(slot.content)) slot.content = undefined;
     }
-    for (const storage of this.#outputs) bindings.set(storage, allocateLike(storage));
+    for (const storage of this.#outputs) {
+      bindings.set(storage, allocate(storage.backend, { dtype: "uint8", shape: [storage.bytes] }));
+    }
 
     try {
       this.#plan?.run([...bindings.values()]);

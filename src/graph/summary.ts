@@ -37,11 +37,12 @@ export function summarize(
   const nodesByCall = calls.map(({ bound: { plan, weights, placeOf }, parameters }) => {
     const temporary = standIns();
     const renamed = (value: Value): Value => {
-      const { role, number = 0 } = plan.buffers.get(value.storage) ?? {};
-      if (role === "input") return movedTo(value, standIn(parameters[number]));
-      if (role === "output") return movedTo(value, standIn(parameters[plan.boundary.inputs.length + number]));
-      if (role === "weight") return movedTo(value, weights[number]);
-      return role === "temporary" ? movedTo(value, temporary(value.storage)) : value;
+      const buffer = plan.buffers.get(value.storage);
+      if (buffer?.role === "input" || buffer?.role === "output") {
+        return movedTo(value, standIn(parameters[plan.parameterIndexOf(buffer)]));
+      }
+      if (buffer?.role === "weight") return movedTo(value, weights[buffer.number]);
+      return buffer?.role === "temporary" ? movedTo(value, temporary(value.storage)) : value;
     };
     return plan.nodes.map((node) => ({
       ...node,

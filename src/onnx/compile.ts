@@ -158,7 +158,7 @@ class GraphCompiler {
     const captured = [...new Set(subgraphsOf(node).flatMap(capturesOf))].filter((name) => !this.#constantOf(name));
     let action: Action;
     const builtIn: string[] = [];
-    const constantBytes = inputs.reduce((total, name) => total + bytesOf(this.#constantOf(name)), 0);
+    const constantBytes = inputs.reduce((total, name) => total + storageBytesOf(this.#constantOf(name)), 0);
     const view = this.#viewOf(node, inputs, captured, builtIn);
     try {
       checkInputs(node, operator);
@@ -303,7 +303,7 @@ function actionOf(operator: Operator, node: OnnxNode, inputs: readonly string[],
   return { evaluate: evaluateItems };
 }
 
-function bytesOf(item: Item): number {
+function storageBytesOf(item: Item): number {
   return item instanceof Value ? item.storage.bytes : 0;
 }
 
