@@ -18,7 +18,7 @@ const USUAL_ENGINES = [
 ];
 const ALL_ENGINES = [...new Set(WORKLOADS.flatMap((workload) => workload.engines))];
 const SECONDS_PER_ROW = 2;
-const SECONDS_TO_PUBLISH = 840;
+const SECONDS_TO_PUBLISH = 960;
 
 const HELP = `Usage: npm run bench -- [ROW or GROUP]... [options]
 

@@ -3,12 +3,19 @@
 const ONNX_ENGINES = ["lanewise", "onnxruntime-web", "onnxruntime-native"];
 const WEB_ENGINES = ["lanewise", "onnxruntime-web"];
 const TENSOR_ENGINES = ["lanewise", "tfjs-wasm", "jax-js"];
+const QUANTIZED_COSINE = 0.99;
 const SWEEP_SIZES = [64, 67, 97, 128, 211, 256, 509, 512, 1021, 1024, 1531, 2048];
 
 /** A model from test/reference/SCRIPT.py, timed from host arrays to host arrays. */
 function model(group, title, script, name, caseName, ...moreEngines) {
   const engines = [...ONNX_ENGINES, ...moreEngines];
-  return { id: name, group, title, kind: "model", engines, script, name, caseName, quantized: /-int\d\b/.test(name) };
+  const leastCosine = /-int\d\b/.test(name) ? QUANTIZED_COSINE : undefined;
+  return { id: name, group, title, kind: "model", engines, script, name, caseName, leastCosine };
+}
+
+/** A model of task_models.py, with its published weights. */
+function shipped(title, name, caseName, options) {
+  return { ...model("shipped", title, "task_models", name, caseName), ...options };
 }
 
 /** One operation of runner/operations.js, on tensors that are already on the device. */
@@ -97,6 +104,13 @@ export const WORKLOADS = [
   model("int8", "ResNet-50, int8", "vision_models", "resnet50-int8", "photo", "litert"),
   model("int8", "MobileNetV2, int8", "vision_models", "mobilenetv2-int8", "photo", "litert"),
   model("int8", "MiniLM-L6, int8", "text_models", "minilm-int8", "tokens128"),
+
+  shipped("Piper, 1.9 s of speech", "piper", "long"),
+  // Its vocoder reads the phases of an STFT, which flip between π and −π with the rounding.
+  shipped("Kokoro, 1.5 s of speech", "kokoro", "short", { leastCosine: 0.985 }),
+  shipped("wav2vec2-base, 1.9 s of speech", "wav2vec2", "speech"),
+  shipped("DETR, ResNet-50, 320 × 480", "detr", "cat"),
+  shipped("DINOv2-small, 224 × 224", "dinov2", "cat"),
 
   model("untuned", "EfficientNet-B0", "untuned_models", "untuned-efficientnet", "photo"),
   model("untuned", "U-Net", "untuned_models", "untuned-unet", "photo"),

@@ -108,6 +108,7 @@ function losses(passes) {
 export const SECTIONS = {
   headline,
   models: compare("float", "int8"),
+  shipped: compare("shipped"),
   untuned: compare("untuned"),
   llm: compare("llm"),
   decoding: compare("decoding"),

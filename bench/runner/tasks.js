@@ -6,7 +6,6 @@ import { readBytes } from "./files.js";
 import { operandsFor, operationError } from "./operations.js";
 
 const TOLERANCE = 1e-3;
-const QUANTIZED_COSINE = 0.99;
 const WRITES = 128;
 const BATCH_SIZE = 64;
 const STEPS_TO_LEARN = 30;
@@ -32,11 +31,11 @@ export async function readModel({ name, caseName }) {
   return { files: { folder, externalData }, cases: await Promise.all(wanted.map(readCase)) };
 }
 
-export function checkOutputs({ quantized }, actual, expected) {
+export function checkOutputs({ leastCosine }, actual, expected) {
   for (const [name, { data }] of Object.entries(expected)) {
-    if (quantized) {
+    if (leastCosine) {
       const cosine = cosineSimilarity(actual[name], data);
-      demand(cosine >= QUANTIZED_COSINE, `${name} has a cosine of ${cosine} to the reference`);
+      demand(cosine >= leastCosine, `${name} has a cosine of ${cosine} to the reference`);
     } else {
       const error = relativeError(actual[name], data);
       demand(error <= TOLERANCE, `${name} is off by ${error} of its largest value`);

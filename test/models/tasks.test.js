@@ -8,9 +8,8 @@ import { cosineSimilarity } from "./distance.js";
 import { referenceModel } from "./reference.js";
 import { assertOutputsClose, testModel } from "./support.js";
 
-for (const name of ["distilbert", "vit", "detr", "piper", "whisper-encoder", "whisper-decoder", "distilgpt2"]) {
-  testModel("task_models", name);
-}
+for (const name of ["distilbert", "distilgpt2", "vit", "detr", "dinov2"]) testModel("task_models", name);
+for (const name of ["piper", "wav2vec2", "whisper-encoder", "whisper-decoder"]) testModel("task_models", name);
 
 testModel("task_models", "minilm-fused");
 // onnxruntime rounds to float16 between some of the nodes, and one such step is up to 1e-3.

@@ -28,6 +28,7 @@ VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 PHONEMES = {"long": "ðə kˈæt slˈiːps ɑːnðə wˈɔːɹm wˈɪndoʊ.", "short": "həlˈoʊ."}  # noqa: RUF001
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 KOKORO_JS = "kokoro-js@1.2.1"
+IMAGENET_STATISTICS = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 WHISPER = "openai/whisper-tiny"
 WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no timestamps.
 
@@ -85,11 +86,18 @@ def vit(folder: Path) -> None:
 
 def detr(folder: Path) -> None:
     model = pretrained(transformers.AutoModelForObjectDetection, "facebook/detr-resnet-50")
-    statistics = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-    cases = {"cat": photograph(320, 480, *statistics), "odd size": photograph(201, 301, *statistics)}
+    sizes = {"cat": (320, 480), "odd size": (201, 301)}
+    cases = {name: photograph(*size, *IMAGENET_STATISTICS) for name, size in sizes.items()}
     axes = {"pixel_values": {0: "batch", 2: "height", 3: "width"}}
     trace(folder, model, lambda pixels: model(pixels)[:2], cases["cat"], ["logits", "pred_boxes"], axes)
     save_cases(folder, cases)
+
+
+def dinov2(folder: Path) -> None:
+    model = pretrained(transformers.AutoModel, "facebook/dinov2-small")
+    inputs = photograph(224, 224, *IMAGENET_STATISTICS)
+    trace(folder, model, lambda pixels: model(pixels)[0], inputs, ["hidden"], {"pixel_values": {0: "batch"}})
+    save_cases(folder, {"cat": inputs})
 
 
 def piper(folder: Path) -> None:
@@ -130,6 +138,15 @@ def speech() -> np.ndarray:
     entry = json.loads((voice / "manifest.json").read_text())["cases"]["long"]["outputs"]["output"]
     audio = np.fromfile(voice / entry["file"], np.float32)
     return np.interp(np.arange(0, len(audio), 22050 / 16000), np.arange(len(audio)), audio)
+
+
+def wav2vec2(folder: Path) -> None:
+    model = pretrained(transformers.AutoModelForCTC, "facebook/wav2vec2-base-960h")
+    audio = speech()
+    inputs = {"input_values": ((audio - audio.mean()) / audio.std())[None].astype(np.float32)}
+    axes = {"input_values": {0: "batch", 1: "samples"}}
+    trace(folder, model, lambda values: model(values).logits, inputs, ["logits"], axes)
+    save_cases(folder, {"speech": inputs})
 
 
 def speech_features() -> np.ndarray:
@@ -221,6 +238,8 @@ if __name__ == "__main__":
             "distilbert": distilbert,
             "vit": vit,
             "detr": detr,
+            "dinov2": dinov2,
+            "wav2vec2": wav2vec2,
             "piper": piper,
             "kokoro": kokoro,
             "whisper-encoder": whisper_encoder,
