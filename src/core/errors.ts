@@ -21,14 +21,17 @@ const FURTHER_FRAMES = 60;
 export class LanewiseError extends Error {
   override readonly name = "LanewiseError";
   readonly code: ErrorCode;
+  /** If a model needs other files that were not found, their names as `externalData` takes them. */
+  declare readonly missingFiles?: readonly string[];
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { missingFiles?: readonly string[] }) {
     const usual = Error.stackTraceLimit;
     // Reflect.set does not throw where the built-in objects are frozen.
     if (usual) Reflect.set(Error, "stackTraceLimit", usual + FURTHER_FRAMES);
     super(message, options);
     if (usual) Reflect.set(Error, "stackTraceLimit", usual);
     this.code = code;
+    if (options?.missingFiles) this.missingFiles = options.missingFiles;
   }
 }
 
@@ -39,7 +42,8 @@ export function fail(code: ErrorCode, message: string, cause?: unknown): never {
 
 /** A copy of `error`, which others may hold too, with another message. Its stack still starts where the fault was. */
 export function reworded(error: LanewiseError, message: string): LanewiseError {
-  const copy = new LanewiseError(error.code, message, "cause" in error ? { cause: error.cause } : undefined);
+  // As options, an error gives its own cause and missing files.
+  const copy = new LanewiseError(error.code, message, error);
   copy.stack = error.stack?.replace(error.message, () => message);
   return copy;
 }

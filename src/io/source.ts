@@ -2,7 +2,7 @@
 
 import { hubSettings } from "#host";
 import { isPlainObject } from "../core/arguments.js";
-import { describe, fail } from "../core/errors.js";
+import { describe, fail, LanewiseError } from "../core/errors.js";
 import { bytesOf } from "../core/host-array.js";
 import { blobContents, type Contents, diskContents, memoryContents, streamContents } from "./contents.js";
 import {
@@ -173,8 +173,29 @@ export class SourceFile {
   }
 
   /** A file in this one's folder or below it, opened once however often it is asked for. */
-  sibling(relative: string): Promise<SourceFile> {
-    return this.#sibling(relative, false);
+  async sibling(relative: string): Promise<SourceFile> {
+    const [file] = await this.siblings([relative]);
+    return file;
+  }
+
+  /** Opens each in turn. If some are missing, one error names them all. */
+  async siblings(relatives: Iterable<string>): Promise<SourceFile[]> {
+    const files: SourceFile[] = [];
+    const absences = new Map<string, Error>();
+    for (const relative of relatives) {
+      try {
+        files.push(await this.#sibling(relative, false));
+      } catch (error) {
+        if (!isAbsence(error)) throw error;
+        absences.set(partsInsideFolder(this.label, relative).join("/"), error as Error);
+      }
+    }
+    const [first] = absences.values();
+    if (!first) return files;
+    const missingFiles = [...absences.keys()];
+    const others = missingFiles.slice(1).map(describe).join(", ");
+    const message = others ? `${first.message}; also missing: ${others}` : first.message;
+    throw new LanewiseError("IO", message, { cause: first.cause, missingFiles });
   }
 
   /** Like `sibling`, but undefined if there is no such file. */

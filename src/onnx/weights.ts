@@ -13,7 +13,7 @@ import { scatter } from "../ops/indexing.js";
 import { sum } from "../ops/reduce.js";
 import { constant, fromBytes, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
 import { reshape } from "../ops/view.js";
-import { type Model, storedPlaceOf } from "./format/file.js";
+import { type Model, openExternalFiles, storedPlaceOf } from "./format/file.js";
 import type { NodeProto, Span, SparseTensorProto, TensorProto } from "./format/proto.js";
 import {
   DataType,
@@ -38,6 +38,7 @@ export class Weights {
 
   /** Reads every tensor, the large ones piece by piece, so that no more than one piece is ever held outside. */
   async read(model: Model, file: SourceFile): Promise<void> {
+    await openExternalFiles(model, file);
     const piece = new Uint8Array(PIECE_BYTES);
     for (const tensor of allTensors(model)) {
       if (this.#values.has(tensor) || holdsStrings(tensor)) continue;

@@ -30,13 +30,28 @@ export function withModelFile<Result>(
   const options = { siblings: externalData, onProgress, signal, headers, cache, inFolder: USUAL_MODEL_NAMES };
   return withSource(who, source, options, async (file) => {
     // Protobuf has no mark of its own, so a file of no known format may be a model.
-    await expectFormat(file, "an ONNX model", "onnx", undefined);
-    const model = await skimModel(file, file.label);
+    const format = await expectFormat(file, "an ONNX model", "onnx", undefined);
+    const model = await skimModel(file, file.label).catch((error) => {
+      if (format === "onnx" || error?.code !== "FORMAT") throw error;
+      const advice = "if it is a model's external data, load the .onnx file instead";
+      return fail("FORMAT", `${file.label}: is not an ONNX model; ${advice}`, error);
+    });
     if (!model.graph) fail("FORMAT", `${file.label} has no graph, so it is not an ONNX model`);
     if (model.opsetImport.length === 0) fail("FORMAT", `${file.label} names no operator set; it may be truncated`);
     // Without the await, an error that comes at once would have no frame of the caller's in its stack.
     return await use(model as Model, file);
   });
+}
+
+/** Opens the files of external data before any is read, so that one error names all that are missing. */
+export async function openExternalFiles(model: Model, modelFile: SourceFile): Promise<void> {
+  const locations = allTensors(model).flatMap((tensor) => (isExternal(tensor) && entryOf(tensor, "location")) || []);
+  // Any other failure comes again when its tensor is read, and then names that.
+  await modelFile.siblings(new Set(locations)).catch((error) => error?.missingFiles && Promise.reject(error));
+}
+
+function entryOf({ externalData }: TensorProto, key: string): string | undefined {
+  return externalData.find((each) => each.key === key)?.value;
 }
 
 /** Where the raw elements of a tensor lie, or undefined if it holds them itself. The range is checked. */
@@ -55,13 +70,12 @@ export async function storedPlaceOf(
 
 async function externalPlaceOf(tensor: TensorProto, modelFile: SourceFile): Promise<Span & { file: SourceFile }> {
   const who = `${modelFile.label}: ${describeTensor(tensor)}`;
-  const entry = (key: string): string | undefined => tensor.externalData.find((each) => each.key === key)?.value;
   const count = (key: string): number | undefined => {
-    const text = entry(key);
+    const text = entryOf(tensor, key);
     if (text !== undefined && !/^\d+$/.test(text)) fail("FORMAT", `${who} has the external ${key} ${describe(text)}`);
     return text === undefined ? undefined : Number(text);
   };
-  const location = entry("location") ?? fail("FORMAT", `${who} has external data but no location`);
+  const location = entryOf(tensor, "location") ?? fail("FORMAT", `${who} has external data but no location`);
   const span = { offset: count("offset") ?? 0, length: count("length") ?? byteLengthOf(tensor) };
   try {
     return { ...span, file: await modelFile.sibling(location) };
@@ -73,6 +87,7 @@ async function externalPlaceOf(tensor: TensorProto, modelFile: SourceFile): Prom
 /** The whole model in memory, with every tensor holding its own elements. For tools that rewrite a model. */
 export function readModel(who: string, source: Source, options: ModelFileOptions = {}): Promise<Model> {
   return withModelFile(who, source, options, async (model, file) => {
+    await openExternalFiles(model, file);
     for (const tensor of allTensors(model)) {
       const place = await storedPlaceOf(tensor, file);
       if (!place) continue;

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { createDevice, scope, tensor, zeros } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
+import { quantizeOnnx } from "lanewise/quant";
 import { create, evaluate, floats, graphOf, integers, modelOf, node } from "./support.js";
 
 const device = await createDevice({ threads: 1, maxMemory: 64 << 20 });
@@ -222,6 +223,27 @@ test("external data is found beside the file, or given", async () => {
     await loadOnnx(withExternalData("w.data"), { externalData: { "w.data": EXTERNAL } }),
   ];
   for (const model of models) assert.deepEqual(model.runSync({ x: tensor([[0, 1]]) }).y.toArray()[99], [99, 100]);
+});
+
+test("every missing file of external data is named at once", async () => {
+  const inFile = (value) => stored([1], { dataLocation: 1, externalData: [{ key: "location", value }] });
+  const constants = { a: inFile("./a.bin"), b: inFile("b.bin"), c: inFile("weights/c.bin"), d: inFile("a.bin") };
+  const model = modelOf({ constants, nodes: [node("Sum", Object.keys(constants), ["y"])] });
+  const expected = { code: "IO", message: /a\.bin.*weights\/c\.bin/, missingFiles: ["a.bin", "weights/c.bin"] };
+  await assert.rejects(loadOnnx(model, { externalData: { "b.bin": EXTERNAL } }), expected);
+  written("model/b.bin", EXTERNAL);
+  await assert.rejects(loadOnnx(written("model/several.onnx", model)), expected);
+  await assert.rejects(quantizeOnnx(written("model/several.onnx", model), { mode: "dynamic" }), expected);
+});
+
+test("a file of external data in the model's place is not called truncated", async () => {
+  for (const weights of [EXTERNAL, Float32Array.of(0.3, -1.7, 2.2)]) {
+    await assertRefused(
+      weights,
+      "FORMAT",
+      /^loadOnnx: the data: is not an ONNX model; if it is a model's external data/,
+    );
+  }
 });
 
 test("external data outside the folder, missing or short is refused", async () => {
