@@ -1,4 +1,5 @@
 // Writes one run's results into the README and docs/performance.md, between their `<!-- NAME -->` and `<!-- end -->` marks.
+import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
@@ -36,6 +37,12 @@ function download() {
   return `A page that runs an ONNX model downloads ${Math.round(measureDownload() / 1000)} KB, minified and gzipped, wasm included.`;
 }
 
+/** The sweep has a process of its own, since it sets a flag of the engine's. Its summary names any wrong answer. */
+function everyOp() {
+  const options = { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] };
+  return spawnSync(process.execPath, [join(ROOT, "bench/ops.js"), "--summary"], options).stdout.trim() || "Failed.";
+}
+
 function chart(passes) {
   const workloads = inGroups("float", "int8");
   const series = [passes[0], passes.find((pass) => pass.runtime.startsWith("Chromium"))].map((pass) => ({
@@ -62,8 +69,9 @@ export function publish(measured, isWhole) {
   const passes = isWhole ? measured : withEarlierRows(measured);
   writeFileSync(LAST_RUN, JSON.stringify(passes));
   const picture = () => "![Speed over onnxruntime-web](performance.svg)";
-  const sections = { ...SECTIONS, picture, machine, int8, download };
-  const fill = (_, name) => `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
+  const sections = { ...SECTIONS, picture, machine, int8, download, everyOp };
+  const fill = (earlier, name) =>
+    name === "everyOp" && !isWhole ? earlier : `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
   for (const page of PAGES) {
     writeFileSync(page, readFileSync(page, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
   }
