@@ -1,8 +1,9 @@
-// Builds dist/: kernel interface, wasm binaries, worker, TypeScript, the bundles for Node and for script tags, and the examples.
+// Builds dist/: kernel interface, wasm binaries, workers, TypeScript, the bundles for Node and for script tags, and the examples.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { buildSync } from "esbuild";
+import { buildBackgroundPrograms } from "./build/background.js";
 import { binariesModule, compileKernels, standaloneBinary, WORKERD_MODULE } from "./build/binaries.js";
 import { pinClassNames } from "./build/class-names.js";
 import { buildExamples } from "./build/examples.js";
@@ -35,6 +36,7 @@ const tsc = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { s
 if (tsc.status !== 0) process.exit(1);
 
 pinClassNames();
+await buildBackgroundPrograms();
 buildNodeBundle();
 buildScriptTag();
 buildExamples();

@@ -13,7 +13,7 @@ export function buildNodeBundle() {
     platform: "node",
     format: "esm",
     packages: "external",
-    external: ["#precompiled"],
+    external: ["#precompiled", "#background-program"],
     bundle: true,
     splitting: true,
     write: false,

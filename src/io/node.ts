@@ -16,9 +16,9 @@ export function nodeModules(who: string) {
 }
 
 /** An optional peer, loaded in a way that bundlers do not follow, since a page has no use for it. */
-export function requirePeer<Exports>(who: string, name: string, users: string): Exports {
+export function requirePeer<Exports>(who: string, name: string, users: string, from?: string): Exports {
   try {
-    return process.getBuiltinModule("node:module").createRequire(import.meta.url)(name);
+    return process.getBuiltinModule("node:module").createRequire(from ?? import.meta.url)(name);
   } catch (error) {
     return fail("UNSUPPORTED", `${who}: ${users} need the package ${name}; run "npm install ${name}"`, error);
   }

@@ -59,14 +59,7 @@ export const READ_OPTIONS = ["onProgress", "signal", "headers", "cache"] as cons
 const CHUNK_BYTES = 4 << 20;
 const MAX_READ_BYTES = 2 ** 31 - 1;
 
-/** Opens `source` for `use`, and afterwards closes it and every sibling that was opened from it. */
-export async function withSource<Result>(
-  who: string,
-  source: Source,
-  options: OpenOptions,
-  use: (file: SourceFile) => Promise<Result>,
-): Promise<Result> {
-  const { onProgress, signal, siblings, cache } = options;
+export function checkReadOptions(who: string, { onProgress, signal, siblings, cache }: OpenOptions): void {
   const expect = (name: string, option: unknown, holds: boolean, kind: string): void => {
     if (option !== undefined && !holds) fail("ARGUMENT", `${who}: ${name} must be ${kind}, not ${describe(option)}`);
   };
@@ -74,7 +67,16 @@ export async function withSource<Result>(
   expect("signal", signal, signal instanceof AbortSignal, "an AbortSignal");
   expect("cache", cache, typeof cache === "boolean", "true or false");
   expect("externalData", siblings, isPlainObject(siblings), "an object of sources by name");
+}
 
+/** Opens `source` for `use`, and afterwards closes it and every sibling that was opened from it. */
+export async function withSource<Result>(
+  who: string,
+  source: Source,
+  options: OpenOptions,
+  use: (file: SourceFile) => Promise<Result>,
+): Promise<Result> {
+  checkReadOptions(who, options);
   // A caller that has looked into a file hands it to a loader, so that a URL or a pipe is read only once.
   if (source instanceof SourceFile) return use(source);
   const reading: Reading = { who, options, files: [], siblings: new Map() };
@@ -319,7 +321,7 @@ async function open(reading: Reading, source: Resolved, isOptional = false, unna
 }
 
 /** Later sets override earlier ones. */
-function headersOf(who: string, ...sets: ReadOptions["headers"][]): Headers {
+export function headersOf(who: string, ...sets: ReadOptions["headers"][]): Headers {
   try {
     const headers = new Headers();
     for (const set of sets) for (const [name, value] of new Headers(set)) headers.set(name, value);
@@ -331,11 +333,11 @@ function headersOf(who: string, ...sets: ReadOptions["headers"][]): Headers {
 }
 
 /** The tag is checked first, since the first mention of `Response` has Node load its whole HTTP client, in 100 ms. */
-function isResponse(source: unknown): source is Response {
+export function isResponse(source: unknown): source is Response {
   return Object.prototype.toString.call(source) === "[object Response]" && source instanceof Response;
 }
 
-function toBytes(who: string, source: unknown): Uint8Array {
+export function toBytes(who: string, source: unknown): Uint8Array {
   if (ArrayBuffer.isView(source)) return bytesOf(source);
   if (/ArrayBuffer\]$/.test(Object.prototype.toString.call(source))) return new Uint8Array(source as ArrayBuffer);
   return fail("ARGUMENT", `${who}: expected a path, a URL, a Response, a Blob or bytes, not ${describe(source)}`);

@@ -156,11 +156,11 @@ export class LoadedLlm implements Llm {
   }
 }
 
-function checkText(who: string, text: unknown): string {
+export function checkText(who: string, text: unknown): string {
   return typeof text === "string" ? text : fail("ARGUMENT", `${who}: expected a string, not ${describe(text)}`);
 }
 
-function checkMessages(messages: readonly ChatMessage[]): void {
+export function checkMessages(messages: readonly ChatMessage[]): void {
   if (!Array.isArray(messages) || messages.length === 0) {
     fail("ARGUMENT", `chat: expected a list of one or more { role, content }, not ${describe(messages)}`);
   }

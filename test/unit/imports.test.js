@@ -18,7 +18,8 @@ const ORDER = [
   ["webgpu", "io", "nn", "linalg", "fft"],
   ["optim", "data"],
   ["onnx", "llm", "distributed"],
-  ["quant", "ort"],
+  ["quant", "background"],
+  "ort",
   "cli",
 ];
 
