@@ -6,7 +6,13 @@ import { checkMessages, checkText, type LlmInfo } from "../llm/model.js";
 import { BufferedReply, type FinishReason, type Reply, type ReplySource, type ReplyStats } from "../llm/reply.js";
 import type { ChatMessage } from "../llm/template.js";
 import type { Connection } from "./connection.js";
-import { BACKGROUND_OPTIONS, type BackgroundOptions, type InBackground, type Link, loadInWorker } from "./load.js";
+import {
+  BACKGROUND_OPTIONS,
+  type BackgroundOptions,
+  type InBackground,
+  loadInWorker,
+  type WorkerLink,
+} from "./load.js";
 import type { LlmFacts, LlmMethods } from "./protocol.js";
 
 /** How to load a language model in the background. */
@@ -73,7 +79,7 @@ const forgottenReplies = /* @__PURE__ */ new FinalizationRegistry(
 );
 
 function startReply(
-  link: Link<LlmMethods>,
+  link: WorkerLink<LlmMethods>,
   who: "chat" | "generate",
   prompt: ChatMessage[] | string,
   options: GenerateOptions | undefined,
@@ -103,7 +109,7 @@ class RemoteReply implements ReplySource {
   readonly #refusal: Promise<{ error: unknown } | undefined>;
 
   constructor(
-    private readonly link: Link<LlmMethods>,
+    private readonly link: WorkerLink<LlmMethods>,
     private readonly who: string,
     private readonly id: number,
     readonly signal: AbortSignal | undefined,
@@ -126,7 +132,7 @@ class RemoteReply implements ReplySource {
   }
 }
 
-async function createContext(link: Link<LlmMethods>): Promise<BackgroundContext> {
+async function createContext(link: WorkerLink<LlmMethods>): Promise<BackgroundContext> {
   const id = ++lastId;
   await link.connection.call("createContext", "createContext", [id]);
   let length = 0;

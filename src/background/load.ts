@@ -55,7 +55,7 @@ const forgottenLinks = /* @__PURE__ */ new FinalizationRegistry((connection: { f
 );
 
 /** The way to a model's worker. Whatever can still make a call holds this object, and not just its `connection`. */
-export interface Link<Methods> {
+export interface WorkerLink<Methods> {
   readonly connection: Connection<Methods>;
 }
 
@@ -65,7 +65,7 @@ export async function loadInWorker<Facts, Methods, Options extends BackgroundOpt
   source: Source,
   given: Options | undefined,
   known: readonly (keyof Options & string)[],
-): Promise<{ link: Link<Methods>; facts: Facts; common: InBackground }> {
+): Promise<{ link: WorkerLink<Methods>; facts: Facts; common: InBackground }> {
   const checked: BackgroundOptions = checkOptions(who, given, known);
   const { onProgress, signal, headers, externalData, workerUrl, ...rest } = checked;
   const { device = "wasm", allowSoftware, threads, maxMemory, winograd, kernels, ...options } = rest;
@@ -107,7 +107,11 @@ export async function loadInWorker<Facts, Methods, Options extends BackgroundOpt
     const facts = deeplyFrozen(await connection.call(who, "load", [request], loading.signal));
     const link = { connection };
     forgottenLinks.register(link, connection);
-    return { link: link as Link<unknown> as Link<Methods>, facts, common: commonOf(link, facts.deviceInfo) };
+    return {
+      link: link as WorkerLink<unknown> as WorkerLink<Methods>,
+      facts,
+      common: commonOf(link, facts.deviceInfo),
+    };
   } catch (error) {
     loading.abort();
     await connection.dispose();
@@ -119,7 +123,7 @@ export async function loadInWorker<Facts, Methods, Options extends BackgroundOpt
 }
 
 /** Closures rather than a class, so that a framework may wrap the model in a reactive proxy. */
-function commonOf(link: Link<CommonMethods<unknown>>, deviceInfo: DeviceInfo): InBackground {
+function commonOf(link: WorkerLink<CommonMethods<unknown>>, deviceInfo: DeviceInfo): InBackground {
   const dispose = (): Promise<void> => link.connection.dispose();
   return {
     deviceInfo,

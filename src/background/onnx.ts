@@ -6,7 +6,13 @@ import type { LoadOnnxOptions } from "../onnx/load.js";
 import type { RunOptions } from "../onnx/model.js";
 import type { ValueInfo } from "../onnx/signature.js";
 import type { Profile } from "../profile.js";
-import { BACKGROUND_OPTIONS, type BackgroundOptions, type InBackground, type Link, loadInWorker } from "./load.js";
+import {
+  BACKGROUND_OPTIONS,
+  type BackgroundOptions,
+  type InBackground,
+  loadInWorker,
+  type WorkerLink,
+} from "./load.js";
 import type { WorkerProgram } from "./program.js";
 import type { ArrayFeed, ArrayResult, ArrayTensor, OnnxFacts, OnnxMethods } from "./protocol.js";
 
@@ -53,7 +59,7 @@ export async function loadOnnxWith(
   return { ...facts, ...common, ...methodsOf(link) };
 }
 
-function methodsOf(link: Link<OnnxMethods>): Pick<BackgroundModel, keyof OnnxMethods> {
+function methodsOf(link: WorkerLink<OnnxMethods>): Pick<BackgroundModel, keyof OnnxMethods> {
   return {
     async run<Results>(feeds: Readonly<Record<string, ArrayFeed>>, options?: RunOptions) {
       const { signal } = checkOptions("run", options, ["signal"]);
