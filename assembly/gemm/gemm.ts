@@ -16,6 +16,8 @@ export class GemmArgs extends Epilogue {
   /** A list, or 0 when each row is contiguous. */
   runOffsets: usize;
   runLength: i32;
+  /** If not 0, the rows are adjacent instead, and this is the stride of the depth. */
+  columnStride: u32;
   panels: usize;
   bBatchLoops: usize;
   rows: i32;
@@ -46,6 +48,7 @@ export function gemm(args: GemmArgs, tile: i32, scratch: usize): void {
   listOffsets(args.rowLoops, row, rows, product.rowOffsets);
   product.runOffsets = args.runOffsets;
   product.runLength = args.runLength;
+  product.columnStride = args.columnStride;
 
   const panels = args.panels + offsetAt(args.bBatchLoops, item) + packedBytes(args.depth, column);
   setRight(product, panels, args.depth, min(args.tileColumns, args.columns - column));

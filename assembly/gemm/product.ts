@@ -12,6 +12,7 @@
 import { Opcode } from "../elementwise/opcode";
 import { unaryRow } from "../elementwise/vector";
 import { ceilDiv } from "../runtime/types";
+import { storeTransposed } from "../simd/lanes";
 import { biasFrom, Epilogue, finishRow, residualFor } from "./epilogue";
 import { bytes, listed } from "./loops";
 import { copyVectors, prefetch } from "./rows";
@@ -41,6 +42,8 @@ export class Product extends Pass {
   /** If not 0, a list of where in a row each run of `runLength` floats starts. */
   runOffsets: usize;
   runLength: i32;
+  /** If not 0, A lies by columns, this far apart, and `aStride` is one float. A lone row cannot. */
+  columnStride: usize;
   b: usize;
   wholeDepth: i32;
   /** If not 0, the epilogue, and the channel of C's first column. */
@@ -55,6 +58,7 @@ export function beginProduct(scratch: usize, stripRows: i32): Product {
   product.stripRows = stripRows;
   product.rowOffsets = 0;
   product.runOffsets = 0;
+  product.columnStride = 0;
   product.epilogue = 0;
   return product;
 }
@@ -107,6 +111,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
       const rows = nextStripRows(product.rows - row, product.stripRows);
       const offset = cStride * row;
       if (isInStrips) product.strip = rowAddress(product, row) + bytes(done);
+      else if (product.columnStride) copyColumns(product, row, rows, done);
       else if (hasShortRuns) copyShortRuns(product, row, rows);
       else copyStrip(product, row, rows, done);
       if (product.stripRows === 1) multiplyLoneRow(product, c, addend);
@@ -165,6 +170,23 @@ function copyShortRuns(product: Product, firstRow: i32, rows: i32): void {
         v128.store(to, v128.load(first + at));
         v128.store(to, v128.load(second + at), STRIP_PITCH);
       }
+    }
+  }
+}
+
+/** `copyStrip` for an A that lies by columns. It turns blocks of 4 by 4, so it may fill rows that go unused. */
+function copyColumns(product: Product, firstRow: i32, rows: i32, skipped: i32): void {
+  const stride = product.columnStride;
+  let first = rowAddress(product, firstRow) + stride * skipped;
+  const last = first + stride * (product.depth - 1);
+  for (let to = product.strip; to < product.strip + bytes(product.depth); to += 16, first += 4 * stride) {
+    const second = min(first + stride, last);
+    const third = min(second + stride, last);
+    const fourth = min(third + stride, last);
+    for (let at: usize = 0; at < bytes(rows); at += 16) {
+      const a = v128.load(first + at);
+      const b = v128.load(second + at);
+      storeTransposed(a, b, v128.load(third + at), v128.load(fourth + at), to + (STRIP_PITCH / 4) * at, STRIP_PITCH);
     }
   }
 }

@@ -59,7 +59,11 @@ function multiplyPacked(
 ): void {
   const depth = b.shape[b.rank - 2];
   const columns = b.shape[b.rank - 1];
-  const a = withContiguousRows(steps, left);
+  // A strip may not span two items, since it takes neighbouring rows together.
+  const isByColumns = left.rank === 2 && left.shape[0] > 1 && left.strides[0] === 1 && left.strides[1] > 1;
+  const a = isByColumns
+    ? { shape: left.shape, strides: left.strides, pointer: steps.at(left) }
+    : withContiguousRows(steps, left);
   const items = batchLoops(a, batch);
   const rows = loopsOf(a, -2, -1);
   const distinct = isShared ? ONCE : distinctMatrices(b);
@@ -68,6 +72,7 @@ function multiplyPacked(
     {
       a: a.pointer,
       aLoops: { batch: isShared ? ONCE : items, rows: isShared ? nested(items, rows) : rows, depth: loop(depth, 1) },
+      columnStride: isByColumns ? left.strides[1] : 0,
       panels: packed(steps, b, { batch: distinct, depth: loopsOf(b, -2, -1), columns: loopsOf(b, -1) }),
       panelBatch: isShared ? ONCE : batchLoops(stacked(distinct.sizes, depth, columns), batch),
       columns,

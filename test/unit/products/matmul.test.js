@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { apply } from "../../../dist/core/apply.js";
 import { linear, matmul, matmulOp } from "../../../dist/ops/matmul.js";
 import { fromHost } from "../../../dist/ops/transfer.js";
-import { expand } from "../../../dist/ops/view.js";
+import { expand, transpose } from "../../../dist/ops/view.js";
 import { onEachBuild } from "../../support/devices.js";
 import {
   anyEpilogue,
@@ -61,6 +61,14 @@ test("products of several passes, tiles and packing blocks are right", () => {
   ];
   const cases = [...sizes, ...sizes].map(([m, k, n]) => productCase(random, [m, k], [k, n]));
   checkEach(cases, checkProduct);
+});
+
+test("a left factor that lies by columns, as a weight's gradient has, is not transposed in memory first", () => {
+  onEachBuild((backend) => {
+    const [a, b] = [500, 8].map((columns) => upload(backend, seeded(1).array([400, columns])));
+    matmul(transpose(a, 0, 1), b);
+    assert.ok(backend.memory().peakBytes < 1.5 * 4 * a.numel);
+  });
 });
 
 test("batches broadcast, in any layout", () => {

@@ -82,6 +82,8 @@ export interface Gemm {
   readonly a: Pointer;
   /** The innermost loop of the depth must be contiguous. */
   readonly aLoops: { readonly batch: Loops; readonly rows: Loops; readonly depth: Loops };
+  /** For an A that lies by columns, their stride. Its rows must be adjacent, and more than one. */
+  readonly columnStride?: number;
   readonly panels: Pointer;
   readonly panelBatch: Loops;
   readonly columns: number;
@@ -91,7 +93,7 @@ export interface Gemm {
 
 export function gemm(
   steps: Steps,
-  { a, aLoops, panels, panelBatch, columns, grouped }: Gemm,
+  { a, aLoops, columnStride = 0, panels, panelBatch, columns, grouped }: Gemm,
   epilogue: Epilogue,
 ): void {
   const batch = numel(aLoops.batch.sizes);
@@ -111,6 +113,7 @@ export function gemm(
       rowLoops: loopTable(steps, aLoops.rows),
       runOffsets: runs.length > 1 ? steps.table(runs) : undefined,
       runLength: depth / runs.length,
+      columnStride: columnStride * FLOAT,
       panels,
       bBatchLoops: batchTable(steps, panelBatch),
       rows,
