@@ -35,6 +35,8 @@ export enum Opcode {
   geluTanh,
   silu,
   hardswish,
+  geluSlope,
+  geluTanhSlope,
   add,
   sub,
   mul,

@@ -1,7 +1,23 @@
 // Each float32 primitive as a loop over whole vectors. Booleans are 0 and 1 here.
 
 import { choose, clamp, storeLanes } from "../simd/lanes";
-import { cos, erf, exp, expm1, gelu, geluTanh, hardswish, log, log1p, sigmoid, silu, sin, tanh } from "../simd/math";
+import {
+  cos,
+  erf,
+  exp,
+  expm1,
+  gelu,
+  geluSlope,
+  geluTanh,
+  geluTanhSlope,
+  hardswish,
+  log,
+  log1p,
+  sigmoid,
+  silu,
+  sin,
+  tanh,
+} from "../simd/math";
 import { Opcode } from "./opcode";
 import { evaluateFloat } from "./scalar";
 
@@ -95,6 +111,8 @@ function unary(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
     case Opcode.geluTanh: curveLoop(Opcode.geluTanh, from, to, bytes); break;
     case Opcode.silu: curveLoop(Opcode.silu, from, to, bytes); break;
     case Opcode.hardswish: curveLoop(Opcode.hardswish, from, to, bytes); break;
+    case Opcode.geluSlope: for (; i < bytes; i += 16) v128.store(to + i, geluSlope(v128.load(from + i))); break;
+    case Opcode.geluTanhSlope: for (; i < bytes; i += 16) v128.store(to + i, geluTanhSlope(v128.load(from + i))); break;
     case Opcode.sin: for (; i < bytes; i += 16) v128.store(to + i, anySin(v128.load(from + i))); break;
     case Opcode.cos: for (; i < bytes; i += 16) v128.store(to + i, anyCos(v128.load(from + i))); break;
     default: for (; i < bytes; i += 16) v128.store(to + i, byLane(opcode, v128.load(from + i), zero));

@@ -251,3 +251,38 @@ export function silu(x: v128): v128 {
 export function hardswish(x: v128): v128 {
   return f32x4.mul(x, clamp(multiplyAdd(x, splat(SIXTH), splat(HALF)), splat(ZERO), splat(ONE)));
 }
+
+// GELU's derivative is Phi(x) + x phi(x), and is 1 less its value at -x. Below zero, Phi(x) = phi(x) t P(t), where
+// t = 1 / (1 + p |x|) (Abramowitz and Stegun, 26.2.17), so one exponential serves both terms.
+
+const TAIL_STEEPNESS = memory.data<f32>([0.2316419]);
+const TAIL_OVER_T = memory.data<f32>([0.31938153, -0.356563782, 1.781477937, -1.821255978, 1.330274429]);
+/** The binary logarithm of phi(x), as a polynomial in x^2. */
+const LOG2_DENSITY = memory.data<f32>([-1.3257481, -0.7213475]);
+/** 2 sqrt(2 / pi) (1 + 3 * 0.044715 x^2), as a polynomial in x^2. */
+const GELU_TANH_INNER_SLOPE = memory.data<f32>([1.5957691, 0.21406445]);
+
+/** `below` where `x` is negative, and otherwise 1 less it. @inline */
+function mirrored(x: v128, below: v128): v128 {
+  return choose(i32x4.shr_s(x, 31), below, f32x4.sub(splat(ONE), below));
+}
+
+/** The derivative of `gelu`. Error under 5e-7. @inline */
+export function geluSlope(x: v128): v128 {
+  const size = f32x4.abs(x);
+  const t = f32x4.div(splat(ONE), multiplyAdd(size, splat(TAIL_STEEPNESS), splat(ONE)));
+  const density = exp2OfNonPositive(multiplyAdd(f32x4.mul(x, x), entry(LOG2_DENSITY, 1), entry(LOG2_DENSITY, 0)));
+  return mirrored(x, f32x4.mul(density, f32x4.sub(f32x4.mul(t, polynomial(TAIL_OVER_T, 4, t)), size)));
+}
+
+/** The derivative of `geluTanh`. Error under 5e-7, and NaN where x^2 overflows, as when spelt out in ops. @inline */
+export function geluTanhSlope(x: v128): v128 {
+  const size = f32x4.abs(x);
+  const square = f32x4.mul(x, x);
+  const exponent = f32x4.mul(size, multiplyAdd(square, entry(GELU_TANH_SLOPE, 1), entry(GELU_TANH_SLOPE, 0)));
+  const odds = exp2OfNonPositive(exponent);
+  const rest = f32x4.div(splat(ONE), f32x4.add(odds, splat(ONE)));
+  const gate = f32x4.mul(odds, rest);
+  const inner = multiplyAdd(square, entry(GELU_TANH_INNER_SLOPE, 1), entry(GELU_TANH_INNER_SLOPE, 0));
+  return mirrored(x, f32x4.sub(gate, f32x4.mul(f32x4.mul(f32x4.mul(gate, size), rest), inner)));
+}

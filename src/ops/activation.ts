@@ -4,7 +4,7 @@ import { OUTPUT } from "../core/op.js";
 import type { Value } from "../core/value.js";
 import { add, clamp, div, mul, square, sub } from "./arithmetic.js";
 import { gate, gt, le, lt, where } from "./compare.js";
-import { applyElementwise, elementwiseOp } from "./elementwise.js";
+import { applyElementwise, type ElementwiseOp, elementwiseOp } from "./elementwise.js";
 import { byInput, byOutput, erf, exp, expm1, log1p, tanh } from "./unary.js";
 
 /** The constants of GELU's tanh form: 0.5 x (1 + tanh(scale (x + cubic x³))). */
@@ -18,18 +18,24 @@ export const reluOp = /* @__PURE__ */ elementwiseOp("relu", {
 
 export const sigmoidOp = /* @__PURE__ */ byOutput("sigmoid", (grad, y) => mul(grad, mul(y, sub(1, y))));
 
-export const geluOp = /* @__PURE__ */ byInput("gelu", (grad, x) => {
+/** An activation whose derivative is a primitive too. Where that has no kernel, or is differentiated, it is `slope`. */
+function withSlope(name: string, slope: (x: Value) => Value): ElementwiseOp {
+  const slopeOp: ElementwiseOp = { ...elementwiseOp(`${name}Slope`, { domain: "float" }), expand: ([x]) => slope(x) };
+  return byInput(name, (grad, x) => mul(grad, applyElementwise(slopeOp, x)));
+}
+
+export const geluOp = /* @__PURE__ */ withSlope("gelu", (x) => {
   const distribution = mul(add(erf(mul(x, Math.SQRT1_2)), 1), 0.5);
   const density = mul(exp(mul(square(x), -0.5)), 1 / Math.sqrt(2 * Math.PI));
-  return mul(grad, add(distribution, mul(x, density)));
+  return add(distribution, mul(x, density));
 });
 
-export const geluTanhOp = /* @__PURE__ */ byInput("geluTanh", (grad, x) => {
+export const geluTanhOp = /* @__PURE__ */ withSlope("geluTanh", (x) => {
   const { scale, cubic } = GELU_TANH;
   const squared = square(x);
   const t = tanh(mul(x, add(mul(squared, scale * cubic), scale)));
   const innerSlope = add(mul(squared, 3 * scale * cubic), scale);
-  return mul(mul(grad, 0.5), add(add(t, 1), mul(mul(x, sub(1, square(t))), innerSlope)));
+  return mul(add(add(t, 1), mul(mul(x, sub(1, square(t))), innerSlope)), 0.5);
 });
 
 export const siluOp = /* @__PURE__ */ byInput("silu", (grad, x) => {

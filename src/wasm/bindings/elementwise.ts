@@ -149,6 +149,8 @@ export function primitiveBinding(op: Op): Binding {
   const arity = opcode >= Opcode.where ? 3 : opcode >= Opcode.add ? 2 : 1;
   const words = [opcode, arity, 0, Math.min(1, arity - 1), arity - 1];
   return bind(op as Op<readonly Value[]>, {
+    // A primitive that can be spelt out in others has only its vector form.
+    supports: ([x]) => !op.expand || x.dtype === "float32",
     prepare(steps, node) {
       const { dtype } = node.inputs[arity - 1];
       const isNarrow = ITEM_SIZE[dtype] <= 2 && isExactInFloat(opcode);

@@ -1,8 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { grad } from "../../../dist/autograd/derivatives.js";
+import { setRequiresGrad } from "../../../dist/core/history.js";
 import { gelu, hardswish, sigmoid, silu } from "../../../dist/ops/activation.js";
+import { full } from "../../../dist/ops/copy.js";
 import { fromHost, toHost } from "../../../dist/ops/transfer.js";
 import { cos, erf, exp, expm1, log, log1p, sin, tanh } from "../../../dist/ops/unary.js";
+import { profile } from "../../../dist/profile.js";
 import { onEachBuild } from "../../support/devices.js";
 import { range, sample } from "./support.js";
 
@@ -18,6 +22,8 @@ function exactErf(x) {
 }
 
 const exactSigmoid = (x) => 1 / (1 + Math.exp(-x));
+
+const density = (x) => Math.exp((-x * x) / 2) / Math.sqrt(2 * Math.PI);
 
 const POINTS = Float32Array.from([
   ...[0, -0, 1, -1, Infinity, -Infinity, Number.NaN, 88.72, 88.73, -86.9, 8192, 1e-45, 3.4e38],
@@ -64,6 +70,35 @@ for (const [name, [op, reference, allowedError]] of Object.entries(FUNCTIONS)) {
         const isClose =
           x !== 0 && Number.isFinite(x) && Math.abs(data[i] - exact) <= Math.max(allowedError(x, exact), TINY);
         assert.ok(isClose, `${name}(${x}) is ${data[i]}, not ${exact}`);
+      }
+    });
+  });
+}
+
+const SLOPES = {
+  none: (x) => (1 + exactErf(x / Math.SQRT2)) / 2 + x * density(x),
+  tanh(x) {
+    const t = Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3));
+    return (1 + t + x * (1 - t * t) * Math.sqrt(2 / Math.PI) * (1 + 3 * 0.044715 * x * x)) / 2;
+  },
+};
+
+for (const [approximate, reference] of Object.entries(SLOPES)) {
+  test(`the derivative of gelu, approximated by ${approximate}, is one primitive and keeps its error bound`, () => {
+    const points = POINTS.filter((x) => !Number.isFinite(x) || Math.abs(x) < 1e19);
+    onEachBuild((backend) => {
+      const x = fromHost(backend, "float32", [points.length], points);
+      setRequiresGrad(x, true);
+      const y = gelu(x, { approximate });
+      const gradOutputs = full(backend, x, 1);
+      const { result, ops } = profile(() => grad(y, [x], { gradOutputs }));
+      assert.match(`${ops.map(({ name }) => name).sort()}`, /^gelu(Tanh)?Slope,mul$/);
+      for (const [i, slope] of toHost("test", result[0]).data.entries()) {
+        const exact = reference(points[i]);
+        assert.ok(
+          Object.is(slope, exact) || Math.abs(slope - exact) <= 5e-7,
+          `at ${points[i]}: ${slope}, not ${exact}`,
+        );
       }
     });
   });
