@@ -37,16 +37,16 @@ function multiplyHigh(x: v128, y: v128): v128 {
   return v128.shuffle<i32>(i64x2.extmul_low_i32x4_u(x, y), i64x2.extmul_high_i32x4_u(x, y), 1, 3, 5, 7);
 }
 
-/** Four Philox blocks, one in each lane, with counters (block, 0, draw). Stores word 0 of each, then word 1... @inline */
-function philox(state: usize, firstBlock: i32, target: usize): void {
+/** Four Philox blocks, one in each lane, with counters (block, draw). Stores word 0 of each, then word 1... @inline */
+function philox(state: usize, firstBlock: u64, target: usize): void {
   const multiplier0 = v128.load32_splat(MULTIPLIERS);
   const multiplier1 = v128.load32_splat(MULTIPLIERS, 4);
   const step0 = v128.load32_splat(KEY_STEPS);
   const step1 = v128.load32_splat(KEY_STEPS, 4);
   let key0 = v128.load32_splat(state);
   let key1 = v128.load32_splat(state, 4);
-  let x0 = i32x4.add(i32x4.splat(firstBlock), i32x4(0, 1, 2, 3));
-  let x1 = i32x4.splat(0);
+  let x0 = i32x4.add(i32x4.splat(<i32>firstBlock), i32x4(0, 1, 2, 3));
+  let x1 = i32x4.splat(<i32>(firstBlock >> 32));
   let x2 = v128.load32_splat(state, 8);
   let x3 = v128.load32_splat(state, 12);
   for (let round = 0; round < 10; round++) {
@@ -65,9 +65,32 @@ function philox(state: usize, firstBlock: i32, target: usize): void {
   v128.store(target, x3, 48);
 }
 
+/** Stores `count` words of a draw, and up to 15 more, from word `first` on, which is a multiple of 16. */
+function drawWords(state: usize, first: u64, count: i32, target: usize): void {
+  for (let word = 0; word < count; word += 16) philox(state, (first + word) >> 2, target + (word << 2));
+}
+
 /** A multiple of 2^-24 in [0, 1). @inline */
 function unitInterval(bits: v128): v128 {
   return f32x4.mul(f32x4.convert_i32x4_s(i32x4.shr_u(bits, 8)), f32x4.splat(1.0 / 16777216));
+}
+
+/** `value` with probability `share`, and otherwise 0. @inline */
+function bernoulli(bits: v128, share: v128, value: v128): v128 {
+  return v128.and(f32x4.lt(unitInterval(bits), share), value);
+}
+
+/**
+ * Draws `count` elements of a Bernoulli mask, from element `first` on, without the rest of it. Returns where they are
+ * in `room`, which takes 32 floats more.
+ */
+export function drawMaskPart(state: usize, first: u64, count: i32, share: f32, value: f32, room: usize): usize {
+  const lead = <i32>first & 15;
+  drawWords(state, first - lead, lead + count, room);
+  for (let at = room; at < room + ((lead + count) << 2); at += 16) {
+    v128.store(at, bernoulli(v128.load(at), f32x4.splat(share), f32x4.splat(value)));
+  }
+  return room + (lead << 2);
 }
 
 /** Box and Muller's transform, in place, from pairs of vectors of bits to pairs of standard normal numbers. */
@@ -85,14 +108,14 @@ export function fillRandom(args: RandomArgs, tile: i32, scratch: usize): void {
   const first = <u32>tile * RANDOM_WORDS_PER_TILE;
   const count = <i32>min<u32>(RANDOM_WORDS_PER_TILE, args.words - first);
   const distribution = args.distribution;
-  for (let word = 0; word < count; word += 16) philox(args.state, (first + word) >>> 2, scratch + (word << 2));
+  drawWords(args.state, first, count, scratch);
   if (distribution === Distribution.Normal) makeNormal(scratch, scratch + (count << 2));
   const a = f32x4.splat(args.a);
   const b = f32x4.splat(args.b);
   const target = args.target + (first << 2);
   for (let word = 0; word < count; word += 4) {
     let x = v128.load(scratch + (word << 2));
-    if (distribution === Distribution.Bernoulli) x = v128.and(f32x4.lt(unitInterval(x), a), b);
+    if (distribution === Distribution.Bernoulli) x = bernoulli(x, a, b);
     else if (distribution === Distribution.Uniform) x = f32x4.add(a, f32x4.mul(b, unitInterval(x)));
     else if (distribution === Distribution.Normal) x = f32x4.add(a, f32x4.mul(b, x));
     storeLanes(target + (word << 2), x, count - word);

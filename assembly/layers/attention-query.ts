@@ -1,5 +1,6 @@
-// What both attention kernels share: their arguments, and the running softmax of one query.
+// What the attention kernels share: their arguments, and the running softmax of one query.
 
+import { drawMaskPart } from "../random";
 import { reportFault } from "../runtime/fault";
 import { Flag, wordAt } from "../runtime/types";
 import { choose } from "../simd/lanes";
@@ -42,6 +43,11 @@ export class AttentionArgs {
   maskIsBool: Flag;
   zeroMaskedRows: Flag;
   zeroNanRows: Flag;
+  /** If not 0, the state of the generator that draws dropout's mask of [B, H, S, T]. */
+  generator: usize;
+  /** The share of the weights that dropout keeps, and its factor for those. */
+  keptShare: f32;
+  keptScale: f32;
 }
 
 /** The first row of one head in each operand. */
@@ -183,6 +189,19 @@ export function weighKeys(
   running.maximum = maximum;
   running.total = running.total * keep + total;
   return keep;
+}
+
+/** Dropout's factors for `count` keys of a query. `head` counts through all the items. `room` takes 32 floats more. */
+export function dropoutFactors(
+  args: AttentionArgs,
+  head: i32,
+  query: i32,
+  firstKey: i32,
+  count: i32,
+  room: usize,
+): usize {
+  const first = (<u64>head * args.queries + query) * args.keys + firstKey;
+  return drawMaskPart(args.generator, first, count, args.keptShare, args.keptScale, room);
 }
 
 const ZERO_WEIGHT = memory.data<f32>([0]);

@@ -7,6 +7,7 @@ import { ceilDiv } from "../runtime/types";
 import {
   AttentionArgs,
   beginRunning,
+  dropoutFactors,
   endOfSeen,
   finishQuery,
   firstSeen,
@@ -15,7 +16,7 @@ import {
   Running,
   weighKeys,
 } from "./attention-query";
-import { floats, rescaleRow, tileEnd } from "./rows";
+import { floats, multiplyRow, rescaleRow, tileEnd } from "./rows";
 
 /** `keysPerBlock` is a multiple of 16, and at most STRIP_DEPTH. */
 @unmanaged
@@ -73,6 +74,10 @@ export function attendInBlocks(args: AttentionBlockArgs, tile: i32, scratch: usi
           const state = states + offsetof<Running>() * query;
           if (isFirst) beginRunning(state);
           const keep = weighKeys(args, head, query, firstKey + skipped, count, row, changetype<Running>(state));
+          if (args.generator) {
+            const factors = dropoutFactors(args, firstHead + member, query, firstKey + skipped, count, product.strip);
+            multiplyRow(row, factors, floats(count));
+          }
           const output = outputOf(args, head, query);
           if (keep !== 1) rescaleRow(output, output, outputBytes, 0, keep, 0);
         }

@@ -111,6 +111,13 @@ export function rescaleRow(input: usize, output: usize, bytes: usize, center: f3
   }
 }
 
+/** Multiplies `row` by `factors`, in place. It may go on to the end of a vector. */
+export function multiplyRow(row: usize, factors: usize, bytes: usize): void {
+  for (let at: usize = 0; at < bytes; at += 16) {
+    v128.store(row + at, f32x4.mul(v128.load(row + at), v128.load(factors + at)));
+  }
+}
+
 /** Long sums are taken in blocks that add up in float64, so that their error does not grow with the row. @inline */
 export function blockEnd(at: usize, bytes: usize): usize {
   return at + min<usize>(bytes - at, 4096);

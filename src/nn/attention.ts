@@ -11,8 +11,7 @@ import { cast } from "../ops/copy.js";
 import { dropout as drop } from "../ops/dropout.js";
 import { chunk } from "../ops/join.js";
 import { linear, matmul } from "../ops/matmul.js";
-import { repeatInterleave } from "../ops/rearrange.js";
-import { checkFloat, mean } from "../ops/reduce.js";
+import { mean } from "../ops/reduce.js";
 import { unflatten } from "../ops/regroup.js";
 import { flatten, reshape, squeeze, transpose, unsqueeze } from "../ops/view.js";
 import { call, type Tensor, unwrap } from "../tensor.js";
@@ -35,17 +34,12 @@ interface AttentionOptions {
   enableGqa?: boolean;
 }
 
-/** The result and the weights, by separate ops: the fused one neither shows its weights nor drops any. */
-function attentionWithWeights(q: Value, k: Value, v: Value, settings: AttentionSettings, dropout: number): Value[] {
-  const who = "attention";
-  const scale = checkNumber(who, "scale", settings.scale ?? 1 / Math.sqrt(checkFloat(who, q).shape.at(-1) || 1));
-  const causal = checkFlag(who, "isCausal", settings.causal ?? false);
-  const [keys, values] = [k, v].map((x) => {
-    const [heads, wanted] = [x, q].map((operand) => checkFloat(who, operand).shape.at(-3) ?? 1);
-    return heads > 1 && wanted > heads ? repeatInterleave(x, wanted / heads, -3) : x;
-  });
-  const weights = drop(attentionWeights(q, keys, settings.mask, { scale, causal, zeroMaskedRows: true }), dropout);
-  return [matmul(weights, values), weights];
+/** The result and the weights, by separate ops, since the fused one does not show its weights. */
+function attentionWithWeights(q: Value, k: Value, v: Value, settings: AttentionSettings): Value[] {
+  const causal = checkFlag("attention", "isCausal", settings.causal ?? false);
+  const attrs = { scale: 1 / Math.sqrt(q.shape[3]), causal, zeroMaskedRows: true };
+  const weights = drop(attentionWeights(q, k, settings.mask, attrs), settings.dropout ?? 0);
+  return [matmul(weights, v), weights];
 }
 
 /** `softmax(query @ key.T * scale + mask) @ value`, for [..., H, S, D], [..., H, T, D] and [..., H, T, E]. */
@@ -63,9 +57,7 @@ export function scaledDotProductAttention(
   if (!checkFlag(who, "enableGqa", enableGqa) && keyHeads !== queryHeads && keyHeads !== 1) {
     fail("SHAPE", `${who}: ${queryHeads} query heads on ${keyHeads} key heads need enableGqa`);
   }
-  const attend = (q: Value, k: Value, v: Value, settings: AttentionSettings): Value =>
-    dropoutP === 0 ? attention(q, k, v, settings) : attentionWithWeights(q, k, v, settings, dropoutP)[0];
-  return call(who, attend, query, key, value, { mask: attnMask ?? undefined, causal, scale });
+  return call(who, attention, query, key, value, { mask: attnMask ?? undefined, causal, scale, dropout: dropoutP });
 }
 
 interface MultiheadOptions extends Placement {
@@ -162,10 +154,9 @@ export class MultiheadAttention extends Module {
     const [q, k, v] = this.#project(inputs).map((x) =>
       transpose(unflatten(isBatched ? batchMajor(x) : unsqueeze(x, 0), 2, [this.numHeads, -1]), 1, 2),
     );
-    const settings = { mask: mergeMasks(q, k, options, isBatched), causal: options.isCausal };
     const dropout = this.training ? this.dropout : 0;
-    const [heads, weights] =
-      needWeights || dropout > 0 ? attentionWithWeights(q, k, v, settings, dropout) : [attention(q, k, v, settings)];
+    const settings = { mask: mergeMasks(q, k, options, isBatched), causal: options.isCausal, dropout };
+    const [heads, weights] = needWeights ? attentionWithWeights(q, k, v, settings) : [attention(q, k, v, settings)];
     const merged = flatten(transpose(heads, 1, 2), 2);
     const { weight, bias } = this.outProj;
     const output = linear(

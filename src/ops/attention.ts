@@ -1,4 +1,4 @@
-import { apply, checkValue } from "../core/apply.js";
+import { apply, applyAll, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger, checkNumber } from "../core/arguments.js";
 import { isFloat } from "../core/dtype.js";
 import { fail, LanewiseError } from "../core/errors.js";
@@ -7,17 +7,21 @@ import { stridesInOrder } from "../core/layout.js";
 import { mode } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, numel, type Shape, sameShape } from "../core/shape.js";
-import type { Value } from "../core/value.js";
+import type { Spec, Value } from "../core/value.js";
 import { add, div, mul, sub } from "./arithmetic.js";
 import { assign } from "./assign.js";
 import { eq, isnan, le, lt, where } from "./compare.js";
 import { cast, full } from "./copy.js";
 import { arange, columnsAndDiagonal, positions } from "./create.js";
+import { keptBy } from "./dropout.js";
+import { reserveDraw } from "./generator.js";
 import { asIndices, indexSelect } from "./indexing.js";
 import { cat } from "./join.js";
 import { matmul } from "./matmul.js";
+import { affine } from "./norm.js";
 import { allWidened, needsWidening } from "./precision.js";
-import { amax, checkFloat, sum, widened } from "./reduce.js";
+import { randomMask } from "./random.js";
+import { amax, checkFloat, sum } from "./reduce.js";
 import { softmax, softmaxBackwardOp } from "./softmax.js";
 import { tanh } from "./unary.js";
 import { detach, expand, narrow, reshape, transpose, unsqueeze } from "./view.js";
@@ -29,6 +33,7 @@ export type AttentionInputs = readonly [
   mask?: Value,
   lengths?: Value,
   sinks?: Value,
+  generator?: Value,
 ];
 
 export interface AttentionAttrs {
@@ -48,6 +53,8 @@ export interface AttentionAttrs {
   readonly zeroMaskedRows?: boolean;
   /** Replaces every NaN that the softmax gives by 0, whatever its cause, as PyTorch's ONNX export does. */
   readonly zeroNanRows?: boolean;
+  /** The share of the weights that is dropped, if there is a generator. */
+  readonly dropout?: number;
 }
 
 export interface AttentionSettings {
@@ -60,6 +67,7 @@ export interface AttentionSettings {
   readonly window?: number;
   readonly softcap?: number;
   readonly sinks?: Value;
+  readonly dropout?: number;
 }
 
 /**
@@ -69,7 +77,8 @@ export interface AttentionSettings {
  *
  * `lengths`, int32 with one element or B, says how many of the T keys are filled, as in a cache of fixed capacity. The
  * rest are never read, and the queries are the last S of those that are. `sinks` [H] gives each head the score of one
- * more key, whose value is zero.
+ * more key, whose value is zero. `generator`, from `reserveDraw`, gives the mask that `dropout` would draw for all the
+ * weights.
  *
  * A row whose scores are all −∞ gives NaN, exactly as the separate ops do, unless an attribute asks for zeros.
  * The result is [B, H, S, E] and lies in memory as [B, S, H, E], so that merging the heads is a view.
@@ -80,8 +89,7 @@ export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
     const [query, key, value, mask] = inputs;
     checkOperands(inputs);
     if (mask) checkMask(mask, [...query.shape.slice(0, 3), key.shape[2]]);
-    const shape = [...query.shape.slice(0, 3), value.shape[3]];
-    return { dtype: query.dtype, shape, strides: stridesInOrder(shape, [0, 2, 1, 3]) };
+    return byHead(query, query.shape[2], value.shape[3]);
   },
   expand(inputs, attrs) {
     const [query, key, value, mask, lengths, sinks] = inputs;
@@ -90,7 +98,7 @@ export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
     const weights = attentionStages([query, repeatHeads(key, heads), value, mask, lengths, sinks], attrs)[3];
     // A weight of zero would still pass on a NaN from the part that is not filled.
     const filled = lengths ? where(lt(positions(key.backend, key.shape[2], 2), perItem(lengths)), value, 0) : value;
-    return matmul(weights, repeatHeads(filled, heads));
+    return matmul(affine(weights, dropoutMask(inputs, attrs)), repeatHeads(filled, heads));
   },
   fault: (length, capacity) =>
     new LanewiseError("INDEX", `attention: a length of ${length} does not fit ${capacity} keys`),
@@ -100,12 +108,6 @@ export const attentionOp: Op<AttentionInputs, AttentionAttrs> = {
   },
 };
 
-/** In training, a head with more scores than this does not keep them for the backward pass. */
-const MOST_KEPT_SCORES = 2 ** 18;
-
-/** How many queries' weights exist at once while they are computed again. */
-const QUERIES_AT_ONCE = 128;
-
 /** Attention whose memory stays linear in the length in training too. The mask gets no gradient. */
 export const recomputedAttentionOp: Op<AttentionInputs, AttentionAttrs> = {
   name: "recomputedAttention",
@@ -113,46 +115,58 @@ export const recomputedAttentionOp: Op<AttentionInputs, AttentionAttrs> = {
   expand: (inputs, attrs) => apply(attentionOp, inputs, attrs),
   saves: "inputs",
   gradient({ grad, inputs, attrs }) {
-    const [query, key, value, mask] = allWidened(inputs);
-    const [batch, heads, queries] = query.shape;
-    const [, keyHeads, keys] = key.shape;
-    const operands = [query, repeatHeads(key, heads), repeatHeads(value, heads)] as const;
-    const wholeMask = mask && expand(mask, [...mask.shape.slice(0, -2), queries, keys]);
-    const totals = operands.map(({ backend, dtype, shape }) => full(backend, { dtype, shape }, 0));
-    for (let start = 0; start < queries; start += QUERIES_AT_ONCE) {
-      framed(() => addGradients(totals, grad, [...operands, wholeMask], attrs, start));
-    }
-    const overGroup = (total: Value): Value =>
-      keyHeads === heads ? total : sum(reshape(total, [batch, keyHeads, -1, keys, total.shape[3]]), 2);
-    return [totals[0], overGroup(totals[1]), overGroup(totals[2])];
+    const [batch, keyHeads, keys] = inputs[1].shape;
+    const heads = grad.shape[1];
+    const [gradQuery, ...others] = applyAll(attentionBackwardOp, allWidened([grad, ...inputs] as const), attrs);
+    const overGroup = (each: Value): Value =>
+      keyHeads === heads ? each : sum(reshape(each, [batch, keyHeads, heads / keyHeads, keys, each.shape[3]]), 2);
+    return [gradQuery, ...others.map(overGroup)];
   },
 };
 
-/** Adds what the block of queries from `start` on gives to the gradients of the query, the key and the value. */
-function addGradients(
-  totals: Value[],
-  grad: Value,
-  inputs: AttentionInputs,
-  attrs: AttentionAttrs,
-  start: number,
-): void {
-  const count = Math.min(QUERIES_AT_ONCE, grad.shape[2] - start);
-  const keys = inputs[1].shape[2];
-  const causalOffset = (attrs.causalOffset ?? 0) + start;
-  const seen = attrs.causal ? Math.min(Math.max(causalOffset + count, 1), keys) : keys;
-  const ofBlock = (rows: Value): Value => narrow(rows, -2, start, count);
-  const ofSeen = (rows: Value): Value => narrow(rows, -2, 0, seen);
-  const [query, key, value] = [ofBlock(inputs[0]), ofSeen(inputs[1]), ofSeen(inputs[2])];
-  const mask = inputs[3] && narrow(ofBlock(inputs[3]), -1, 0, seen);
-  const gradOutput = widened(ofBlock(grad));
+export type AttentionBackwardInputs = readonly [grad: Value, ...AttentionInputs];
 
-  const weights = attentionWeights(query, key, mask, { ...attrs, causalOffset });
-  const gradWeights = matmul(gradOutput, transpose(value, 2, 3));
-  const gradScores = apply(softmaxBackwardOp, [weights, gradWeights], { dim: 3, logarithmic: false });
-  const addTo = (total: Value, term: Value): unknown => assign(total, add(total, term));
-  assign(ofBlock(totals[0]), mul(matmul(gradScores, key), attrs.scale));
-  addTo(ofSeen(totals[1]), matmul(transpose(gradScores, 2, 3), mul(query, attrs.scale)));
-  addTo(ofSeen(totals[2]), matmul(transpose(weights, 2, 3), gradOutput));
+/** How many queries' weights exist at once in the expansion of the backward pass. */
+const QUERIES_AT_ONCE = 128;
+
+/** What each query head gives to the gradients of the query, the key and the value. No lengths, sinks or softcap. */
+export const attentionBackwardOp: Op<AttentionBackwardInputs, AttentionAttrs> = {
+  name: "attentionBackward",
+  infer: ([, query, key, value]) => [query, key, value].map(({ shape }) => byHead(query, shape[2], shape[3])),
+  expand([grad, ...inputs], attrs) {
+    const [query, key, value, mask] = inputs;
+    const [[, heads, queries], keys] = [query.shape, key.shape[2]];
+    const totals = [query, key, value].map(({ shape }) => full(grad.backend, byHead(query, shape[2], shape[3]), 0));
+    const [allKeys, allValues] = [key, value].map((operand) => repeatHeads(operand, heads));
+    const masks = [mask && expand(mask, [...mask.shape.slice(0, -2), queries, keys]), dropoutMask(inputs, attrs)];
+    for (let start = 0; start < queries; start += QUERIES_AT_ONCE) {
+      const count = Math.min(QUERIES_AT_ONCE, queries - start);
+      const causalOffset = (attrs.causalOffset ?? 0) + start;
+      const seen = attrs.causal ? Math.min(Math.max(causalOffset + count, 1), keys) : keys;
+      const ofBlock = (rows: Value): Value => narrow(rows, -2, start, count);
+      const ofSeen = (rows: Value): Value => narrow(rows, -2, 0, seen);
+      const addTo = (total: Value, term: Value): unknown => assign(total, add(total, term));
+      framed(() => {
+        const [q, k, v, gradOutput] = [ofBlock(query), ofSeen(allKeys), ofSeen(allValues), ofBlock(grad)];
+        const [blockMask, kept] = masks.map((whole) => whole && narrow(ofBlock(whole), -1, 0, seen));
+        const weights = attentionWeights(q, k, blockMask, { ...attrs, causalOffset });
+        const gradWeights = affine(matmul(gradOutput, transpose(v, 2, 3)), kept);
+        const gradScores = apply(softmaxBackwardOp, [weights, gradWeights], { dim: 3, logarithmic: false });
+        assign(ofBlock(totals[0]), mul(matmul(gradScores, k), attrs.scale));
+        addTo(ofSeen(totals[1]), matmul(transpose(gradScores, 2, 3), mul(q, attrs.scale)));
+        addTo(ofSeen(totals[2]), matmul(transpose(affine(weights, kept), 2, 3), gradOutput));
+      });
+    }
+    return totals;
+  },
+  // Five products, where the forward pass has two.
+  flops: ([, ...inputs], outputs, attrs) => 2.5 * (attentionOp.flops?.(inputs, outputs, attrs) ?? 0),
+};
+
+/** Dropout's factor for each weight, all at once. A kernel draws the same ones row by row. */
+function dropoutMask([query, key, , , , , generator]: AttentionInputs, attrs: AttentionAttrs): Value | undefined {
+  const shape = query.shape.with(3, key.shape[2]);
+  return generator && randomMask(query.backend, query.dtype, shape, ...keptBy(attrs.dropout ?? 0), generator);
 }
 
 /** PyTorch's `scaled_dot_product_attention`, for [..., H, S, D] or [S, D]. Keys and values may have fewer heads. */
@@ -168,6 +182,7 @@ export function attention(query: Value, key: Value, value: Value, settings: Atte
     window: settings.window === undefined ? undefined : checkInteger("attention", "window", settings.window, 1),
     softcap: settings.softcap,
     zeroMaskedRows: true,
+    dropout: settings.dropout,
   };
   const batch = operands
     .map(({ shape }): Shape => shape.slice(0, -3))
@@ -177,12 +192,12 @@ export function attention(query: Value, key: Value, value: Value, settings: Atte
   if (mask !== undefined) checkMask(checkValue("attention", mask), [...batch, q.shape[1], q.shape[2], k.shape[2]]);
   const isTrained = mode.recordsGradients && [q, k, v].some((operand) => operand.history);
   const isPlain = !mask?.history && !lengths && !sinks && !attrs.softcap;
-  const recomputes = isTrained && isPlain && q.shape[2] * k.shape[2] > MOST_KEPT_SCORES;
-  const op = recomputes ? recomputedAttentionOp : attentionOp;
+  const op = isTrained && isPlain ? recomputedAttentionOp : attentionOp;
   const itemMask = mask && mask.rank > 3 ? withOneBatchDim(mask, batch) : mask;
+  const filled = lengths && cast(asIndices("attention", lengths), "int32");
   const result = apply(
     op,
-    [q, k, v, itemMask, lengths && cast(asIndices("attention", lengths), "int32"), sinks],
+    [q, k, v, itemMask, filled, sinks, attrs.dropout ? reserveDraw(q.backend) : undefined],
     attrs,
   );
   const rank = Math.max(query.rank, key.rank, value.rank);
@@ -250,6 +265,12 @@ export function repeatHeads(x: Value, heads: number): Value {
   if (groups === heads || groups === 1) return x;
   const repeated = expand(unsqueeze(x, 2), [batch, groups, heads / groups, length, width]);
   return reshape(repeated, [batch, heads, length, width]);
+}
+
+/** [B, H, rows, width] with the query's heads, in the order in which merging the heads is a view. */
+function byHead({ dtype, shape: [batch, heads] }: Value, rows: number, width: number): Spec {
+  const shape = [batch, heads, rows, width];
+  return { dtype, shape, strides: stridesInOrder(shape, [0, 2, 1, 3]) };
 }
 
 /** [..., H, S, D] as [B, H, S, D], where B counts the items of `batch`. */

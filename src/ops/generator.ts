@@ -11,6 +11,7 @@ import type { Op } from "../core/op.js";
 import type { Shape } from "../core/shape.js";
 import { unownedValue, type Value } from "../core/value.js";
 import { assign } from "./assign.js";
+import { clone } from "./copy.js";
 import { fromHost } from "./transfer.js";
 
 export interface Draw {
@@ -67,7 +68,17 @@ export function seedGenerators(seed: number | bigint): void {
   }
 }
 
-export function draw(backend: Backend, request: Draw): Value {
+/** Counts a draw without making it, and returns the state from which it can be made, any number of times. */
+export function reserveDraw(backend: Backend): Value {
+  const state = generatorState(backend);
+  const reserved = clone(state);
+  applyInto(countDrawOp, [state], undefined, [state]);
+  return reserved;
+}
+
+/** The next draw, or the one that was `reserved`. */
+export function draw(backend: Backend, request: Draw, reserved?: Value): Value {
+  if (reserved) return apply(drawOp, [reserved], request);
   const state = generatorState(backend);
   const numbers = apply(drawOp, [state], request);
   applyInto(countDrawOp, [state], undefined, [state]);

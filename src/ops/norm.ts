@@ -77,7 +77,7 @@ export function standardizeBackward(
   return mul(centered ? sub(across, mean(grad, dims, true)) : across, inverseDeviation);
 }
 
-export function affine(x: Value, weight: Value | undefined, bias: Value | undefined): Value {
+export function affine(x: Value, weight: Value | undefined, bias?: Value): Value {
   const scaled = weight ? mul(x, weight) : x;
   return bias ? add(scaled, bias) : scaled;
 }

@@ -53,10 +53,17 @@ export function randn(backend: Backend, dtype: DType, shape: Shape, mean = 0, st
 }
 
 /** Each element is `value` with probability `p`, and otherwise 0. */
-export function randomMask(backend: Backend, dtype: DType, shape: Shape, p: number, value = 1): Value {
+export function randomMask(
+  backend: Backend,
+  dtype: DType,
+  shape: Shape,
+  p: number,
+  value = 1,
+  reserved?: Value,
+): Value {
   checkNumber("bernoulli", "p", p, 0, 1);
-  if (dtype === "float64" && value !== 1) return mul(randomMask(backend, dtype, shape, p), value);
-  return cast(draw(backend, { dtype: "float32", shape, distribution: "bernoulli", a: p, b: value }), dtype);
+  if (dtype === "float64" && value !== 1) return mul(randomMask(backend, dtype, shape, p, 1, reserved), value);
+  return cast(draw(backend, { dtype: "float32", shape, distribution: "bernoulli", a: p, b: value }, reserved), dtype);
 }
 
 /** Ones with the probabilities in `p`, and otherwise zeros. */

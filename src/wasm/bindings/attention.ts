@@ -1,21 +1,29 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
-import { broadcastStrides, contiguousStrides } from "../../core/layout.js";
+import { broadcastStrides, contiguousStrides, stridesInOrder } from "../../core/layout.js";
 import type { Node } from "../../core/op.js";
 import { numel, range } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
-import { type AttentionAttrs, type AttentionInputs, attentionOp } from "../../ops/attention.js";
+import {
+  type AttentionAttrs,
+  type AttentionBackwardInputs,
+  type AttentionInputs,
+  attentionBackwardOp,
+  attentionOp,
+} from "../../ops/attention.js";
+import { keptBy } from "../../ops/dropout.js";
 import { type LinearAttentionInputs, linearAttentionOp } from "../../ops/linear-attention.js";
 import { type RopeAttrs, type RopeInputs, ropeOp } from "../../ops/rope.js";
 import * as kernels from "../generated/kernels.js";
 import type { Pointer } from "../step-code.js";
 import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
 import { inVectors, perTile } from "./lines.js";
-import { evenBlock } from "./products/loops.js";
+import { packedSize } from "./products/gemm.js";
+import { evenBlock, roundUp } from "./products/loops.js";
 import { stripRows } from "./products/tiling.js";
 
 type AttentionNode = Node<AttentionInputs, AttentionAttrs>;
 
-/** The arguments that both ways to attend take. */
+/** The arguments that every attention kernel takes. */
 type SharedArgs = Omit<kernels.AttentionSpanArgs, "partials" | "partialPitch" | "spans">;
 
 /** Up to this many queries, packing the keys and values costs more than it saves. */
@@ -60,13 +68,14 @@ function lengthPitch(lengths: Value | undefined): number {
   return lengths && lengths.numel > 1 ? 4 * lengths.strides[0] : 0;
 }
 
-function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: AttentionNode): SharedArgs {
+function kernelArgs(steps: Steps, inputs: AttentionInputs, output: Value, attrs: AttentionAttrs): SharedArgs {
   const [, heads, queries, valueWidth] = output.shape;
   const [, keyHeads, keys, keyWidth] = inputs[1].shape;
   const operands = [0, 1, 2, 3].map((index) => inputs[index] && withAdjacentRows(steps, inputs[index]));
   const [lengths, sinks] = [inputs[4], inputs[5]];
   const [query, key, value, mask] = operands.map((operand) => steps.at(operand));
   const pitches = operands.map(pitchesOf);
+  const [keptShare, keptScale] = keptBy(attrs.dropout ?? 0);
   return {
     query,
     key,
@@ -94,6 +103,9 @@ function kernelArgs(steps: Steps, { inputs, outputs: [output], attrs }: Attentio
     maskIsBool: inputs[3]?.dtype === "bool",
     zeroMaskedRows: sinks !== undefined || (attrs.zeroMaskedRows ?? false),
     zeroNanRows: attrs.zeroNanRows ?? false,
+    generator: steps.at(inputs[6]),
+    keptShare,
+    keptScale,
   };
 }
 
@@ -126,10 +138,33 @@ function prepareInBlocks(steps: Steps, args: SharedArgs, items: number, work: nu
 }
 
 function prepareAttention(steps: Steps, node: AttentionNode): void {
-  const args = kernelArgs(steps, node);
+  const args = kernelArgs(steps, node.inputs, node.outputs[0], node.attrs);
   const [items] = node.outputs[0].shape;
   const work = 2 * items * args.heads * args.queries * args.keys * (args.keyWidth + args.valueWidth);
-  (args.queries <= MOST_QUERIES_BY_ROW ? prepareByRow : prepareInBlocks)(steps, args, items, work);
+  (args.queries <= MOST_QUERIES_BY_ROW && !args.generator ? prepareByRow : prepareInBlocks)(steps, args, items, work);
+}
+
+function prepareGradient(steps: Steps, node: Node<AttentionBackwardInputs, AttentionAttrs>): void {
+  const [grad, ...inputs] = node.inputs;
+  const args = kernelArgs(steps, inputs, steps.arranged(grad, stridesInOrder(grad.shape, [0, 2, 1, 3])), node.attrs);
+  const { queries, keys, keyWidth, valueWidth } = args;
+  const [gradQuery, gradKey, gradValue] = node.outputs.map((output) => steps.at(output));
+  const scoresPitch = 4 * (roundUp(keys, 16) + 32);
+  const widths = keyWidth + valueWidth;
+  const panels = packedSize(widths, keys) + packedSize(keys + kernels.GRADIENT_BLOCK, widths);
+  const scratch = kernels.PRODUCT_SCRATCH + 64 + (2 * kernels.GRADIENT_BLOCK + 1) * scoresPitch + 4 * panels;
+  const tiles = grad.shape[0] * args.heads;
+  kernels.attentionGradient(
+    steps,
+    { tiles, work: 5 * tiles * queries * keys * widths, scratch },
+    { ...args, gradQuery, gradKey, gradValue, scoresPitch, stripRows: stripRows(steps.settings) },
+  );
+}
+
+function canAttend([query, key, value, mask, , sinks]: AttentionInputs): boolean {
+  if (!allFloat32([query, key, value, sinks]) || key.numel === 0) return false;
+  if (!mask) return true;
+  return (mask.dtype === "bool" || mask.dtype === "float32") && (mask.shape.at(-1) ?? 1) === key.shape[2];
 }
 
 function prepareRope(steps: Steps, { inputs, outputs: [output], attrs }: Node<RopeInputs, RopeAttrs>): void {
@@ -183,14 +218,8 @@ function prepareLinearAttention(steps: Steps, { inputs, outputs }: Node<LinearAt
 }
 
 export const attentionBindings: readonly Binding[] = [
-  bind(attentionOp, {
-    supports([query, key, value, mask, , sinks]) {
-      if (!allFloat32([query, key, value, sinks]) || key.numel === 0) return false;
-      if (!mask) return true;
-      return (mask.dtype === "bool" || mask.dtype === "float32") && (mask.shape.at(-1) ?? 1) === key.shape[2];
-    },
-    prepare: prepareAttention,
-  }),
+  bind(attentionOp, { supports: canAttend, prepare: prepareAttention }),
+  bind(attentionBackwardOp, { supports: ([, ...inputs]) => canAttend(inputs), prepare: prepareGradient }),
   bind(linearAttentionOp, { supports: allFloat32, prepare: prepareLinearAttention }),
   bind(ropeOp, { supports: ([x, cos, sin]) => allFloat32([x, cos, sin]), prepare: prepareRope }),
 ];

@@ -38,7 +38,8 @@ function bounded(distance = 0): number {
  */
 const attention = (): KernelEntry =>
   kernel(attentionOp, {
-    supports: ([, key, value]) => key.numel > 0 && Math.max(key.shape[3], value.shape[3]) <= WIDEST_HEAD,
+    supports: ([, key, value, , , , generator]) =>
+      !generator && key.numel > 0 && Math.max(key.shape[3], value.shape[3]) <= WIDEST_HEAD,
     prepare(steps, { inputs: [query, key, value, mask, lengths, sinks], attrs, outputs: [y] }) {
       const [batch, heads, queries, width] = query.shape;
       const [, groups, keys, valueWidth] = value.shape;
