@@ -82,8 +82,12 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
     let left7 = left0;
     let right7 = right0;
 
+    let a = pass.strip;
+    let b = panel;
     const end = panel + PANEL_STEP * pass.depth;
-    for (let a = pass.strip, b = panel; b !== end; a += 4, b += PANEL_STEP) {
+    keepRowAddresses(rows, a);
+    /** @unroll */
+    while (b !== end) {
       const bLeft = v128.load(b);
       const bRight = v128.load(b, 16);
       const a0 = v128.load32_splat(a, 0 * STRIP_PITCH);
@@ -124,6 +128,8 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
         left7 = multiplyAdd(a7, bLeft, left7);
         right7 = multiplyAdd(a7, bRight, right7);
       }
+      a += 4;
+      b += PANEL_STEP;
     }
 
     // One test for all the rows: in a shallow product, a branch for each row shows.
@@ -180,6 +186,20 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
     if (rows > 7) storeRow(left7, right7, to + 7 * toStride);
     if (width < PANEL_COLUMNS) storeEdge(pass, rows, c + bytes(column), width);
   }
+}
+
+/**
+ * V8 adds a splat's constant offset to the memory's address with an instruction of its own, which it repeats on every
+ * turn of a loop unless it has met the same sum before the loop. @inline
+ */
+function keepRowAddresses(rows: i32, strip: usize): void {
+  if (rows > 1) v128.load32_splat(strip, 1 * STRIP_PITCH);
+  if (rows > 2) v128.load32_splat(strip, 2 * STRIP_PITCH);
+  if (rows > 3) v128.load32_splat(strip, 3 * STRIP_PITCH);
+  if (rows > 4) v128.load32_splat(strip, 4 * STRIP_PITCH);
+  if (rows > 5) v128.load32_splat(strip, 5 * STRIP_PITCH);
+  if (rows > 6) v128.load32_splat(strip, 6 * STRIP_PITCH);
+  if (rows > 7) v128.load32_splat(strip, 7 * STRIP_PITCH);
 }
 
 // A row that the strips leave over takes four panels at a time, for eight independent sums.

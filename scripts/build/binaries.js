@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { deflateRawSync } from "node:zlib";
-import { readAssemblySources, tagged } from "./assembly-sources.js";
+import { readAssemblySources, tagged, unrollLoops } from "./assembly-sources.js";
 import { difference } from "./difference.js";
 
 const CACHE = ".cache/wasm";
@@ -15,7 +15,7 @@ const keepNames = process.env.LANEWISE_WASM_NAMES === "1";
 function readWithDecorators(name, directory) {
   const path = resolve(directory, name);
   if (!existsSync(path)) return null;
-  return readFileSync(path, "utf8").replace(new RegExp(tagged("inline"), "g"), "$&@inline ");
+  return unrollLoops(readFileSync(path, "utf8")).replace(new RegExp(tagged("inline"), "g"), "$&@inline ");
 }
 
 async function compile(target) {
@@ -34,9 +34,8 @@ async function compile(target) {
 
 /** The binaries by name. Compiling is the slow part of a build, so they are cached by the hash of their inputs. */
 export async function compileKernels() {
-  const settings = ["asconfig.json", "node_modules/assemblyscript/package.json"].map((path) =>
-    readFileSync(path, "utf8"),
-  );
+  const tools = ["asconfig.json", "node_modules/assemblyscript/package.json", "scripts/build/assembly-sources.js"];
+  const settings = tools.map((path) => readFileSync(path, "utf8"));
   const inputs = JSON.stringify([readAssemblySources(), settings, keepNames]);
   const hash = createHash("sha256").update(inputs).digest("hex").slice(0, 16);
   mkdirSync(CACHE, { recursive: true });

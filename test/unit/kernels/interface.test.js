@@ -5,6 +5,7 @@ import { compileString } from "assemblyscript/asc";
 import { apply } from "../../../dist/core/apply.js";
 import { elementwiseOp } from "../../../dist/ops/elementwise.js";
 import { fromHost } from "../../../dist/ops/transfer.js";
+import { unrollLoops } from "../../../scripts/build/assembly-sources.js";
 import { dispatchModule, readKernelInterface } from "../../../scripts/build/kernel-interface.js";
 import { onEachBuild } from "../../support/devices.js";
 
@@ -36,4 +37,23 @@ test("an elementwise op with no opcode is refused", () => {
     const x = fromHost(backend, "float32", [2], [2, 3]);
     assert.throws(() => apply(cube, [x], undefined), { code: "UNSUPPORTED", message: /^cube .* no opcode/ });
   });
+});
+
+test("a loop tagged @unroll is repeated, and takes as many turns as before", () => {
+  const body = `
+  const seen = [];
+  /** @unroll */
+  while (seen.length < count) {
+    // Each copy has its own scope.
+    const next = seen.length;
+    if (next >= 0) {
+      seen.push(next);
+    }
+  }
+  return seen;`;
+  const unrolled = unrollLoops(body);
+  assert.equal(unrolled.match(/seen\.push/g).length, 4);
+  const run = new Function("count", unrolled);
+  for (let count = 0; count < 10; count++) assert.deepEqual(run(count), [...Array(count).keys()]);
+  assert.throws(() => unrollLoops(body.replace(/while .*/, "for (;;) {")), /must stand before an innermost while loop/);
 });
