@@ -38,5 +38,5 @@ if (tsc.status !== 0) process.exit(1);
 pinClassNames();
 await buildBackgroundPrograms();
 buildNodeBundle();
-buildScriptTag();
+await buildScriptTag();
 buildExamples();

@@ -6,12 +6,12 @@ import { buildSync } from "esbuild";
 const FOLDER = "dist/background/programs";
 
 /** The files of src/background/worker that each program needs. */
-const PROGRAMS = {
+export const PROGRAMS = {
   ONNX_PROGRAM: ["main", "gpu", "onnx"],
   LLM_PROGRAM: ["main", "gpu", "llm"],
   PROXY_PROGRAM: ["main", "onnx"],
 };
-const PARTS = [...new Set(Object.values(PROGRAMS).flat())];
+export const PARTS = [...new Set(Object.values(PROGRAMS).flat())];
 
 /** The kernels stay a module of the page's, which then has them once even if it computes on its own thread too. */
 const KERNELS = "binaries";

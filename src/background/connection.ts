@@ -30,7 +30,7 @@ export class Connection<Methods> {
 
   constructor(who: string, program: WorkerProgram, url: URL | undefined, callerSide: CallerSide) {
     if (!url && program.length === 0) {
-      fail("ARGUMENT", `${who}: this bundle was made with the condition lanewise-served, so it needs workerUrl`);
+      fail("DEVICE", `${who}: the worker's program was left out of this bundle, and there is no workerUrl`);
     }
     const { port1, port2 } = new MessageChannel();
     const lock = `lanewise ${Math.random()}`;

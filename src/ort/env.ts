@@ -1,16 +1,25 @@
+import type { BackgroundOptions } from "../background/load.js";
 import { backendOf, type Device } from "../core/device.js";
 import { fail } from "../core/errors.js";
 import { createDevice, defaultDevice, MOST_THREADS } from "../device.js";
 
-/** onnxruntime's global settings. Only `wasm.numThreads` has an effect; any other may be set, and has none. */
+/** onnxruntime's global settings. Only those that `wasm` names have an effect; any other may be set, and has none. */
 export interface Env {
   logLevel?: "verbose" | "info" | "warning" | "error" | "fatal";
   debug?: boolean;
   trace?: boolean;
   /** `common` is the version of onnxruntime's API that this follows. */
   readonly versions: { readonly common: string; readonly web?: string; readonly node?: string };
-  /** `numThreads` is for the sessions that are created after it is set. Without it, or at 0, they use the default device. */
-  readonly wasm: { numThreads?: number; [flag: string]: unknown };
+  /** These are for the sessions that are created after they are set. */
+  readonly wasm: {
+    /** Without it, or at 0, a session uses the default device. */
+    numThreads?: number;
+    /** If true, each session runs in a worker of its own, as a model of `lanewise/background` does. */
+    proxy?: unknown;
+    /** For `proxy`: the string or URL where `lanewise/background-worker.js` is served, if a page forbids blob: workers. */
+    workerUrl?: unknown;
+    [flag: string]: unknown;
+  };
   readonly webgl: Record<string, unknown>;
   readonly webgpu: Record<string, unknown>;
   [name: string]: unknown;
@@ -46,16 +55,29 @@ export function registerGpuDevice(device: Device | undefined): void {
 }
 
 /** The first of the providers that there is a device for is taken. Each is a name, or an object that has one. */
-function prefersGpu(providers: readonly unknown[]): boolean {
+function gpuFor(providers: readonly unknown[] | undefined): Device | undefined {
+  if (!Array.isArray(providers)) return undefined;
   const names = providers.map((provider) => (provider as { name?: unknown })?.name ?? provider);
-  return names.find((name) => name === "webgpu" || name === "wasm" || name === "cpu") === "webgpu";
+  const first = names.find((name) => name === "webgpu" || name === "wasm" || name === "cpu");
+  return first === "webgpu" ? gpuDevice : undefined;
 }
 
-export async function deviceFor(threads = 0, providers: readonly unknown[] = []): Promise<Device> {
-  if (gpuDevice && Array.isArray(providers) && prefersGpu(providers)) return gpuDevice;
-  const count = threads || env.wasm.numThreads;
-  if (!count) return defaultDevice();
-  const device = devices.get(count) ?? createDevice({ threads: Math.min(count, MOST_THREADS) });
-  devices.set(count, device);
+function threadsFor(wanted: number | undefined): number | undefined {
+  const count = wanted || env.wasm.numThreads;
+  return count ? Math.min(count, MOST_THREADS) : undefined;
+}
+
+/** Undefined for a session on the calling thread, where a registered GPU device is. */
+export function proxyOptionsFor(wantedThreads?: number, providers?: readonly unknown[]): BackgroundOptions | undefined {
+  if (!env.wasm.proxy || gpuFor(providers)) return undefined;
+  return { threads: threadsFor(wantedThreads), workerUrl: env.wasm.workerUrl as BackgroundOptions["workerUrl"] };
+}
+
+export async function deviceFor(wantedThreads?: number, providers?: readonly unknown[]): Promise<Device> {
+  const gpu = gpuFor(providers);
+  const threads = threadsFor(wantedThreads);
+  if (gpu || threads === undefined) return gpu ?? defaultDevice();
+  const device = devices.get(threads) ?? createDevice({ threads });
+  devices.set(threads, device);
   return device;
 }

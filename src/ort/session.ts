@@ -1,17 +1,12 @@
 import { checkInteger } from "../core/arguments.js";
-import { backendOf } from "../core/device.js";
-import { checkDType } from "../core/dtype.js";
-import { describe, fail, locate } from "../core/errors.js";
-import { bytesOf, storedArrayType, type TypedArray } from "../core/host-array.js";
-import { formatShape, sameShape } from "../core/shape.js";
+import { describe, fail } from "../core/errors.js";
 import type { Source } from "../io/source.js";
 import { loadOnnx } from "../onnx/load.js";
-import type { OnnxModel } from "../onnx/model.js";
-import type { OnnxFeed, OnnxResult, ValueInfo } from "../onnx/signature.js";
-import { fromBytes, readIntoAsync } from "../ops/transfer.js";
-import { call, Tensor as DeviceTensor, unwrap } from "../tensor.js";
-import { deviceFor } from "./env.js";
-import { Tensor } from "./tensor.js";
+import type { ValueInfo } from "../onnx/signature.js";
+import { deviceFor, proxyOptionsFor } from "./env.js";
+import { loadBehindProxy } from "./proxy.js";
+import { type Fetch, isTensor, runHere, runInWorker } from "./run.js";
+import type { Tensor } from "./tensor.js";
 
 /** The types that go with an `InferenceSession`, under onnxruntime's names. */
 export declare namespace InferenceSession {
@@ -83,17 +78,11 @@ export declare namespace InferenceSession {
 /** The type of the class `InferenceSession`. */
 export type InferenceSessionFactory = Pick<typeof InferenceSession, "create">;
 
-type Feed = InferenceSession.FeedsType[string];
 type SessionOptions = InferenceSession.SessionOptions;
 
 function checkObject<Options>(who: string, name: string, options: Options): Options {
   if (typeof options === "object" && options !== null && !Array.isArray(options) && !isTensor(options)) return options;
   return fail("ARGUMENT", `${who}: ${name} must be an object, not ${describe(options)}`);
-}
-
-/** By its looks, since a library may make its tensors with its own copy of onnxruntime-common. */
-function isTensor(candidate: unknown): candidate is Feed {
-  return typeof (candidate as Feed)?.type === "string" && Array.isArray((candidate as Feed).dims);
 }
 
 function metadataOf(
@@ -115,40 +104,30 @@ function externalDataOf({ externalData = [] }: SessionOptions): Record<string, S
   return Object.fromEntries(entries.map(({ path, data }) => [String(path).replace(/^\.\//, ""), data]));
 }
 
-/** `made` gets each tensor that this puts on the device. */
-function upload(model: OnnxModel, feed: unknown, made: DeviceTensor[]): OnnxFeed {
-  if (Array.isArray(feed)) return feed.map((each) => upload(model, each, made));
-  if (feed instanceof Map) return feed;
-  if (!isTensor(feed)) fail("ARGUMENT", `run: expected a Tensor of lanewise/ort, not ${describe(feed)}`);
-  // A clone of one of onnxruntime's own tensors has lost its getter.
-  const data = feed.data ?? Reflect.get(feed, "cpuData") ?? fail("DISPOSED", "run: the tensor has no data");
-  if (feed.type === "string") return { shape: [...feed.dims], data: data as string[] };
-  const spec = { dtype: checkDType("run", feed.type), shape: [...feed.dims] };
-  const bytes = bytesOf(data as TypedArray);
-  const elements = spec.dtype === "bool" ? bytes.map((byte) => (byte ? 1 : 0)) : bytes;
-  made.push(call("run", () => fromBytes(backendOf("run", model.device), spec, elements)));
-  return made.at(-1);
+/** A session's model, wherever it runs. */
+interface SessionModel {
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  run(feeds: InferenceSession.FeedsType, fetches: readonly Fetch[]): Promise<InferenceSession.ReturnType>;
+  dispose(): Promise<void> | void;
 }
 
-/** onnxruntime-web gives only tensors. Here a sequence is an array, and a map is a `Map`. */
-async function download(name: string, result: OnnxResult, given: Feed | null): Promise<unknown> {
-  if (Array.isArray(result)) return Promise.all(result.map((each) => download(name, each, null)));
-  if (result === undefined || result instanceof Map) return result;
-  const { dtype, shape } = result;
-  if (given && (given.type !== dtype || !sameShape(given.dims, shape))) {
-    const wrong = `${given.type}${formatShape(given.dims)}`;
-    fail(
-      "SHAPE",
-      `run: the output ${describe(name)} is ${dtype}${formatShape(shape)}, but its tensor in fetches is ${wrong}`,
-    );
-  }
-  if (!(result instanceof DeviceTensor)) {
-    if (given) Object.assign(given.data, result.data);
-    return given ?? new Tensor("string", result.data, shape);
-  }
-  const target = given ?? new Tensor(dtype as Tensor.Type, new (storedArrayType(result.dtype))(result.numel()), shape);
-  await readIntoAsync("run", unwrap(result), bytesOf(target.data as TypedArray));
-  return target;
+async function loadModel(source: Source, options: SessionOptions): Promise<SessionModel> {
+  const { intraOpNumThreads, executionProviders } = options;
+  const externalData = externalDataOf(options);
+  const proxy = proxyOptionsFor(intraOpNumThreads, executionProviders);
+  const inWorker = proxy && (await loadBehindProxy(source, { ...proxy, externalData }));
+  if (inWorker) return sessionModelOf(inWorker, runInWorker);
+  const device = await deviceFor(intraOpNumThreads, executionProviders);
+  return sessionModelOf(await loadOnnx(source, { device, externalData }), runHere);
+}
+
+function sessionModelOf<Model extends Omit<SessionModel, "run">>(
+  model: Model,
+  run: (model: Model, ...request: Parameters<SessionModel["run"]>) => Promise<InferenceSession.ReturnType>,
+): SessionModel {
+  const { inputs, outputs } = model;
+  return { inputs, outputs, run: (feeds, fetches) => run(model, feeds, fetches), dispose: () => model.dispose() };
 }
 
 /** A loaded model, behind onnxruntime's API. */
@@ -157,15 +136,15 @@ export class InferenceSession {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
-  /** A closure, so that a framework that wraps the session in a reactive proxy cannot wrap the model too. */
-  private readonly withModel: <Result>(use: (model: OnnxModel) => Result) => Result;
+  /** Closures, so that a framework that wraps the session in a reactive proxy cannot wrap the model too. */
+  private readonly model: SessionModel;
 
-  private constructor(model: OnnxModel, options: SessionOptions) {
+  private constructor(model: SessionModel, options: SessionOptions) {
     this.inputNames = model.inputs.map(({ name }) => name);
     this.outputNames = model.outputs.map(({ name }) => name);
     this.inputMetadata = model.inputs.map((input) => metadataOf(input, options));
     this.outputMetadata = model.outputs.map((output) => metadataOf(output, options));
-    this.withModel = (use) => use(model);
+    this.model = model;
   }
 
   /** Loads a model from a path, a URL or bytes. */
@@ -189,8 +168,7 @@ export class InferenceSession {
       return InferenceSession.create(new Uint8Array(whole, offset, length), rest[2] as SessionOptions);
     }
     const options = checkObject("create", "the options", rest[0] === undefined ? {} : (rest[0] as SessionOptions));
-    const device = await deviceFor(options.intraOpNumThreads, options.executionProviders);
-    return new InferenceSession(await loadOnnx(source, { device, externalData: externalDataOf(options) }), options);
+    return new InferenceSession(await loadModel(source, options), options);
   }
 
   /** Runs the model, and returns all of its outputs. */
@@ -211,12 +189,12 @@ export class InferenceSession {
     const { terminate } = checkObject("run", "the options", fetches ? third : second) as InferenceSession.RunOptions;
     if (terminate) fail("ARGUMENT", "run: it was stopped by the option terminate");
     const wanted = fetches ?? this.outputNames.map((name): Fetch => [name, null]);
-    return this.withModel((model) => runModel(model, feeds, wanted));
+    return this.model.run(feeds, wanted);
   }
 
   /** Frees the model. */
   async release(): Promise<void> {
-    this.withModel((model) => model.dispose());
+    await this.model.dispose();
   }
 
   /** Has no effect. `profile` from "lanewise" times each op. */
@@ -225,8 +203,6 @@ export class InferenceSession {
   /** Has no effect. */
   endProfiling(): void {}
 }
-
-type Fetch = readonly [name: string, into: Feed | null];
 
 /** Nothing if `argument` is the options, as an object is that names no output. */
 function fetchesOf(outputs: readonly string[], argument: object): Fetch[] | undefined {
@@ -239,29 +215,4 @@ function fetchesOf(outputs: readonly string[], argument: object): Fetch[] | unde
     fail("ARGUMENT", `run: fetches must name some of ${outputs.map(describe).join(", ")}, not ${describe(argument)}`);
   }
   return argument.map((name) => [name, null]);
-}
-
-async function runModel(
-  model: OnnxModel,
-  feeds: InferenceSession.FeedsType,
-  fetches: readonly Fetch[],
-): Promise<InferenceSession.ReturnType> {
-  const made: DeviceTensor[] = [];
-  const uploaded = ([name, feed]: [string, unknown]): [string, OnnxFeed] => {
-    try {
-      return [name, upload(model, feed, made)];
-    } catch (error) {
-      throw locate(error, `the input ${describe(name)}`);
-    }
-  };
-  try {
-    const results = await model.run<Record<string, OnnxResult>>(
-      Object.fromEntries(Object.entries(feeds).map(uploaded)),
-    );
-    for (const each of Object.values(results).flat()) if (each instanceof DeviceTensor) made.push(each);
-    const outputs = await Promise.all(fetches.map(([name, into]) => download(name, results[name], into)));
-    return Object.fromEntries(fetches.map(([name], i) => [name, outputs[i] as Tensor]));
-  } finally {
-    for (const tensor of made) tensor.dispose();
-  }
 }

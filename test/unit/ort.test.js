@@ -1,5 +1,6 @@
 // test/transformers compares this API with onnxruntime-web's, call by call.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
 import { defaultDevice } from "lanewise";
 import { env, InferenceSession, Tensor } from "lanewise/ort";
@@ -57,4 +58,29 @@ test("a tensor's clone has its data, and can be fed", async () => {
   );
   assert.deepEqual([...(await session.run({ x: clone })).y.data], [-1, -2]);
   await session.release();
+});
+
+test("with env.wasm.proxy a session runs in a worker, and gives the same arrays", async (t) => {
+  env.wasm.proxy = true;
+  t.after(() => delete env.wasm.proxy);
+  const inputs = { half: ["float16", [2]], flag: ["bool", [2]], id: ["int64", [1]] };
+  const nodes = [node("Neg", ["half"], ["a"]), node("Not", ["flag"], ["b"]), node("Neg", ["id"], ["c"])];
+  const outputs = Object.values(inputs).map((type, i) => ["abc"[i], ...type]);
+  const started = once(process, "worker");
+  const session = new Proxy(await InferenceSession.create(modelOf({ inputs, nodes, outputs })), {});
+  const [worker] = await started;
+  const feeds = {
+    half: new Tensor("float16", Uint16Array.of(0x3c00, 0xc100)),
+    flag: new Tensor("bool", Uint8Array.of(2, 0)),
+    id: new Tensor("int64", [2n ** 60n + 1n]),
+  };
+  const into = new Tensor("int64", [0]);
+  const { a, b, c } = await session.run(feeds, { a: null, b: null, c: into });
+  assert.deepEqual([a.type, ...new Uint16Array(a.data.buffer)], ["float16", 0xbc00, 0x4100]);
+  assert.deepEqual([b.type, ...b.data], ["bool", 0, 1]);
+  assert.deepEqual([c === into, ...into.data], [true, -(2n ** 60n) - 1n]);
+  await assert.rejects(session.run({ ...feeds, id: new Tensor("int32", [1]) }), { code: "DTYPE" });
+  await session.release();
+  assert.equal(worker.threadId, -1);
+  await assert.rejects(session.run(feeds), { code: "DISPOSED" });
 });

@@ -1,4 +1,3 @@
-import { ONNX_PROGRAM } from "#background-program";
 import { checkOptions } from "../core/arguments.js";
 import type { PlanSummary } from "../graph/summary.js";
 import { checkReadOptions, type Source } from "../io/source.js";
@@ -38,12 +37,6 @@ export interface BackgroundModel extends InBackground {
   plan(): Promise<PlanSummary | undefined>;
 }
 
-/** Starts a worker, and loads an ONNX model in it. */
-export function loadOnnx(source: Source, options?: BackgroundOnnxOptions): Promise<BackgroundModel> {
-  return loadOnnxWith(ONNX_PROGRAM, source, options);
-}
-
-/** @internal */
 export async function loadOnnxWith(
   program: WorkerProgram,
   source: Source,

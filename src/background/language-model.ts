@@ -1,4 +1,3 @@
-import { LLM_PROGRAM } from "#background-program";
 import type { Source } from "../io/source.js";
 import { type GenerateOptions, settingsOf } from "../llm/generation.js";
 import type { LoadLlmOptions } from "../llm/load.js";
@@ -13,6 +12,7 @@ import {
   loadInWorker,
   type WorkerLink,
 } from "./load.js";
+import type { WorkerProgram } from "./program.js";
 import type { LlmFacts, LlmMethods } from "./protocol.js";
 
 /** How to load a language model in the background. */
@@ -46,11 +46,14 @@ export interface BackgroundContext {
   [Symbol.asyncDispose](): Promise<void>;
 }
 
-/** Starts a worker, and loads a GGUF file or a Hugging Face model's folder in it. */
-export async function loadLlm(source: Source, options?: BackgroundLlmOptions): Promise<BackgroundLlm> {
+export async function loadLlmWith(
+  program: WorkerProgram,
+  source: Source,
+  options: BackgroundLlmOptions | undefined,
+): Promise<BackgroundLlm> {
   const { link, facts, common } = await loadInWorker<LlmFacts, LlmMethods, BackgroundLlmOptions>(
     "loadLlm",
-    LLM_PROGRAM,
+    program,
     source,
     options,
     ["quantize", "contextLength", ...BACKGROUND_OPTIONS],
