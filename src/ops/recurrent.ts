@@ -12,13 +12,11 @@ import { relu, sigmoid } from "./activation.js";
 import { add, mul, sub } from "./arithmetic.js";
 import { gt, where } from "./compare.js";
 import { full } from "./copy.js";
+import { type GateActivation, gruGatesOp, gruOutput, lstmGatesOp } from "./gates.js";
 import { chunk, split, stack, unbind } from "./join.js";
-import { lstmGatesOp } from "./lstm-gates.js";
 import { linear } from "./matmul.js";
 import { tanh } from "./unary.js";
-import { unsqueeze } from "./view.js";
-
-export type GateActivation = (x: Value) => Value;
+import { narrow, unsqueeze } from "./view.js";
 
 /** One step: from the projected input [N, gates * H] and the state, the next state. Its first part is the output. */
 export type Cell = (projected: Value, state: readonly Value[]) => Value[];
@@ -36,17 +34,15 @@ export interface GruSettings {
 
 export function gruCell(weight: Value, bias?: Value, settings: GruSettings = {}): Cell {
   const { gate = sigmoid, candidate = tanh, resetsFirst = false } = settings;
-  const sizes = [2 * weight.shape[1], weight.shape[1]];
-  const [gateWeight, newWeight] = split(weight, sizes);
-  const [gateBias, newBias] = bias ? split(bias, sizes) : [];
+  const size = weight.shape[1];
+  const inParts = (whole?: Value): readonly Value[] => (whole && resetsFirst ? split(whole, [2 * size, size]) : []);
+  const [[gateWeight = weight, newWeight], [gateBias = bias, newBias]] = [weight, bias].map(inParts);
   return (projected, [hidden]) => {
-    const [gateInput, newInput] = split(projected, sizes, -1);
-    const [reset, update] = chunk(gate(add(linear(hidden, gateWeight, gateBias), gateInput)), 2, -1);
-    const recalled = resetsFirst
-      ? linear(mul(reset, hidden), newWeight, newBias)
-      : mul(reset, linear(hidden, newWeight, newBias));
-    const fresh = candidate(add(newInput, recalled));
-    return [add(fresh, mul(update, sub(hidden, fresh)))];
+    const recalled = linear(hidden, gateWeight, gateBias);
+    const reset = newWeight && gate(add(narrow(recalled, 1, 0, size), narrow(projected, 1, 0, size)));
+    const inputs = [projected, hidden, recalled, reset && linear(mul(reset, hidden), newWeight, newBias)] as const;
+    const isUsual = gate === sigmoid && candidate === tanh && projected.dtype === hidden.dtype;
+    return [isUsual ? apply(gruGatesOp, inputs, undefined) : gruOutput(inputs, gate, candidate)];
   };
 }
 

@@ -4,8 +4,8 @@ import { convBindings } from "./conv.js";
 import { elementwiseBindings } from "./elementwise.js";
 import { forestBindings } from "./forest.js";
 import { fourierBindings } from "./fourier.js";
+import { gatesBindings } from "./gates.js";
 import { indexingBindings } from "./indexing.js";
-import { lstmGatesBindings } from "./lstm-gates.js";
 import { matmulBindings } from "./matmul.js";
 import { normBindings } from "./norm.js";
 import { optimizerBindings } from "./optimizer.js";
@@ -25,8 +25,8 @@ export function allBindings(): readonly Binding[] {
     ...elementwiseBindings,
     ...forestBindings,
     ...fourierBindings,
+    ...gatesBindings,
     ...indexingBindings,
-    ...lstmGatesBindings,
     ...matmulBindings,
     ...normBindings,
     ...optimizerBindings,
