@@ -3,6 +3,7 @@
 import { hubSettings } from "#host";
 import { isPlainObject } from "../core/arguments.js";
 import { describe, fail, LanewiseError } from "../core/errors.js";
+import { TimeSlice } from "../core/event-loop.js";
 import { bytesOf } from "../core/host-array.js";
 import { blobContents, type Contents, diskContents, memoryContents, streamContents } from "./contents.js";
 import {
@@ -79,7 +80,7 @@ export async function withSource<Result>(
   checkReadOptions(who, options);
   // A caller that has looked into a file hands it to a loader, so that a URL or a pipe is read only once.
   if (source instanceof SourceFile) return use(source);
-  const reading: Reading = { who, options, files: [], siblings: new Map() };
+  const reading: Reading = { who, options, files: [], siblings: new Map(), slice: new TimeSlice() };
   try {
     const result = await use(await openSource(reading, source));
     if (!options.headerOnly) for (const contents of reading.files) await contents.finish?.();
@@ -97,6 +98,7 @@ interface Reading {
   readonly options: OpenOptions;
   readonly files: Contents[];
   readonly siblings: Map<string, Promise<SourceFile>>;
+  readonly slice: TimeSlice;
   /** The one origin that gets `options.headers`. */
   origin?: string;
   /** The source was a `Response` that had been redirected, so where it was asked for is not known. */
@@ -109,6 +111,8 @@ export class SourceFile {
   /** How messages about this file begin: `loadNpy: x.npy`. */
   readonly label: string;
   readonly size: number;
+  /** Bytes in memory arrive with no turn of the event loop, so each read gives it one when this has run out. */
+  readonly slice: TimeSlice;
   #loaded = 0;
 
   constructor(
@@ -122,6 +126,7 @@ export class SourceFile {
   ) {
     this.label = `${reading.who}: ${name}`;
     this.size = contents.size;
+    this.slice = reading.slice;
   }
 
   /** Refuses a range that the file does not hold. Call it before taking memory for what a header claims. */
@@ -233,6 +238,7 @@ export class SourceFile {
   }
 
   async #fill(target: Uint8Array, offset: number, what: string, end: number): Promise<void> {
+    await this.slice.renew();
     this.reading.options.signal?.throwIfAborted();
     const filled = await this.contents.fill(target, offset);
     if (filled < target.length) this.#truncated(what, end, offset + filled);

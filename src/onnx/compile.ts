@@ -5,7 +5,7 @@ import { releaseAll } from "../core/counted.js";
 import { type DType, isHalf } from "../core/dtype.js";
 import { describe, fail, LanewiseError, locate } from "../core/errors.js";
 import { framed } from "../core/frame.js";
-import { withoutGradients } from "../core/mode.js";
+import { foldingConstants } from "../core/mode.js";
 import { Value } from "../core/value.js";
 import { cast } from "../ops/copy.js";
 import { widened } from "../ops/reduce.js";
@@ -14,9 +14,10 @@ import { fold, knownIfSmall } from "./fold.js";
 import type { GraphProto, NodeProto, TensorProto, ValueInfoProto } from "./format/proto.js";
 import { holdsStrings } from "./format/tensor-data.js";
 import { capturesOf, namesReadBy, subgraphsOf } from "./format/walk.js";
-import { type Item, type OnnxNode, type Operator, Strings, type Subgraph } from "./operator.js";
+import { type Item, type OnnxNode, type Operator, type Pausing, Strings, type Subgraph } from "./operator.js";
 import { operatorFor, qualifiedName } from "./operators/index.js";
 import { placeOf } from "./order.js";
+import { finishNow, mustPause } from "./pacing.js";
 import { ABSENT, type GraphProgram, type Instruction, runProgram } from "./program.js";
 import { identityOf } from "./segment.js";
 import { emptySpecOf, inputsOf, valueInfoOf } from "./signature.js";
@@ -34,8 +35,8 @@ export interface Compilation {
 }
 
 /** The program's inputs are those of the graph that have no initializer. */
-export function compileGraph(compilation: Compilation, graph: GraphProto): GraphProgram {
-  return withoutGradients(() => new GraphCompiler(compilation, graph, undefined).compile([]));
+export function compileGraph(compilation: Compilation, graph: GraphProto): Pausing<GraphProgram> {
+  return new GraphCompiler(compilation, graph, undefined).compile([]);
 }
 
 type Action = Pick<Instruction, "evaluate" | "flow">;
@@ -56,17 +57,20 @@ class GraphCompiler {
   ) {}
 
   /** `captured` follow the declared inputs. */
-  compile(captured: readonly string[]): GraphProgram {
+  *compile(captured: readonly string[]): Pausing<GraphProgram> {
     const { graph } = this;
     try {
       for (const name of [...graph.node.flatMap(namesReadBy), ...graph.output.map(({ name }) => name)]) {
         this.#readsLeft.set(name, (this.#readsLeft.get(name) ?? 0) + 1);
       }
-      this.#defineInitializers();
+      yield* this.#defineInitializers();
       const capturedSlots = captured.map((name) => this.#newSlot(this.#constants.has(name) ? "" : name));
       const inputs = [...inputsOf(graph).map(({ name }) => this.#newSlot(name)), ...capturedSlots];
       for (const input of inputsOf(graph)) if (this.#widenedDType("input", input)) this.#convert(input.name, "float32");
-      for (const node of graph.node) this.#compileNode(node);
+      for (const node of graph.node) {
+        if (mustPause()) yield;
+        foldingConstants(() => this.#compileNode(node));
+      }
       const outputs = graph.output.map((output) => this.#outputSlotOf(output));
       markDeadSlots(this.#instructions, outputs);
       return { initial: this.#initial, inputs, outputs, instructions: this.#instructions };
@@ -104,22 +108,24 @@ class GraphCompiler {
     return dtype ? this.#convert(output.name, dtype) : this.#slotOf(output.name);
   }
 
-  #defineInitializers(): void {
+  *#defineInitializers(): Pausing<void> {
     const { weights, widensHalves } = this.compilation;
     const held = (value: Value): Value => (widensHalves && isHalf(value.dtype) ? knownIfSmall(widened(value)) : value);
+    const folded = (define: () => void): void => framed(() => foldingConstants(define));
     for (const tensor of this.graph.initializer) {
+      if (mustPause()) yield;
       if (holdsStrings(tensor)) {
         this.#defineConstant(tensor.name, storedStrings(tensor));
         continue;
       }
       // In its place, so that no more than one weight is ever held in both widths.
-      framed(() => weights.set(tensor, held(weights.get(tensor))));
+      folded(() => weights.set(tensor, held(weights.get(tensor))));
       this.#defineConstant(tensor.name, weights.get(tensor).retain());
       this.#initializers.set(tensor.name, tensor);
     }
     for (const sparse of this.graph.sparseInitializer) {
       const load = (tensor: TensorProto): Value => weights.get(tensor);
-      framed(() => this.#defineConstant(sparse.values?.name ?? "", held(densified(sparse, load)).retain()));
+      folded(() => this.#defineConstant(sparse.values?.name ?? "", held(densified(sparse, load)).retain()));
     }
   }
 
@@ -254,7 +260,7 @@ class GraphCompiler {
   }
 
   #compileSubgraph(graph: GraphProto, captured: readonly string[]): Subgraph {
-    const program = new GraphCompiler(this.compilation, graph, this).compile(captured);
+    const program = finishNow("ONNX", new GraphCompiler(this.compilation, graph, this).compile(captured));
     const read = new Set([
       ...program.outputs,
       ...program.instructions.flatMap((each) => [...each.inputs, ...each.captured]),

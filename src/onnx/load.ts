@@ -3,7 +3,7 @@ import type { Backend } from "../core/backend.js";
 import { releaseAll } from "../core/counted.js";
 import type { Device } from "../core/device.js";
 import { attribute, describe, fail } from "../core/errors.js";
-import { foldingConstants } from "../core/mode.js";
+import { withoutGradients } from "../core/mode.js";
 import { backendFor } from "../device.js";
 import type { Source } from "../io/source.js";
 import { compileGraph } from "./compile.js";
@@ -12,10 +12,11 @@ import type { GraphProto } from "./format/proto.js";
 import { allNodes } from "./format/walk.js";
 import { inlineFunctions } from "./functions.js";
 import { LoadedModel, OnnxModel } from "./model.js";
-import type { Item } from "./operator.js";
+import type { Item, Pausing } from "./operator.js";
 import { canonicalDomain, MAX_OPSET, unsupportedOperators } from "./operators/index.js";
 import { orderGraph } from "./order.js";
 import { Overrides } from "./overrides.js";
+import { finishInSlices, finishNow } from "./pacing.js";
 import { runPasses } from "./passes.js";
 import { inputsOf, typeName, valueInfoOf } from "./signature.js";
 import { type OnnxModule, trainableModule } from "./trainable.js";
@@ -48,18 +49,22 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
   const weights = new Weights(backend);
   let overrides: Overrides | undefined;
   try {
-    const model = await withModelFile("loadOnnx", source, reading, async (model, file) => {
+    const { model, slice } = await withModelFile("loadOnnx", source, reading, async (model, file) => {
       inlineFunctions(model);
       if (outputs !== undefined) cutAt(model.graph, outputs);
       else orderGraph(model.graph);
+      await file.slice.renew();
       checkSupport(model, file.label);
       await weights.read(model, file);
-      return model;
+      return { model, slice: file.slice };
     });
-    if (trainable) return trainableModule(model.graph, weights, () => compileModel(backend, model, weights));
-    const compile = compilerFor(backend, model);
-    overrides = Overrides.of(model, weights, compile);
-    return new OnnxModel(compile(model.graph, weights), overrides);
+    if (trainable) return trainableModule(model.graph, weights, () => atOnce(compileModel(backend, model, weights)));
+    overrides = Overrides.of(model, weights, (graph, kept) => atOnce(forInference(backend, { ...model, graph }, kept)));
+    const check = (): void => {
+      reading.signal?.throwIfAborted();
+      if (backend.disposed) fail("DISPOSED", "loadOnnx: the device was disposed while the model loaded");
+    };
+    return new OnnxModel(await finishInSlices(forInference(backend, model, weights), check, slice), overrides);
   } catch (error) {
     overrides?.release();
     throw attribute(error, "loadOnnx");
@@ -68,12 +73,13 @@ export async function loadOnnx(source: Source, options?: LoadOnnxOptions): Promi
   }
 }
 
-/** Compiles a form of the model's graph for inference. */
-function compilerFor(backend: Backend, model: Model): (graph: GraphProto, weights: Weights) => LoadedModel {
-  return (graph, weights) => {
-    foldingConstants(() => runPasses(graph, weights));
-    return compileModel(backend, { ...model, graph }, weights);
-  };
+function* forInference(backend: Backend, model: Model, weights: Weights): Pausing<LoadedModel> {
+  yield* runPasses(model.graph, weights);
+  return yield* compileModel(backend, model, weights);
+}
+
+function atOnce(compiling: Pausing<LoadedModel>): LoadedModel {
+  return withoutGradients(() => finishNow("loadOnnx", compiling));
 }
 
 /** Makes the named values the outputs, and drops all that they do not need, inputs too. */
@@ -119,7 +125,8 @@ function canWidenHalves(graph: GraphProto): boolean {
   return isTyped && !takesHalves && ![...allNodes(graph.node)].some(({ opType }) => opType === "BitCast");
 }
 
-function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: Model, weights: Weights): LoadedModel {
+function* compileModel(backend: Backend, model: Model, weights: Weights): Pausing<LoadedModel> {
+  const { graph, opsetImport, metadataProps } = model;
   const opsets = new Map(opsetImport.map(({ domain, version }) => [canonicalDomain(domain), version]));
   const opsetOf = (domain: string): number =>
     opsets.get(canonicalDomain(domain)) ??
@@ -131,11 +138,11 @@ function compileModel(backend: Backend, { graph, opsetImport, metadataProps }: M
       Object.freeze(inputsOf(graph).map((input) => valueInfoOf("input", input))),
       Object.freeze(graph.output.map((output) => valueInfoOf("output", output))),
       Object.freeze(Object.fromEntries(metadataProps.map(({ key, value }) => [key, value]))),
-      foldingConstants(() => compileGraph({ weights, opsetOf, held, widensHalves: canWidenHalves(graph) }, graph)),
-      held,
+      yield* compileGraph({ weights, opsetOf, held, widensHalves: canWidenHalves(graph) }, graph),
+      held.splice(0),
     );
-  } catch (error) {
+  } finally {
+    // Nothing is left unless the compiling failed or was cancelled.
     releaseAll(held);
-    throw error;
   }
 }

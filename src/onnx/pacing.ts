@@ -1,7 +1,7 @@
 // Work that may pause, and two ways to drive it.
 
 import { fail } from "../core/errors.js";
-import { nextTask } from "../core/event-loop.js";
+import { TimeSlice } from "../core/event-loop.js";
 import { framed } from "../core/frame.js";
 import type { HostTensor } from "../core/host-array.js";
 import { mode, withoutGradients } from "../core/mode.js";
@@ -9,19 +9,20 @@ import type { Value } from "../core/value.js";
 import { constant, toHost, toHostAsync } from "../ops/transfer.js";
 import type { Pausing } from "./operator.js";
 
-/** How long the event loop may have to wait, but for one step that takes longer by itself. Half a frame at 60 Hz. */
-const SLICE_MS = 8;
+/** A turn costs more than a small model does, so all runs share a slice, and runs in a row get a turn only when it ends. */
+const SLICE_OF_RUNS = /* @__PURE__ */ new TimeSlice(4096);
 
-/** A host whose clock stands still while code runs would otherwise never get a turn. */
-const MAX_PAUSES_PER_SLICE = 4096;
-
-/** The slice that all runs share. A turn costs more than a small model does, so runs in a row get one only when it ends. */
-const slice = { end: 0, pausesLeft: 0, isRunning: false };
-let nextSlice: Promise<void> | undefined;
+/** The slice of the work that is running, if that can pause. */
+let running: TimeSlice | undefined;
 
 /** Whether work should `yield` now. A pause passes through every generator around it, so none is made in vain. */
 export function mustPause(): boolean {
-  return slice.isRunning && isSliceOver();
+  return running?.isOver() ?? false;
+}
+
+/** When a plan should stop, and its caller `yield`. */
+export function pauseTime(): number {
+  return running?.end ?? Infinity;
 }
 
 /** The elements of `value`, after a wait if its device needs one. */
@@ -40,9 +41,9 @@ export function* fetched(who: string, value: Value): Pausing<Value> {
   return framed(() => ({ held: constant(value.backend, dtype, shape, data).retain() })).held;
 }
 
-/** No slice is running, so the only pause can be a wait for the device. */
+/** It runs in no slice, so the only pause can be a wait for the device. */
 export function finishNow<Result>(who: string, work: Pausing<Result>): Result {
-  const step = work.next();
+  const step = advance(work, undefined);
   if (step.done) return step.value;
   step.value?.catch(() => {});
   work.return(undefined as Result);
@@ -51,22 +52,18 @@ export function finishNow<Result>(who: string, work: Pausing<Result>): Result {
 }
 
 /** Gives the event loop a turn after each slice of time, and records no gradients. `check` throws to end the work. */
-export async function finishInSlices<Result>(work: Pausing<Result>, check: () => void): Promise<Result> {
-  const advance = (): ReturnType<typeof work.next> => {
-    slice.isRunning = true;
-    try {
-      return work.next();
-    } finally {
-      slice.isRunning = false;
-    }
-  };
+export async function finishInSlices<Result>(
+  work: Pausing<Result>,
+  check: () => void,
+  slice = SLICE_OF_RUNS,
+): Promise<Result> {
   try {
     // Even the first wait is there, so that the caller's own code up to its `await` comes first.
     for (let wait: Promise<unknown> | undefined; ; ) {
       check();
-      await (wait ?? (isSliceOver() ? beginSlice() : undefined));
+      await (wait ?? slice.renew());
       check();
-      const step = withoutGradients(advance);
+      const step = withoutGradients(() => advance(work, slice));
       if (step.done) return step.value;
       wait = step.value;
     }
@@ -75,16 +72,12 @@ export async function finishInSlices<Result>(work: Pausing<Result>, check: () =>
   }
 }
 
-function isSliceOver(): boolean {
-  return --slice.pausesLeft < 0 || performance.now() >= slice.end;
-}
-
-/** Runs that overlap wait for the same turn, or each would take a whole slice before the event loop's next. */
-function beginSlice(): Promise<void> {
-  nextSlice ??= nextTask().then(() => {
-    nextSlice = undefined;
-    slice.end = performance.now() + SLICE_MS;
-    slice.pausesLeft = MAX_PAUSES_PER_SLICE;
-  });
-  return nextSlice;
+function advance<Result>(work: Pausing<Result>, slice: TimeSlice | undefined): ReturnType<typeof work.next> {
+  const outer = running;
+  running = slice;
+  try {
+    return work.next();
+  } finally {
+    running = outer;
+  }
 }

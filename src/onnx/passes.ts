@@ -2,12 +2,14 @@
 
 import type { Backend } from "../core/backend.js";
 import { framed } from "../core/frame.js";
-import { withoutGradients } from "../core/mode.js";
+import { foldingConstants } from "../core/mode.js";
 import type { Value } from "../core/value.js";
 import type { GraphProto, TensorProto } from "./format/proto.js";
 import { create } from "./format/schema.js";
 import { DataType, holdsStrings } from "./format/tensor-data.js";
+import type { Pausing } from "./operator.js";
 import { orderGraph } from "./order.js";
+import { mustPause } from "./pacing.js";
 import { QUANTIZED_PASSES } from "./quantized/passes.js";
 import type { Weights } from "./weights.js";
 
@@ -29,7 +31,7 @@ export type GraphPass = (graph: GraphProto, context: PassContext) => boolean;
 
 const PASSES: readonly GraphPass[] = [...QUANTIZED_PASSES];
 
-export function runPasses(graph: GraphProto, weights: Weights): void {
+export function* runPasses(graph: GraphProto, weights: Weights): Pausing<void> {
   const tensors = new Map<string, TensorProto | undefined>(graph.initializer.map((tensor) => [tensor.name, tensor]));
   for (const { opType, output, attribute } of graph.node) {
     if (opType === "Constant") tensors.set(output[0], attribute[0]?.t);
@@ -51,5 +53,8 @@ export function runPasses(graph: GraphProto, weights: Weights): void {
       if (tensor) weights.forget(tensor);
     },
   };
-  for (const pass of PASSES) if (framed(() => withoutGradients(() => pass(graph, context)))) orderGraph(graph);
+  for (const pass of PASSES) {
+    if (mustPause()) yield;
+    if (framed(() => foldingConstants(() => pass(graph, context)))) orderGraph(graph);
+  }
 }

@@ -42,6 +42,7 @@ export class Weights {
     const piece = new Uint8Array(PIECE_BYTES);
     for (const tensor of allTensors(model)) {
       if (this.#values.has(tensor) || holdsStrings(tensor)) continue;
+      await file.slice.renew();
       try {
         const place = await storedPlaceOf(tensor, file);
         if (!place) this.get(tensor);
