@@ -1,4 +1,4 @@
-export { faultLimit, faultValue } from "./runtime/fault";
+export { faultLimit, faultValue, hasFault } from "./runtime/fault";
 export { allocate, free, initPool, liveBytes, peakBytes } from "./runtime/pool";
-export { abandonTile, runSteps, serveTiles, stopWorkers } from "./runtime/runner";
+export { abandonTile, expectWorkers, runSteps, serveTiles, stopWorkers, tilesDone } from "./runtime/runner";
 export { probeByteDot, probeMultiplyAdd } from "./simd/probe";

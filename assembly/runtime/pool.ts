@@ -147,7 +147,9 @@ function growFor(size: u32): usize {
   return absorbNewPages();
 }
 
+/** Makes all of the memory free, whatever it held. */
 export function initPool(pageLimit: u32): void {
+  memory.fill(POOL_STATE, 0, POOL_START + ALIGNMENT - POOL_STATE);
   pool().pageLimit = pageLimit;
   pool().sentinel = POOL_START + ALIGNMENT - HEADER;
   absorbNewPages();

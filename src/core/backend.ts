@@ -48,8 +48,11 @@ export interface Executable {
 
 /** One run of an executable. Other runs, of this one too, may come between its parts. */
 export interface Run {
-  /** Goes on up to the node at index `end`. */
-  advance(end: number): void;
+  /**
+   * Goes on up to the node at index `end`, and says whether it got there. Once `performance.now()` has passed `deadline`,
+   * it may stop anywhere, inside a node too.
+   */
+  advance(end: number, deadline: number): boolean;
   close(): void;
 }
 

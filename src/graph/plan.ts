@@ -5,14 +5,10 @@ import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
 import { type Boundary, buffersOf } from "./buffers.js";
-import { flopsOf } from "./cost.js";
 import { mapValues, movedTo } from "./descriptors.js";
 import { HoistCache, type HoistedNode } from "./hoisted.js";
 import { keepLive } from "./liveness.js";
 import { rewriteAll } from "./rewrites/index.js";
-
-/** About a millisecond of work. */
-const FLOPS_BETWEEN_PAUSES = 40e6;
 
 /** A trace, rewritten and compiled. It runs once it is bound to weights. */
 export class Plan extends Counted {
@@ -22,8 +18,6 @@ export class Plan extends Counted {
   readonly boundary: Boundary;
   readonly buffers: ReadonlyMap<Storage, PlanBuffer>;
   readonly executable: Executable;
-  /** The nodes after which a run may pause, and then the end. */
-  readonly pauses: readonly number[];
   /** The constants that it reads, with a count on each. */
   readonly constants: readonly Storage[];
 
@@ -37,7 +31,6 @@ export class Plan extends Counted {
     this.hoisted = hoisted;
     this.boundary = { ...boundary, weights: [...boundary.weights, ...derived] };
     this.buffers = buffersOf(nodes, this.boundary);
-    this.pauses = pausesIn(nodes);
 
     const parameters = [...boundary.inputs, ...boundary.outputs];
     this.executable = backend.compile({ nodes, buffers: this.buffers, parameters, weights: this.boundary.weights });
@@ -57,18 +50,6 @@ export class Plan extends Counted {
     this.executable.release();
     releaseAll(this.constants);
   }
-}
-
-function pausesIn(nodes: readonly Node[]): number[] {
-  const pauses: number[] = [];
-  let flops = 0;
-  nodes.forEach((node, index) => {
-    flops += flopsOf(node);
-    if (flops < FLOPS_BETWEEN_PAUSES && index < nodes.length - 1) return;
-    pauses.push(index + 1);
-    flops = 0;
-  });
-  return pauses;
 }
 
 /** A plan with the weights of one of the layers that share it. */
@@ -102,30 +83,28 @@ export class BoundPlan extends Counted {
     }
   }
 
-  /** Begins a run on `parameters`, the inputs and then the outputs. */
+  /** Runs on `parameters`, the inputs and then the outputs, without a pause. */
+  run(parameters: readonly Value[]): void {
+    const run = this.start(parameters);
+    try {
+      this.advance(run, Infinity);
+    } finally {
+      run.close();
+    }
+  }
+
   start(parameters: readonly Value[]): Run {
     return this.plan.executable.start(parameters, this.weights, this.placeOf);
   }
 
-  /** Takes `run` from node `first` to node `end`: one by one, if a profile is being taken. */
-  advance(run: Run, first: number, end: number): void {
+  /** Takes `run` on until `deadline`, and says whether it has ended. A profile takes all of it, node by node. */
+  advance(run: Run, deadline: number): boolean {
     const { profiler } = mode;
-    if (!profiler) run.advance(end);
-    else {
-      for (const [i, node] of this.plan.nodes.slice(first, end).entries()) {
-        profiler({ ...node, place: this.placeOf(node) }, () => run.advance(first + i + 1));
-      }
+    if (!profiler) return run.advance(this.plan.nodes.length, deadline);
+    for (const [i, node] of this.plan.nodes.entries()) {
+      profiler({ ...node, place: this.placeOf(node) }, () => run.advance(i + 1, Infinity));
     }
-  }
-
-  /** Runs without a pause. */
-  run(parameters: readonly Value[]): void {
-    const run = this.start(parameters);
-    try {
-      this.advance(run, 0, this.plan.nodes.length);
-    } finally {
-      run.close();
-    }
+    return true;
   }
 
   protected free(): void {

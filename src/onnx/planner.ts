@@ -14,7 +14,7 @@ import type { PlanCall } from "../graph/summary.js";
 import { contiguous } from "../ops/copy.js";
 import { isKnown, MOST_KNOWN_ELEMENTS } from "../ops/transfer.js";
 import type { Item, Pausing, Planner } from "./operator.js";
-import { fetched, mustPause } from "./pacing.js";
+import { fetched, mustPause, pauseTime } from "./pacing.js";
 import { Partition } from "./partition.js";
 import { clear, evaluate, execute, type GraphProgram, gather } from "./program.js";
 import type { LatestPlan, Segment } from "./segment.js";
@@ -131,14 +131,23 @@ export class ModelPlans {
       }
       // Another run may have changed the partition during a wait.
       if (partition.segments[first] !== segment) return first;
-      if (!segment.latest?.pure.accepts(inputs) && !this.#select(partition, segment, inputs)) return first;
+      const isNew = !segment.latest?.pure.accepts(inputs);
+      if (isNew && !this.#select(partition, segment, inputs)) return first;
 
       const { pure, bound } = segment.latest as LatestPlan;
       const parameters = pure.parametersFor(inputs);
       held.push(pure.retain(), bound.retain());
       for (const parameter of parameters) held.push(parameter);
-      if (bound.plan.pauses.length > 1) yield* runInStretches(bound, parameters);
-      else if (bound.plan.nodes.length > 0) bound.run(parameters);
+      // Planning may have used the slice up, and the first run also packs the weights.
+      if (isNew && mustPause()) yield;
+      if (bound.plan.nodes.length > 0) {
+        const run = bound.start(parameters);
+        try {
+          while (!bound.advance(run, pauseTime())) yield;
+        } finally {
+          run.close();
+        }
+      }
       for (let i = 0; i < segment.outputs.length; i++) slots[segment.outputs[i]] = pure.result(i, bound, parameters);
       if (!calls.has(segment)) calls.set(segment, { bound, parameters: parameters.map(({ storage }) => storage) });
     } finally {
@@ -226,19 +235,5 @@ export class ModelPlans {
       partition.setApart(segment, first + index, canGuard ? operandSlots[operand] : undefined);
       return undefined;
     }
-  }
-}
-
-function* runInStretches(bound: BoundPlan, parameters: readonly Value[]): Pausing<void> {
-  const run = bound.start(parameters);
-  try {
-    let done = 0;
-    for (const end of bound.plan.pauses) {
-      if (done > 0 && mustPause()) yield;
-      bound.advance(run, done, end);
-      done = end;
-    }
-  } finally {
-    run.close();
   }
 }

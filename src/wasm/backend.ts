@@ -11,23 +11,17 @@ import { allBindings } from "./bindings/index.js";
 import { routineBinding } from "./bindings/linalg.js";
 import type { Block } from "./block.js";
 import { WasmExecutable } from "./executable.js";
-import type { KernelExports } from "./exports.js";
-import { DotKind } from "./generated/kernels.js";
 import { Heap, PAGE_BYTES } from "./heap.js";
 import { prepareOnHost } from "./host-fallback.js";
-import { isFullByteDot, probeInt8Dot } from "./int8-dot.js";
-import { createMemory, isPrecompiled, type KernelRequest, loadKernels } from "./load.js";
+import { type InstanceOptions, KernelInstance } from "./instance.js";
 import { Machine } from "./machine.js";
 import { PlannedSteps } from "./planned-steps.js";
 import { PreparedCache } from "./prepared.js";
 import type { Binding, Settings, Steps, StepTarget } from "./steps.js";
-import { defaultThreads, obstacleToThreads, startWorker, workersNeedEventLoop } from "./workers.js";
+import { workersNeedEventLoop } from "./workers.js";
 
-export interface WasmOptions extends KernelRequest {
-  readonly threads?: number;
-  readonly maxMemory: number;
+export interface WasmOptions extends InstanceOptions {
   readonly winograd: boolean;
-  readonly workerUrl?: string | URL;
   readonly guardArena?: boolean;
 }
 
@@ -39,47 +33,39 @@ interface Parts {
 }
 
 /** Ends the workers of a device that nobody can reach, since they would hold its memory for ever. */
-const forgottenDevices = /* @__PURE__ */ new FinalizationRegistry((kernels: KernelExports) => kernels.stopWorkers());
+const forgottenDevices = /* @__PURE__ */ new FinalizationRegistry(({ kernels }: KernelInstance) =>
+  kernels.stopWorkers(),
+);
 
 export class WasmBackend implements StepTarget {
   readonly device: Device = new Device(this);
   readonly maxBytes: number;
-  info: DeviceInfo;
   settings: Settings;
   tensors = 0;
   #parts: Parts | undefined;
+  /** The instance, or once that is let go of, a copy of its `info`. */
+  #described: { readonly info: DeviceInfo };
   readonly #bindings = new Map<Op, Binding>(allBindings().map((binding) => [binding.op, binding]));
 
   constructor(options: WasmOptions) {
-    const notes: string[] = [];
-    const obstacle = options.threads === 1 ? undefined : obstacleToThreads(isPrecompiled(options));
-    if (obstacle) notes.push(obstacle);
-    const wantedThreads = obstacle ? 1 : (options.threads ?? defaultThreads());
-
-    const linear = createMemory(options.maxMemory, wantedThreads > 1, notes);
-    const { memory, shared, pageLimit } = linear;
-    this.maxBytes = pageLimit * PAGE_BYTES;
-    const { build, module, kernels } = loadKernels(options, linear, notes);
-    const threads = shared ? wantedThreads : 1;
-    const spawnWorkers = (): Promise<unknown> => {
-      forgottenDevices.register(this, kernels, this);
-      const onFailure = workerFailureHandler(new WeakRef(this));
-      const start = (_: unknown, index: number): Promise<void> =>
-        startWorker({ module, memory, thread: index + 1 }, options.workerUrl, onFailure);
-      return Promise.all(Array.from({ length: threads - 1 }, start));
-    };
-
-    const machine = new Machine(this, new Heap(memory, kernels, pageLimit), kernels, spawnWorkers);
+    const instance = KernelInstance.for(options);
+    const { linear, kernels, threads, int8Dot, info } = instance;
+    const machine = new Machine(this, new Heap(linear.memory, kernels, linear.pageLimit), instance);
     this.#parts = { machine, arena: new SharedArena(machine.heap), prepared: new PreparedCache(machine) };
-    const relaxed = build === "relaxed-simd";
-    const int8Dot = relaxed ? probeInt8Dot(kernels, notes) : DotKind.Wide;
+    this.#described = instance;
+    this.maxBytes = linear.pageLimit * PAGE_BYTES;
+    const relaxed = info.kernels === "relaxed-simd";
     this.settings = { threads, relaxed, winograd: options.winograd, int8Dot, guardArena: options.guardArena };
-    this.info = Object.freeze({ kernels: build, int8Dot: isFullByteDot(int8Dot), threads, notes });
+    if (threads > 1) forgottenDevices.register(this, instance, this);
+  }
+
+  get info(): DeviceInfo {
+    return this.#described.info;
   }
 
   /** The device, once even synchronous code can count on its threads. */
   async ready(): Promise<Device> {
-    if (workersNeedEventLoop()) await this.#live.machine.startWorkers();
+    if (workersNeedEventLoop()) await this.#live.machine.instance.startWorkers();
     return this.device;
   }
 
@@ -164,23 +150,16 @@ export class WasmBackend implements StepTarget {
   }
 
   dispose(): void {
-    this.#parts?.machine.stop();
+    if (!this.#parts) return;
+    const { heap, instance } = this.#parts.machine;
+    heap.isClosed = true;
+    instance.release();
     this.#parts = undefined;
+    this.#described = { info: instance.info };
     forgottenDevices.unregister(this);
   }
 }
 
 function isEmpty(value: Value): boolean {
   return value.numel === 0;
-}
-
-/** A running worker keeps its handlers alive, so they must not keep the device alive in turn. */
-function workerFailureHandler(reference: WeakRef<WasmBackend>): (why: string) => void {
-  return (why) => {
-    const backend = reference.deref();
-    if (!backend) return;
-    const note = `A worker did not start (${why}). If blob: workers are forbidden, serve lanewise/worker.js and pass it as workerUrl.`;
-    const { threads, notes } = backend.info;
-    backend.info = Object.freeze({ ...backend.info, threads: threads - 1, notes: [...new Set([...notes, note])] });
-  };
 }

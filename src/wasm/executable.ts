@@ -1,11 +1,11 @@
 import type { Executable, PlaceOf, Program, Run } from "../core/backend.js";
 import { Counted } from "../core/counted.js";
 import { ITEM_SIZE } from "../core/dtype.js";
-import { fail, locate } from "../core/errors.js";
+import { locate } from "../core/errors.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
 import { type Lease, mostLiveBytes, placeInArena, type SharedArena } from "./arena.js";
-import type { Machine } from "./machine.js";
+import type { Cursor, Machine } from "./machine.js";
 import type { PlannedSteps } from "./planned-steps.js";
 
 interface Linkage {
@@ -41,7 +41,7 @@ export class WasmExecutable extends Counted implements Executable {
   }
 
   start(parameters: readonly Value[], weights: readonly Storage[], placeOf: PlaceOf): Run {
-    if (this.machine.stopped) fail("DISPOSED", "the device was disposed");
+    this.machine.heap.checkOpen();
     for (const prepared of this.steps.preparations) prepared.refresh();
     const addresses = parameters.map(
       ({ storage, offset, dtype }) => this.machine.pin(storage).address + offset * ITEM_SIZE[dtype],
@@ -50,12 +50,12 @@ export class WasmExecutable extends Counted implements Executable {
     const lease = this.arena.take(this.arenaBytes + 4 * this.steps.length);
     const linkage = { lease, addresses, weightAddresses };
     this.retain();
-    let done = 0;
+    const cursor = { word: 0, tile: 0, call: 0 };
     return {
-      advance: (end) => {
+      advance: (end, deadline) => {
+        this.machine.heap.checkOpen();
         if (!this.#isLinked(linkage)) this.#link(linkage);
-        this.#execute(done, end, placeOf);
-        done = end;
+        return this.#execute(cursor, end, deadline, placeOf);
       },
       close: () => {
         this.arena.giveBack(lease);
@@ -94,13 +94,12 @@ export class WasmExecutable extends Counted implements Executable {
     steps.linkInto(this.machine.heap.words);
   }
 
-  #execute(first: number, end: number, placeOf: PlaceOf): void {
+  #execute(cursor: Cursor, end: number, deadline: number, placeOf: PlaceOf): boolean {
     const { steps, machine } = this;
     const { firstWords, firstCalls } = steps;
-    if (machine.stopped) fail("DISPOSED", "the device was disposed");
-    const faulted = machine.execute(steps, firstWords[first], firstWords[end], firstCalls[first], firstCalls[end]);
-    if (faulted < 0) return;
-    const node = this.program.nodes[firstWords.findLastIndex((word) => word <= faulted)];
+    const outcome = machine.execute(steps, cursor, firstWords[end], firstCalls[end], deadline);
+    if (outcome !== "faulted") return outcome === "done";
+    const node = this.program.nodes[firstWords.findLastIndex((word) => word <= cursor.word)];
     throw locate(machine.fault(node), placeOf(node));
   }
 

@@ -11,6 +11,8 @@ function formatBytes(bytes: number): string {
 export class Heap {
   bytes: Uint8Array;
   words: Int32Array;
+  /** Its device was disposed, and the memory may be another's by now. */
+  isClosed = false;
 
   constructor(
     private readonly memory: WebAssembly.Memory,
@@ -24,6 +26,7 @@ export class Heap {
 
   /** The device's own buffers are not `counted` in the statistics. */
   allocate(bytes: number, counted = true): number {
+    this.checkOpen();
     const address = bytes < 2 ** 32 ? this.kernels.allocate(bytes, counted) >>> 0 : 0;
     // With the bytes that a kernel may read past the end.
     if (address === 0 || address + bytes + 16 > this.bytes.length) {
@@ -37,7 +40,11 @@ export class Heap {
   }
 
   free(address: number): void {
-    this.kernels.free(address);
+    if (!this.isClosed) this.kernels.free(address);
+  }
+
+  checkOpen(): void {
+    if (this.isClosed) fail("DISPOSED", "the device was disposed");
   }
 
   get liveBytes(): number {

@@ -5,7 +5,7 @@ import { inflateSync } from "fflate";
 import { PRECOMPILED } from "#precompiled";
 import type { DeviceInfo } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
-import type { KernelExports } from "./exports.js";
+import { importsFor, type KernelExports } from "./exports.js";
 import { BINARIES } from "./generated/binaries.js";
 import { PAGE_BYTES } from "./heap.js";
 import { mayLackAvx } from "./int8-dot.js";
@@ -136,9 +136,8 @@ export function createMemory(maxMemory: number, wantsShared: boolean, notes: str
 }
 
 export function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memory): KernelExports {
-  const imports = { env: { memory }, host: Math as unknown as Record<string, unknown> };
   // The instance's own exports: the loader's copies wrap each function, which every small op would pay for.
-  return instantiateSync(module, imports).instance.exports as unknown as KernelExports;
+  return instantiateSync(module, importsFor(memory)).instance.exports as unknown as KernelExports;
 }
 
 export function isPrecompiled({ module }: KernelRequest): boolean {

@@ -3,10 +3,19 @@ import { bytesOf, toStored } from "../core/host-array.js";
 import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import { Block } from "./block.js";
-import type { KernelExports } from "./exports.js";
 import { GrowingBuffer, type Heap } from "./heap.js";
+import type { KernelInstance } from "./instance.js";
 import type { Pointer, Region } from "./step-code.js";
 import { Steps, type StepTarget } from "./steps.js";
+
+/** How far a run has come: the step at `word` has run its tiles before `tile`, and the host calls before `call` are made. */
+export interface Cursor {
+  word: number;
+  tile: number;
+  call: number;
+}
+
+type Outcome = "done" | "paused" | "faulted";
 
 /** Steps that run once, straight away. */
 class EagerSteps extends Steps {
@@ -35,29 +44,20 @@ class EagerSteps extends Steps {
   }
 }
 
-/** One instance of the kernels: it gives storages their memory, and runs steps. */
+/** A device's use of an instance of the kernels: it gives storages their memory, and runs steps. */
 export class Machine {
-  stopped = false;
   readonly #code: GrowingBuffer;
   readonly #scratch: GrowingBuffer;
   /** Step lists to use again. There are several because restoring a weight runs steps while others are prepared. */
   readonly #idle: EagerSteps[] = [];
-  #workersStarted: Promise<unknown> | undefined;
 
   constructor(
     private readonly target: StepTarget,
     readonly heap: Heap,
-    private readonly kernels: KernelExports,
-    private readonly spawnWorkers: () => Promise<unknown>,
+    readonly instance: KernelInstance,
   ) {
     this.#code = new GrowingBuffer(heap);
     this.#scratch = new GrowingBuffer(heap);
-  }
-
-  /** Happens once, at the latest before the first step that threads could share. */
-  startWorkers(): Promise<unknown> {
-    this.#workersStarted ??= this.spawnWorkers();
-    return this.#workersStarted;
   }
 
   /** The memory of `storage`, allocated, uploaded or restored if it is not there. */
@@ -107,7 +107,8 @@ export class Machine {
       prepare(steps);
       steps.self.address = this.#code.reserve(steps.words.byteLength);
       steps.linkInto(this.heap.words);
-      if (this.execute(steps, 0, steps.length, 0, steps.hostCalls.length) >= 0) throw this.fault(node);
+      const outcome = this.execute(steps, { word: 0, tile: 0, call: 0 }, steps.length, steps.hostCalls.length);
+      if (outcome === "faulted") throw this.fault(node);
     } finally {
       steps.clear();
       this.#idle.push(steps);
@@ -115,32 +116,33 @@ export class Machine {
   }
 
   /**
-   * Runs linked steps from word `start` to `end`, with the host calls from index `firstCall` to `endCall`.
-   * Returns -1, or the word of a step that faulted.
+   * Runs linked steps from `cursor`, which it moves on, up to the word `end` and the host call `endCall`. It stops early
+   * at a step that faults, or once `performance.now()` has passed `deadline`.
    */
-  execute(steps: Steps, start: number, end: number, firstCall: number, endCall: number): number {
-    if (steps.threaded) this.startWorkers();
+  execute(steps: Steps, cursor: Cursor, end: number, endCall: number, deadline = Infinity): Outcome {
+    if (steps.threaded) this.instance.startWorkers();
+    const { kernels } = this.instance;
     const stride = Math.ceil(steps.scratch / 64) * 64;
     const scratch = this.#scratch.reserve(stride * (steps.threaded ? steps.threads : 1));
     const base = steps.self.address;
-    for (let call = firstCall, from = start; ; call++) {
-      const to = call < endCall ? steps.hostCalls[call].word : end;
-      const faulted = from < to ? this.kernels.runSteps(base + 4 * from, base + 4 * to, scratch, stride) >>> 0 : 0;
-      if (faulted) return (faulted - base) / 4;
-      if (call === endCall) return -1;
-      steps.hostCalls[call].call(this.heap.bytes);
-      from = to;
+    for (;;) {
+      const to = cursor.call < endCall ? steps.hostCalls[cursor.call].word : end;
+      if (cursor.word < to) {
+        const reached = kernels.runSteps(base + 4 * cursor.word, cursor.tile, base + 4 * to, scratch, stride, deadline);
+        cursor.word = ((reached >>> 0) - base) / 4;
+        cursor.tile = cursor.word < to ? kernels.tilesDone() : 0;
+        if (cursor.word < to) return kernels.hasFault() ? "faulted" : "paused";
+      }
+      if (cursor.call === endCall) return "done";
+      steps.hostCalls[cursor.call++].call(this.heap.bytes);
+      if (deadline < Infinity && performance.now() >= deadline) return "paused";
     }
-  }
-
-  stop(): void {
-    this.stopped = true;
-    this.kernels.stopWorkers();
   }
 
   /** The error for the fault that `execute` has just met. */
   fault(node: Node | undefined): unknown {
-    const [value, limit] = [this.kernels.faultValue(), this.kernels.faultLimit()];
+    const { kernels } = this.instance;
+    const [value, limit] = [kernels.faultValue(), kernels.faultLimit()];
     const who = node?.op.name ?? "a kernel";
     if (Number.isNaN(limit)) return new LanewiseError("DEVICE", `${who}: a worker thread failed`);
     const error = node?.op.fault?.(value, limit);

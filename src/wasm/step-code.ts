@@ -22,7 +22,7 @@ export interface Launch {
 /** Below this, some 5 µs of work, handing tiles to another core costs more than it saves. */
 const LEAST_THREADED_WORK = 100_000;
 
-const HEADER_WORDS = 4;
+const HEADER_WORDS = 5;
 
 /** `pointer`, moved on by `bytes`. */
 export function advance(pointer: Pointer, bytes: number): Pointer {
@@ -53,6 +53,7 @@ export class StepCode {
     this.#reserve(HEADER_WORDS + argumentWords);
     this.int(kernel);
     this.int(tiles);
+    this.float(work / tiles);
     this.flag(threaded);
     this.int(argumentWords * 4);
   }

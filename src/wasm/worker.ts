@@ -1,10 +1,9 @@
 // The whole program of a worker thread. The build bundles it into a string, and into dist/worker.js.
 
-import type { KernelExports, WorkerStart } from "./exports.js";
+import { importsFor, type KernelExports, type WorkerStart } from "./exports.js";
 
 function serve({ module, memory, thread }: WorkerStart): void {
-  const imports = { env: { memory }, host: Math } as unknown as WebAssembly.Imports;
-  const kernels = new WebAssembly.Instance(module, imports).exports as unknown as KernelExports;
+  const kernels = new WebAssembly.Instance(module, importsFor(memory)).exports as unknown as KernelExports;
   for (;;) {
     try {
       kernels.serveTiles(thread);

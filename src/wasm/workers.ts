@@ -29,6 +29,16 @@ export function workersNeedEventLoop(): boolean {
   return !nodeBuiltins();
 }
 
+/** Whether this thread may block. A page's main thread may not. */
+export function maySleep(memory: WebAssembly.Memory): boolean {
+  try {
+    Atomics.wait(new Int32Array(memory.buffer), 0, 0, 0);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /**
  * Starts a worker that serves tiles until `stopWorkers`. It never keeps a process alive. The promise resolves when
  * there is no more reason to wait for it.

@@ -102,6 +102,7 @@ export class GpuExecutable extends Counted implements Executable {
         this.backend.checkUsable();
         placed.steps.queue(placed.ends[done], placed.ends[end], bindings);
         done = end;
+        return true;
       },
       close: () => {
         placed.steps.close(bindings);

@@ -38,7 +38,7 @@ export class AsyncBackend extends WasmBackend {
 
   #deferFaults(work) {
     try {
-      work();
+      return work();
     } catch (error) {
       if (error.code !== "INDEX") throw error;
       this.#fault ??= error;
@@ -54,7 +54,10 @@ export class AsyncBackend extends WasmBackend {
     const start = executable.start.bind(executable);
     executable.start = (...args) => {
       const run = start(...args);
-      return { advance: (end) => this.#deferFaults(() => run.advance(end)), close: () => run.close() };
+      return {
+        advance: (...until) => this.#deferFaults(() => run.advance(...until)) ?? true,
+        close: () => run.close(),
+      };
     };
     return executable;
   }

@@ -1,0 +1,2 @@
+/** The host's `performance.now`, in milliseconds. */
+export declare function now(): f64;
