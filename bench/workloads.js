@@ -54,6 +54,11 @@ function training(network, title, ...peers) {
   };
 }
 
+function gpt(network, title, dropout) {
+  const sizes = { layers: 4, width: 128, heads: 4, vocabulary: 96, sequences: 24, length: 64 };
+  return { ...training(network, title), gpt: { ...sizes, dropout } };
+}
+
 /** A cost that shows only once for each process or shape, so `method` of the runner measures it in its own way. */
 function firstTime(id, title, method, base, options) {
   return { ...base, id, group: "startup", title, method, engines: WEB_ENGINES, ...options };
@@ -117,6 +122,7 @@ export const WORKLOADS = [
   model("untuned", "ViT-S/16", "untuned_models", "untuned-vit", "photo"),
   model("untuned", "whisper-tiny encoder", "untuned_models", "untuned-whisper", "noise"),
   model("untuned", "LSTM, 2 × 256, both ways, 100 steps", "untuned_models", "untuned-lstm", "noise"),
+  model("untuned", "GRU, 2 × 256, both ways, 100 steps", "untuned_models", "untuned-gru", "noise"),
 
   decoding("distilgpt2", "task_models", "distilgpt2"),
   decoding("distilgpt2, int4", "int4_model", "distilgpt2-int4"),
@@ -178,6 +184,8 @@ export const WORKLOADS = [
 
   training("cnn", "CNN, Adam"),
   training("mlp", "784-256-10, SGD", "tfjs-wasm"),
+  gpt("gpt", "GPT, AdamW", 0),
+  gpt("gpt-dropout", "GPT, AdamW, dropout of 0.1", 0.1),
 
   firstTime("new-length", "Extra time for a new sequence length, MiniLM-L6", "newLengthCost", minilm, {
     isRelative: true,

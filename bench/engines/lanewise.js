@@ -90,9 +90,15 @@ function cacheWriter(shape, places) {
   };
 }
 
-async function trainer(network, batches, compiled) {
+/** A new network, its optimizer, and a batch's inputs as a tensor. */
+async function learner({ network, gpt }) {
   const nn = await import("../../dist/node/nn.js");
-  const { Adam, SGD } = await import("../../dist/node/optim.js");
+  const { Adam, AdamW, SGD } = await import("../../dist/node/optim.js");
+  if (gpt) {
+    const net = new (await import("./gpt.js")).Gpt(gpt);
+    const inputOf = ({ tokens }) => tensor(tokens, { shape: [gpt.sequences, gpt.length], dtype: "int64" });
+    return { net, optimizer: new AdamW(net.parameters(), { lr: 1e-3 }), inputOf };
+  }
   const stage = (from, to) => [new nn.Conv2d(from, to, 5), new nn.ReLU(), new nn.MaxPool2d(2)];
   const head = (from, hidden) => [
     new nn.Flatten(),
@@ -105,18 +111,21 @@ async function trainer(network, batches, compiled) {
   );
   const optimizer =
     network === "cnn" ? new Adam(net.parameters(), { lr: 1e-3 }) : new SGD(net.parameters(), { lr: 0.1 });
-  const eager = (images, labels) => {
+  return { net, optimizer, inputOf: ({ images, labels }) => tensor(images, { shape: [labels.length, 1, 28, 28] }) };
+}
+
+async function trainer(workload, batches, compiled) {
+  const { crossEntropy } = await import("../../dist/node/nn.js");
+  const { net, optimizer, inputOf } = await learner(workload);
+  const eager = (input, labels) => {
     optimizer.zeroGrad();
-    const loss = nn.crossEntropy(net.forward(images), labels);
+    const loss = crossEntropy(net.forward(input), labels);
     loss.backward();
     optimizer.step();
     return loss;
   };
   const update = compiled ? lanewise.compile(eager) : eager;
-  const tensors = batches.map(({ images, labels }) => [
-    tensor(images, { shape: [labels.length, 1, 28, 28] }),
-    tensor(labels, { dtype: "int64" }),
-  ]);
+  const tensors = batches.map((batch) => [inputOf(batch), tensor(batch.labels, { dtype: "int64" })]);
   return {
     step: (index) => scope(() => update(...tensors[index]).item()),
     dispose: () => disposeAll([...(compiled ? [update] : []), optimizer, net, ...tensors.flat()]),
@@ -130,6 +139,6 @@ export async function start({ name, threads }) {
     loadLanguageModel,
     operation,
     cacheWriter,
-    trainer: (network, batches) => trainer(network, batches, name !== "lanewise-eager"),
+    trainer: (workload, batches) => trainer(workload, batches, name !== "lanewise-eager"),
   };
 }

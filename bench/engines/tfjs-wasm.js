@@ -22,7 +22,7 @@ function operation({ name }, operands) {
 }
 
 /** Only the dense network: this backend has no gradient for a convolution's filter. */
-function trainer(_network, batches) {
+function trainer(_workload, batches) {
   const parameter = (shape, fanIn) => tf.variable(tf.randomUniform(shape, -(fanIn ** -0.5), fanIn ** -0.5));
   const dense = (from, to) => ({ weight: parameter([from, to], from), bias: parameter([to], from) });
   const apply = ({ weight, bias }, x) => tf.add(tf.matMul(x, weight), bias);

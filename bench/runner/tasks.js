@@ -8,9 +8,9 @@ import { operandsFor, operationError } from "./operations.js";
 const TOLERANCE = 1e-3;
 const WRITES = 128;
 const BATCH_SIZE = 64;
-const STEPS_TO_LEARN = 30;
-/** Chance is ln 10, or 2.3. */
-const LEARNT_LOSS = 1.7;
+/** The loss that so many steps must get below. Chance is 2.3 for an image, and 4.6 for one of 96 tokens. */
+const IMAGE_GOAL = { steps: 30, loss: 1.7 };
+const TOKEN_GOAL = { steps: 8, loss: 3.5 };
 
 function demand(condition, problem) {
   if (!condition) throw new Error(`wrong answer: ${problem}`);
@@ -117,7 +117,7 @@ async function readIdxElements(file, rank) {
   return new Uint8Array(bytes, 4 + 4 * rank);
 }
 
-async function trainingBatches() {
+async function imageBatches() {
   const pixels = await readIdxElements("train-images-idx3-ubyte.gz", 3);
   const labels = await readIdxElements("train-labels-idx1-ubyte.gz", 1);
   const part = (array, index, size) => array.subarray(index * size, (index + 1) * size);
@@ -127,14 +127,20 @@ async function trainingBatches() {
   }));
 }
 
-async function trainingTask(engine, { network }) {
-  const batches = await trainingBatches();
-  const { step, dispose } = await engine.trainer(network, batches);
+/** One batch, in which the tokens count round and round the vocabulary. */
+function tokenBatches({ sequences, length, vocabulary }) {
+  const tokens = Int32Array.from({ length: sequences * length }, (_, i) => i % vocabulary);
+  return [{ tokens, labels: tokens.map((token) => (token + 1) % vocabulary) }];
+}
+
+async function trainingTask(engine, workload) {
+  const [batches, goal] = workload.gpt ? [tokenBatches(workload.gpt), TOKEN_GOAL] : [await imageBatches(), IMAGE_GOAL];
+  const { step, dispose } = await engine.trainer(workload, batches);
   let steps = 0;
   const run = () => step(steps++ % batches.length);
   const check = () => {
-    const loss = Array.from({ length: STEPS_TO_LEARN }, run).at(-1);
-    demand(loss < LEARNT_LOSS, `the loss is still ${loss} after ${STEPS_TO_LEARN} steps`);
+    const loss = Array.from({ length: goal.steps }, run).at(-1);
+    demand(loss < goal.loss, `the loss is still ${loss} after ${goal.steps} steps`);
   };
   return { run, check, dispose };
 }

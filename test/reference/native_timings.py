@@ -27,7 +27,45 @@ def model_task(workload: dict, threads: int) -> Callable:
     return lambda: session.run(None, feeds)
 
 
-def training_task(workload: dict, threads: int) -> Callable:
+def gpt_learner(config: dict) -> tuple:
+    """bench/engines/gpt.js in PyTorch, its optimizer, and its batches."""
+    import torch
+    from torch import nn
+
+    width, vocabulary, length, dropout = (config[key] for key in ("width", "vocabulary", "length", "dropout"))
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+            self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+            widening = [nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU()]
+            self.mlp = nn.Sequential(*widening, nn.Linear(4 * width, width), nn.Dropout(dropout))
+
+        def forward(self, x):
+            parts = (part.unflatten(2, (config["heads"], -1)).transpose(1, 2) for part in self.qkv(x).chunk(3, 2))
+            heads = nn.functional.scaled_dot_product_attention(*parts, is_causal=True, dropout_p=dropout)
+            attended = x + self.merge(heads.transpose(1, 2).flatten(2))
+            return attended + self.mlp(attended)
+
+    class Gpt(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tokens = nn.Embedding(vocabulary, width)
+            self.positions = nn.Embedding(length, width)
+            blocks = [Block() for _ in range(config["layers"])]
+            self.body = nn.Sequential(nn.Dropout(dropout), *blocks, nn.LayerNorm(width), nn.Linear(width, vocabulary))
+
+        def forward(self, ids):
+            return self.body(self.tokens(ids) + self.positions(torch.arange(length))).flatten(0, 1)
+
+    network = Gpt()
+    tokens = torch.arange(config["sequences"] * length) % vocabulary
+    batch = tokens.reshape(-1, length), (tokens + 1) % vocabulary
+    return network, torch.optim.AdamW(network.parameters(), lr=1e-3), [batch]
+
+
+def image_learner(name: str) -> tuple:
     import torch
     from torch import nn
 
@@ -39,8 +77,7 @@ def training_task(workload: dict, threads: int) -> Callable:
     def head(inputs: int, hidden: int) -> list[nn.Module]:
         return [nn.Flatten(), nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 10)]
 
-    torch.set_num_threads(threads)
-    if workload["network"] == "cnn":
+    if name == "cnn":
         network = nn.Sequential(*stage(1, 20), *stage(20, 50), *head(800, 500))
         optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
     else:
@@ -48,12 +85,22 @@ def training_task(workload: dict, threads: int) -> Callable:
         optimizer = torch.optim.SGD(network.parameters(), lr=0.1)
     images = torch.tensor(read_idx(TARGET / "train-images-idx3-ubyte.gz")).unsqueeze(1) / 255
     labels = torch.tensor(read_idx(TARGET / "train-labels-idx1-ubyte.gz")).long()
-    batches = itertools.cycle(zip(images.split(BATCH_SIZE)[:-1], labels.split(BATCH_SIZE)[:-1], strict=True))
+    return network, optimizer, zip(images.split(BATCH_SIZE)[:-1], labels.split(BATCH_SIZE)[:-1], strict=True)
+
+
+def training_task(workload: dict, threads: int) -> Callable:
+    import torch
+
+    torch.set_num_threads(threads)
+    network, optimizer, epoch = (
+        gpt_learner(workload["gpt"]) if "gpt" in workload else image_learner(workload["network"])
+    )
+    batches = itertools.cycle(epoch)
 
     def step() -> float:
         x, y = next(batches)
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(network(x), y)
+        loss = torch.nn.functional.cross_entropy(network(x), y)
         loss.backward()
         optimizer.step()
         return loss.item()

@@ -1,4 +1,4 @@
-"""Five architectures, with random weights, that the benchmark runs and that no kernel was tuned on."""
+"""Six architectures, with random weights, that the benchmark runs and that no kernel was tuned on."""
 
 from functools import partial
 from pathlib import Path
@@ -34,13 +34,13 @@ class UNet(nn.Module):
 
 
 class Tagger(nn.Module):
-    def __init__(self):
+    def __init__(self, recurrent: type[nn.RNNBase]):
         super().__init__()
-        self.lstm = nn.LSTM(128, 256, num_layers=2, bidirectional=True)
+        self.recurrent = recurrent(128, 256, num_layers=2, bidirectional=True)
         self.head = nn.Linear(512, 16)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.head(self.lstm(x)[0])
+        return self.head(self.recurrent(x)[0])
 
 
 def export_on_noise(folder: Path, network: nn.Module, shape: tuple[int, ...]) -> None:
@@ -61,9 +61,9 @@ def whisper_encoder(folder: Path) -> None:
     export_on_noise(folder, WhisperModel(WhisperConfig()).encoder, (1, 80, 3000))  # The defaults are whisper-tiny's.
 
 
-def lstm(folder: Path) -> None:
+def tagger(recurrent: type[nn.RNNBase], folder: Path) -> None:
     torch.manual_seed(0)
-    export_on_noise(folder, Tagger(), (100, 1, 128))
+    export_on_noise(folder, Tagger(recurrent), (100, 1, 128))
 
 
 if __name__ == "__main__":
@@ -73,6 +73,7 @@ if __name__ == "__main__":
             "untuned-unet": unet,
             "untuned-vit": partial(untrained, "vit_small_patch16_224"),
             "untuned-whisper": whisper_encoder,
-            "untuned-lstm": lstm,
+            "untuned-lstm": partial(tagger, nn.LSTM),
+            "untuned-gru": partial(tagger, nn.GRU),
         }
     )
