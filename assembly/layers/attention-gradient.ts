@@ -24,6 +24,9 @@ export class AttentionGradientArgs extends AttentionArgs {
   gradQuery: usize;
   gradKey: usize;
   gradValue: usize;
+  items: i32;
+  /** A head's blocks are dealt out to this many tiles. Each has its own items of `gradKey` and `gradValue` to add to. */
+  parts: i32;
   /** The bytes of a query's scores, with room for 32 floats more. */
   scoresPitch: u32;
   stripRows: i32;
@@ -35,13 +38,15 @@ function firstRowOf(args: AttentionArgs, result: usize, head: i32, rows: i32, wi
 }
 
 /**
- * A tile is one head. The scratch holds a product's, 64 bytes, one row of scores and two blocks of them, and in panels
+ * A tile is a part of one head. The scratch holds a product's, 64 bytes, one row of scores and two blocks of them, and in panels
  * the keys twice, the values, and a block of the wider of the queries and the output's gradient.
  * @kernel
  */
 export function attentionGradient(args: AttentionGradientArgs, tile: i32, scratch: usize): void {
   const product = beginProduct(scratch, args.stripRows);
-  const head = locateHead(args, tile, scratch + PRODUCT_SCRATCH);
+  const index = tile % (args.items * args.heads);
+  const part = tile / (args.items * args.heads);
+  const head = locateHead(args, index, scratch + PRODUCT_SCRATCH);
   const keys = args.keys;
   const keyWidth = args.keyWidth;
   const valueWidth = args.valueWidth;
@@ -57,7 +62,7 @@ export function attentionGradient(args: AttentionGradientArgs, tile: i32, scratc
   packMatrix(head.value, 4, args.valuePitch, valueWidth, keys, valueColumns, scratch);
   packMatrix(head.key, args.keyPitch, 4, keys, keyWidth, keyRows, scratch);
 
-  const gradQuery = firstRowOf(args, args.gradQuery, tile, args.queries, keyWidth);
+  const gradQuery = firstRowOf(args, args.gradQuery, index, args.queries, keyWidth);
   const gradKey = firstRowOf(args, args.gradKey, tile, keys, keyWidth);
   const gradValue = firstRowOf(args, args.gradValue, tile, keys, valueWidth);
   const gradKeyPitch = floats(args.heads * keyWidth);
@@ -67,7 +72,7 @@ export function attentionGradient(args: AttentionGradientArgs, tile: i32, scratc
     clearRow(gradValue + gradValuePitch * key, valueWidth);
   }
 
-  for (let first = 0; first < args.queries; first += GRADIENT_BLOCK) {
+  for (let first = GRADIENT_BLOCK * part; first < args.queries; first += GRADIENT_BLOCK * args.parts) {
     const count = tileEnd(first, GRADIENT_BLOCK, args.queries) - first;
     const seen = endOfSeen(args, head, first + count - 1);
     const queries = head.query + args.queryPitch * first;
@@ -87,7 +92,7 @@ export function attentionGradient(args: AttentionGradientArgs, tile: i32, scratc
       const running = beginRunning(spareRow);
       weighKeys(args, head, first + row, 0, seen, weight, running);
       rescaleRow(weight, weight, bytes, 0, running.total === 0 && args.zeroMaskedRows ? 0 : 1 / running.total, 0);
-      const factors = args.generator ? dropoutFactors(args, tile, first + row, 0, seen, spareRow) : 0;
+      const factors = args.generator ? dropoutFactors(args, index, first + row, 0, seen, spareRow) : 0;
       if (factors) multiplyRow(slope, factors, bytes);
       rescaleRow(slope, slope, bytes, <f32>rowDot(weight, slope, bytes), args.scale, 0);
       multiplyRow(slope, weight, bytes);

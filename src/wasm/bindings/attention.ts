@@ -12,6 +12,7 @@ import {
 } from "../../ops/attention.js";
 import { keptBy } from "../../ops/dropout.js";
 import { type LinearAttentionInputs, linearAttentionOp } from "../../ops/linear-attention.js";
+import { sumOp } from "../../ops/reduce.js";
 import { type RopeAttrs, type RopeInputs, ropeOp } from "../../ops/rope.js";
 import * as kernels from "../generated/kernels.js";
 import type { Pointer } from "../step-code.js";
@@ -40,6 +41,10 @@ const LEAST_ROWS_PER_TILE = 64;
 const BLOCK_FLOATS = 65536;
 const MOST_KEYS_PER_BLOCK = 512;
 const LEAST_KEYS_PER_BLOCK = 64;
+
+/** With fewer heads than this, the backward pass cuts long ones into parts, so that more threads can take a share. */
+const GRADIENT_TILES = 8;
+const LEAST_QUERIES_PER_PART = 256;
 
 /** Past every key that memory can hold, and small enough that positions do not overflow. */
 const FARTHEST = 2 ** 29;
@@ -145,20 +150,28 @@ function prepareAttention(steps: Steps, node: AttentionNode): void {
 }
 
 function prepareGradient(steps: Steps, node: Node<AttentionBackwardInputs, AttentionAttrs>): void {
-  const [grad, ...inputs] = node.inputs;
+  const [[grad, ...inputs], [byQuery, ...byKey]] = [node.inputs, node.outputs];
   const args = kernelArgs(steps, inputs, steps.arranged(grad, stridesInOrder(grad.shape, [0, 2, 1, 3])), node.attrs);
-  const { queries, keys, keyWidth, valueWidth } = args;
-  const [gradQuery, gradKey, gradValue] = node.outputs.map((output) => steps.at(output));
+  const { queries, keys } = args;
+  const [items] = grad.shape;
+  const heads = items * args.heads;
+  const parts = clamped(Math.floor(queries / LEAST_QUERIES_PER_PART), 1, Math.ceil(GRADIENT_TILES / heads));
+  const terms = byKey.map((total) => {
+    const { dtype, shape, strides, numel } = total;
+    return parts > 1 ? steps.temporary({ dtype, shape: [parts, ...shape], strides: [numel, ...strides] }) : total;
+  });
+  const [gradQuery, gradKey, gradValue] = [byQuery, ...terms].map((result) => steps.at(result));
   const scoresPitch = 4 * (roundUp(keys, 16) + 32);
-  const widths = keyWidth + valueWidth;
+  const widths = args.keyWidth + args.valueWidth;
   const panels = packedSize(widths, keys) + packedSize(keys + kernels.GRADIENT_BLOCK, widths);
   const scratch = kernels.PRODUCT_SCRATCH + 64 + (2 * kernels.GRADIENT_BLOCK + 1) * scoresPitch + 4 * panels;
-  const tiles = grad.shape[0] * args.heads;
   kernels.attentionGradient(
     steps,
-    { tiles, work: 5 * tiles * queries * keys * widths, scratch },
-    { ...args, gradQuery, gradKey, gradValue, scoresPitch, stripRows: stripRows(steps.settings) },
+    { tiles: heads * parts, work: 5 * heads * queries * keys * widths, scratch },
+    { ...args, gradQuery, gradKey, gradValue, items, parts, scoresPitch, stripRows: stripRows(steps.settings) },
   );
+  if (parts > 1)
+    for (const [i, total] of byKey.entries()) steps.emit(sumOp, [terms[i]], { dims: [0], keepdim: false }, [total]);
 }
 
 function canAttend([query, key, value, mask, , sinks]: AttentionInputs): boolean {

@@ -63,6 +63,7 @@ const CASES = [
   { heads: 2, keyHeads: 1, queries: 131, keys: 9, isCausal: true, mask: "bool", dropoutP: 0.25 },
   { heads: 2, queries: 26, keys: 33, width: 5, valueWidth: 12, isCausal: true, mask: "float32" },
   { queries: 5, keys: 1043, width: 2, mask: "float32", dropoutP: 0.125 },
+  { items: 2, heads: 2, queries: 515, keys: 3, width: 2, isCausal: true, dropoutP: 0.25 },
   { queries: 6, keys: 7, dropoutP: 1 },
 ];
 
@@ -165,7 +166,7 @@ test("the bits are the same on any number of threads, and at every height of the
       backend.settings = { ...backend.settings, stripRows };
       manualSeed(2);
       const results = scope(() => {
-        const operands = operandsOf({ heads: 5, queries: 150, keys: 150, width: 16 }, backend.device);
+        const operands = operandsOf({ heads: 3, queries: 530, keys: 70, width: 16 }, backend.device);
         return withGradients(operands, { isCausal: true, dropoutP: 0.1 }).map((result) => result.dataSync());
       });
       backend.dispose();
