@@ -33,11 +33,11 @@ const SLEEPERS: usize = CONTROL + 144;
 /** The value of UNCLAIMED that sends workers home. */
 const STOP: i32 = -1;
 
-/** About a quarter of a millisecond: it spans the gap between steps and between eager ops, but not an idle wait. */
-const WORKER_SPINS: i32 = 250_000;
+/** Under a tenth of a millisecond. It spans the gap between steps; longer would waste the worker's share of a busy core. */
+const WORKER_SPINS: i32 = 60_000;
 
-/** Some 50 µs, in which a small tile ends. After that the caller gives up its core, which a worker may be waiting for. */
-const CALLER_SPINS: i32 = 100_000;
+/** Some 20 µs, in which a small tile ends. After that the caller gives up its core, which a worker may be waiting for. */
+const CALLER_SPINS: i32 = 50_000;
 
 /** The clock is read after this much work: 20 µs of a product, or a few milliseconds of the slowest kernel. */
 const WORK_BETWEEN_READINGS: f32 = 1e6;

@@ -64,6 +64,6 @@ export async function timeLlm(source: Source, device: Device, line: CommandLine,
       ["decoding", formatRate(1, tokenTime)],
       ["load", formatTime(load)],
     ],
-    runOnce: () => context.submit([0]),
+    runOnce: () => context.stage([0]).run([]),
   };
 }

@@ -1,15 +1,15 @@
 // A key-value cache, and the plans that extend it.
 
-import { type Compiled, compile } from "../compile.js";
 import { checkInteger } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import { releaseAll } from "../core/counted.js";
 import { describe, fail } from "../core/errors.js";
-import { nextTask } from "../core/event-loop.js";
-import { framed } from "../core/frame.js";
+import { nextTask, TimeSlice } from "../core/event-loop.js";
 import { bytesOf } from "../core/host-array.js";
 import { range } from "../core/shape.js";
 import { type Spec, unownedValue, type Value } from "../core/value.js";
+import type { BoundPlan } from "../graph/plan.js";
+import { planWrites } from "../graph/writing-plan.js";
 import { byteCount } from "../io/stored.js";
 import { copyInto } from "../ops/copy.js";
 import { split } from "../ops/join.js";
@@ -32,7 +32,7 @@ export interface LlmContext {
   [Symbol.dispose](): void;
 }
 
-/** The most tokens in one run of a plan. It bounds the working space, and how long the event loop waits. */
+/** The most tokens in one run of a plan. It bounds the working space. */
 export const BATCH_TOKENS = 128;
 
 /** Several tokens are padded to a multiple of this, so that prompts of all lengths share a few plans. */
@@ -64,13 +64,28 @@ export function checkIds(who: string, ids: ArrayLike<number | bigint>, vocabular
   });
 }
 
+/** `check` throws to end the run, and must do so once the plan has been released. */
+async function runInSlices(plan: BoundPlan, slice: TimeSlice, check: () => void): Promise<void> {
+  const run = plan.start([]);
+  try {
+    while (!plan.advance(run, slice.end)) {
+      await slice.renew();
+      check();
+    }
+  } finally {
+    run.close();
+  }
+}
+
 export class CachedContext implements LlmContext {
   readonly #tokens: number[] = [];
   readonly #held: Value[] = [];
   /** The plans read a batch here and leave its logits there, so a token allocates nothing on the device. */
   readonly #input: Value;
   readonly #output: Value;
-  readonly #step: Compiled<[size: number], void>;
+  readonly #cache: readonly LayerCache[];
+  /** By the size of the batch. */
+  readonly #plans = new Map<number, BoundPlan>();
   readonly #logits: Float32Array;
   #isFeeding = false;
   #isDisposed = false;
@@ -89,10 +104,9 @@ export class CachedContext implements LlmContext {
       backend.write(value.storage, 0, new Uint8Array(4));
       return value;
     };
-    let cache: LayerCache[];
     try {
       const spec = cacheSpec(settings, contextLength);
-      cache = range(settings.layers).map(() => [reserve(spec), reserve(spec)]);
+      this.#cache = range(settings.layers).map(() => [reserve(spec), reserve(spec)]);
       this.#input = reserve({ dtype: "int32", shape: [2 * BATCH_TOKENS + 2] });
       this.#output = reserve({ dtype: "float32", shape: [1, settings.vocabularySize] });
     } catch (error) {
@@ -100,11 +114,6 @@ export class CachedContext implements LlmContext {
       throw error;
     }
     this.#logits = new Float32Array(settings.vocabularySize);
-    const step = (size: number): void => {
-      const [ids, positions, length, wanted] = split(narrow(this.#input, 0, 0, 2 * size + 2), [size, size, 1, 1], 0);
-      copyInto(this.#output, decode(decoder, cache, { ids, positions, length, wanted }));
-    };
-    this.#step = compile((size) => framed(() => step(size)), { maxPlans: 1 + BATCH_TOKENS / BATCH_STEP });
   }
 
   get length(): number {
@@ -139,14 +148,19 @@ export class CachedContext implements LlmContext {
 
   /** Feeds the rest of `tokens`, whose start the context holds. The next call overwrites the logits. */
   async extendTo(who: string, tokens: readonly number[], signal?: AbortSignal): Promise<Float32Array> {
+    const check = (): void => {
+      signal?.throwIfAborted();
+      this.#checkLive(who);
+    };
     this.#isFeeding = true;
     try {
       while (this.length < tokens.length) {
         await nextTask();
-        signal?.throwIfAborted();
-        this.#checkLive(who);
+        check();
+        const slice = new TimeSlice();
         const batch = tokens.slice(this.length, this.length + BATCH_TOKENS);
-        this.submit(batch);
+        await runInSlices(this.stage(batch), slice, check);
+        this.#checkLive(who);
         await readIntoAsync(who, this.#output, bytesOf(this.#logits));
         this.#tokens.push(...batch);
       }
@@ -156,8 +170,8 @@ export class CachedContext implements LlmContext {
     }
   }
 
-  /** Starts one batch on the device. The tokens do not count as held until their logits have been read. */
-  submit(ids: readonly number[]): void {
+  /** Puts one batch on the device, and lends the plan for it. Its tokens are not held until their logits have been read. */
+  stage(ids: readonly number[]): BoundPlan {
     const size = ids.length === 1 ? 1 : Math.ceil(ids.length / BATCH_STEP) * BATCH_STEP;
     const packed = new Int32Array(2 * size + 2);
     packed.set(ids);
@@ -165,14 +179,20 @@ export class CachedContext implements LlmContext {
     packed.set([this.length + size, ids.length - 1], 2 * size);
     this.backend.write(this.#input.storage, 0, bytesOf(packed));
     this.#input.storage.version++;
-    this.#step(size);
+    const plan = this.#plans.get(size) ?? planWrites(this.backend, () => this.#step(size));
+    this.#plans.set(size, plan);
+    return plan;
+  }
+
+  #step(size: number): void {
+    const [ids, positions, length, wanted] = split(narrow(this.#input, 0, 0, 2 * size + 2), [size, size, 1, 1], 0);
+    copyInto(this.#output, decode(this.decoder, this.#cache, { ids, positions, length, wanted }));
   }
 
   dispose(): void {
     if (this.#isDisposed) return;
     this.#isDisposed = true;
-    this.#step.dispose();
-    releaseAll(this.#held);
+    releaseAll([...this.#plans.values(), ...this.#held]);
     this.onDispose();
   }
 

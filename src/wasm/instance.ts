@@ -5,12 +5,14 @@ import type { KernelExports } from "./exports.js";
 import { DotKind } from "./generated/kernels.js";
 import { isFullByteDot, probeInt8Dot } from "./int8-dot.js";
 import { createMemory, isPrecompiled, type KernelRequest, type LinearMemory, loadKernels } from "./load.js";
-import { defaultThreads, maySleep, obstacleToThreads, startWorker } from "./workers.js";
+import { coreCount, defaultThreads, maySleep, obstacleToThreads, startWorker } from "./workers.js";
 
 export interface InstanceOptions extends KernelRequest {
   readonly threads?: number;
   readonly maxMemory: number;
   readonly workerUrl?: string | URL;
+  /** For tests, which want more threads at work than there are cores. */
+  readonly cores?: number;
 }
 
 /**
@@ -21,8 +23,8 @@ const SPARE_MILLISECONDS = 500;
 
 const spares = /* @__PURE__ */ new Map<KernelInstance, ReturnType<typeof setTimeout>>();
 
-function keyOf({ threads, maxMemory, kernels, workerUrl }: InstanceOptions): string {
-  return `${threads} ${maxMemory} ${kernels} ${workerUrl}`;
+function keyOf({ threads, maxMemory, kernels, workerUrl, cores }: InstanceOptions): string {
+  return `${threads} ${maxMemory} ${kernels} ${workerUrl} ${cores}`;
 }
 
 /** It keeps no process alive. */
@@ -49,11 +51,12 @@ function promptCollection(bytes: number): void {
 export class KernelInstance {
   readonly linear: LinearMemory;
   readonly kernels: KernelExports;
-  /** How many threads steps are cut for. `info` has how many there are. */
+  /** How many threads steps are cut for. */
   readonly threads: number;
   readonly int8Dot: number;
   info: DeviceInfo;
   readonly #module: WebAssembly.Module;
+  readonly #workers: number;
   #workersStarted: Promise<unknown> | undefined;
 
   /** A spare instance that was made with the same options, or else a new one. */
@@ -77,13 +80,17 @@ export class KernelInstance {
     this.#module = module;
     this.kernels = kernels;
     this.threads = this.linear.shared ? wantedThreads : 1;
+    // A thread with no core of its own only holds the others up.
+    const running = Math.min(this.threads, options.cores ?? (coreCount() || Infinity));
+    if (running < this.threads) notes.push(`Only ${running} of the ${this.threads} threads run: one for each core.`);
+    this.#workers = running - 1;
     this.int8Dot = build === "relaxed-simd" ? probeInt8Dot(kernels, notes) : DotKind.Wide;
     this.info = Object.freeze({ kernels: build, int8Dot: isFullByteDot(this.int8Dot), threads: this.threads, notes });
   }
 
   /** Happens once, at the latest before the first step that threads could share. */
   startWorkers(): Promise<unknown> {
-    this.#workersStarted ??= Promise.all(this.threads > 1 ? this.#spawnWorkers() : []);
+    this.#workersStarted ??= Promise.all(this.#workers > 0 ? this.#spawnWorkers() : []);
     return this.#workersStarted;
   }
 
@@ -100,8 +107,8 @@ export class KernelInstance {
 
   #spawnWorkers(): Promise<void>[] {
     const { memory } = this.linear;
-    this.kernels.expectWorkers(this.threads - 1, maySleep(memory));
-    return Array.from({ length: this.threads - 1 }, (_, index) =>
+    this.kernels.expectWorkers(this.#workers, maySleep(memory));
+    return Array.from({ length: this.#workers }, (_, index) =>
       startWorker({ module: this.#module, memory, thread: index + 1 }, this.options.workerUrl, (why) =>
         this.#lose(why),
       ),

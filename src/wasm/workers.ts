@@ -9,9 +9,12 @@ function nodeBuiltins(): NodeJS.Process["getBuiltinModule"] | undefined {
   return globalThis.process?.getBuiltinModule;
 }
 
+export function coreCount(): number | undefined {
+  return globalThis.navigator?.hardwareConcurrency ?? nodeBuiltins()?.("node:os").availableParallelism();
+}
+
 export function defaultThreads(): number {
-  const cores = globalThis.navigator?.hardwareConcurrency ?? nodeBuiltins()?.("node:os").availableParallelism();
-  return Math.min(cores || 1, MOST_DEFAULT_THREADS);
+  return Math.min(coreCount() || 1, MOST_DEFAULT_THREADS);
 }
 
 /** Why there can be only one thread here, if that is so. */

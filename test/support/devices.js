@@ -42,7 +42,7 @@ export const KERNEL_BUILDS = [...new Set(["simd", loadKernels({}, createMemory(2
 
 /** A backend for tests of ops; its `device` serves the public API. Importing this file guards every device. */
 export function testBackend(options = {}) {
-  return new WasmBackend({ threads: 1, maxMemory: 2 ** 32, winograd: true, guardArena: true, ...options });
+  return new WasmBackend({ threads: 1, maxMemory: 2 ** 32, winograd: true, guardArena: true, cores: 64, ...options });
 }
 
 /** Runs `check(backend)` in a frame on each build, and fails if it leaves memory behind. */

@@ -81,7 +81,7 @@ test("a second turn runs only its new tokens, and gives what a fresh model does"
   const [llm, fresh] = [await loadFor(t, model.gguf), await loadFor(t, model.gguf)];
   const first = llm.chat(MESSAGES.slice(0, 1), { maxTokens: 1 });
   await first.text();
-  const { mock } = t.mock.method(Object.getPrototypeOf(llm.createContext()), "submit");
+  const { mock } = t.mock.method(Object.getPrototypeOf(llm.createContext()), "stage");
   const second = llm.chat(MESSAGES, GREEDY);
   const text = await second.text();
   const { promptTokens, reusedTokens, generatedTokens } = second.stats;
@@ -214,4 +214,22 @@ test("token ids may be the bigints of an int64 tensor", async (t) => {
   assert.equal(llm.detokenize(bigints), "Once upon a time");
   assert.deepEqual(await llm.createContext().feed(bigints), await llm.createContext().feed(ids));
   assert.throws(() => llm.detokenize([-1n]), { code: "INDEX" });
+});
+
+test("a batch of a prompt pauses for the event loop, and can be cancelled there", async (t) => {
+  const llm = await loadFor(t, model.gguf, { contextLength: 2 * BATCH_TOKENS });
+  const prompt = llm.detokenize(Array.from({ length: 100 }, (_, i) => model.sequence[i % model.sequence.length]));
+  const expected = await llm.generate(prompt, GREEDY).text();
+  await llm.generate("Once", GREEDY).text();
+
+  let clock = performance.now();
+  t.mock.method(performance, "now", () => (clock += 10));
+  const { mock } = t.mock.method(Object.getPrototypeOf(llm.createContext()), "stage");
+  const stop = new AbortController();
+  const stopOnceStaged = () => (mock.callCount() > 0 ? stop.abort() : setImmediate(stopOnceStaged));
+  stopOnceStaged();
+  await assert.rejects(llm.generate(prompt, { ...GREEDY, signal: stop.signal }).text(), { name: "AbortError" });
+  const again = llm.generate(prompt, GREEDY);
+  assert.equal(await again.text(), expected);
+  assert.ok(again.stats.reusedTokens <= 1, "the batch ended before the signal came");
 });

@@ -135,9 +135,10 @@ async function attempt(bytes, patience = 50) {
     const feeds = scope(() => Object.fromEntries(model.inputs.map((input) => [input.name, feedOf(input)])));
     owned.push(...Object.values(feeds));
     owned.push(...Object.values(await model.run(feeds, { signal: AbortSignal.timeout(patience) })));
-    return true;
+    return "ran";
   } catch (error) {
-    if (error instanceof LanewiseError || error.name === "TimeoutError") return false;
+    if (error instanceof LanewiseError) return "refused";
+    if (error.name === "TimeoutError") return "stopped";
     throw error;
   } finally {
     for (const each of owned) each.dispose();
@@ -206,15 +207,15 @@ for (const [name, bytes] of Object.entries(MODELS)) {
     ["messages", few(fc.constantFrom(...EDITS), number, number, number), edited],
   ]) {
     test(`a ${name} model with damaged ${kind}`, async () => {
-      assert.ok(await attempt(bytes, 60_000));
+      assert.equal(await attempt(bytes, 60_000), "ran");
       const liveBytes = device.memory().liveBytes;
       const outcomes = new Set();
       const property = fc.asyncProperty(changes, async (each) => void outcomes.add(await attempt(damage(bytes, each))));
       await fc.assert(property, { seed: SEED, numRuns: RUNS, endOnFailure: true });
-      assert.equal(outcomes.size, 2, "some damaged models run, and some are refused");
+      assert.ok(outcomes.has("refused") && outcomes.size > 1, "some damaged models run, and some are refused");
       // The device's random generator keeps its state, once an operator has used it.
       assert.ok(device.memory().liveBytes <= liveBytes + 128);
-      assert.ok(await attempt(bytes, 60_000));
+      assert.equal(await attempt(bytes, 60_000), "ran");
     });
   }
 }

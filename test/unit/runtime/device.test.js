@@ -6,7 +6,7 @@ import * as nn from "lanewise/nn";
 import { Adam } from "lanewise/optim";
 import { backendOf } from "../../../dist/core/device.js";
 import { Storage } from "../../../dist/core/storage.js";
-import { KERNEL_BUILDS } from "../../support/devices.js";
+import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
 
 /** Losses and weights after two steps of a net that has most kinds of kernel, each large enough to be shared out. */
 function trainOn(device) {
@@ -42,7 +42,7 @@ for (const kernels of KERNEL_BUILDS) {
   test(`${kernels}: training is bit-identical on 1, 2 and 3 threads`, async () => {
     const results = [];
     for (const threads of [1, 2, 3]) {
-      const device = await createDevice({ kernels, threads });
+      const { device } = testBackend({ kernels, threads });
       assert.equal(device.info.threads, threads);
       // Workers start at the first large op, and need a moment.
       ones([512, 512], { device }).exp();

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createDevice, full, ones } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
 import { KernelInstance } from "../../../dist/wasm/instance.js";
+import { testBackend } from "../../support/devices.js";
 import { modelOf, node } from "../onnx/support.js";
 
 /** The instances that devices take from now on, in order. */
@@ -68,4 +69,17 @@ test("the workers end if no device takes them", async (t) => {
   while (worker.threadId >= 0) await sleep(20);
   (await createDevice({ threads: 2, maxMemory: 2 ** 27 })).dispose();
   assert.notEqual(instances()[1], instances()[0]);
+});
+
+test("no more threads run than there are cores", async (t) => {
+  let workers = 0;
+  const count = () => workers++;
+  process.on("worker", count);
+  t.after(() => process.off("worker", count));
+  const { device } = testBackend({ threads: 8, cores: 3 });
+  const x = ones([300, 300], { device });
+  assert.equal(x.matmul(x).min().item(), 300);
+  await sleep(0);
+  assert.deepEqual([workers, device.info.notes.at(-1)], [2, "Only 3 of the 8 threads run: one for each core."]);
+  device.dispose();
 });
