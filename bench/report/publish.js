@@ -37,10 +37,15 @@ function download() {
   return `A page that runs an ONNX model downloads ${Math.round(measureDownload() / 1000)} KB, minified and gzipped, wasm included.`;
 }
 
-/** The sweep has a process of its own, since it sets a flag of the engine's. Its summary names any wrong answer. */
-function everyOp() {
+/** The sections that a script of their own measures and prints. Only a whole run renews them. */
+const SCRIPTS = {
+  everyOp: ["ops.js", "--summary"],
+  crowding: ["threads.js"],
+};
+
+function printedBy([script, ...args]) {
   const options = { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] };
-  return spawnSync(process.execPath, [join(ROOT, "bench/ops.js"), "--summary"], options).stdout.trim() || "Failed.";
+  return spawnSync(process.execPath, [join(ROOT, "bench", script), ...args], options).stdout.trim() || "Failed.";
 }
 
 function chart(passes) {
@@ -69,9 +74,11 @@ export function publish(measured, isWhole) {
   const passes = isWhole ? measured : withEarlierRows(measured);
   writeFileSync(LAST_RUN, JSON.stringify(passes));
   const picture = () => "![Speed over onnxruntime-web](performance.svg)";
-  const sections = { ...SECTIONS, picture, machine, int8, download, everyOp };
-  const fill = (earlier, name) =>
-    name === "everyOp" && !isWhole ? earlier : `<!-- ${name} -->\n${sections[name](passes)}\n<!-- end -->`;
+  const sections = { ...SECTIONS, picture, machine, int8, download };
+  const fill = (earlier, name) => {
+    if (SCRIPTS[name] && !isWhole) return earlier;
+    return `<!-- ${name} -->\n${SCRIPTS[name] ? printedBy(SCRIPTS[name]) : sections[name](passes)}\n<!-- end -->`;
+  };
   for (const page of PAGES) {
     writeFileSync(page, readFileSync(page, "utf8").replace(/<!-- (\w+) -->\n.*?<!-- end -->/gs, fill));
   }
