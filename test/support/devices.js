@@ -28,6 +28,8 @@ Heap.prototype.allocate = function (bytes, counted) {
 };
 
 Heap.prototype.free = function (address) {
+  // The memory may be another device's by now.
+  if (this.isClosed) return free.call(this, address - GUARD_BYTES);
   const bytes = sizes.get(this).get(address);
   assert.notEqual(bytes, undefined, `address ${address} was freed twice`);
   sizes.get(this).delete(address);
