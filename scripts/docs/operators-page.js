@@ -17,7 +17,13 @@ export function operatorsPage() {
 
 <!-- Written by scripts/operators.js. -->
 
-Lanewise runs these ${operators.length} operators, as opsets 6 to ${MAX_OPSET} define them. \`lanewise ops\` prints the same list.
+Lanewise runs these ${operators.length} operators, as opsets 6 to ${MAX_OPSET} define them. To see whether it runs a model of yours:
+
+\`\`\`sh
+npx lanewise inspect model.onnx   # its operators, and any that are not supported
+npx lanewise ops                  # the list below
+\`\`\`
+
 [ONNX](onnx.md#what-is-not-supported) says what is left out. The classical models are in the domain \`ai.onnx.ml\`.
 
 | Family | Standard domains | \`com.microsoft\` |

@@ -1,8 +1,8 @@
-// Runs every `js` block of the manual, and follows its relative links.
+// Runs every `js` block of the manual, type-checks every `ts` block, and follows its relative links.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../models/reference.js";
 import { scratchFolder } from "../unit/io/support.js";
@@ -60,12 +60,45 @@ function isBroken(link, page) {
   return !existsSync(join(ROOT, target)) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
 }
 
-for (const page of [...markdownIn("."), ...markdownIn("docs")]) {
+/** A package that is not installed here, and a function that came after the Node 20 whose types are. */
+const ABSENT_TYPES = [
+  ["transformers.d.ts", 'declare module "@huggingface/transformers";'],
+  [
+    "hooks.d.mts",
+    `export type Resolve = (specifier: string, context: object) => object;
+    declare module "module" {
+      function registerHooks(hooks: { resolve(specifier: string, context: object, next: Resolve): object }): void;
+    }`,
+  ],
+];
+
+const PAGES = [...markdownIn("."), ...markdownIn("docs")];
+const lineAt = (text, index) => text.slice(0, index).split("\n").length;
+
+test("the manual's TypeScript compiles", (t) => {
+  const folder = workingFolder(t);
+  // The reference's blocks are declarations, which the build has checked.
+  const blocks = PAGES.filter((page) => !page.startsWith("docs/api")).flatMap((page) =>
+    [...read(page).matchAll(CODE_BLOCK)]
+      .filter(([, language]) => language === "ts")
+      .map(({ 2: code, index, input }) => [`${basename(page, ".md")}-${lineAt(input, index)}.mts`, code]),
+  );
+  assert.ok(blocks.length >= 10);
+  const { compilerOptions } = JSON.parse(read("examples/tsconfig.json"));
+  const files = [...blocks, ...ABSENT_TYPES];
+  for (const [name, code] of files) writeFileSync(join(folder, name), code);
+  writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions, files: files.map(([name]) => name) }));
+  const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
+  const { status, stdout } = spawnSync(process.execPath, [tsc], { cwd: folder, encoding: "utf8" });
+  assert.equal(status, 0, stdout);
+});
+
+for (const page of PAGES) {
   test(page, async (t) => {
     const text = read(page);
     const folder = workingFolder(t);
     for (const { 1: language, 2: code, index } of text.matchAll(CODE_BLOCK)) {
-      const line = text.slice(0, index).split("\n").length;
+      const line = lineAt(text, index);
       if (language === "js") await t.test(`the code at line ${line}`, () => assertRuns(code, folder));
     }
     const links = [
