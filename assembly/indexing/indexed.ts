@@ -2,7 +2,7 @@
 // of a table that its index picks. An index that stays the same along a row, as an embedding's does, moves whole rows.
 
 import { readElement, writeElement } from "../elementwise/convert";
-import { Combiner, combineReals, combineWholes, isFloatType, loadReal, storeBits, storeReal } from "../reduce/scalar";
+import { Combiner, combineReals, combineWholes, isFloatType, loadReal, storeReal } from "../reduce/scalar";
 import { reportFault } from "../runtime/fault";
 import { ceilDiv, ElementType, Flag, wordAt } from "../runtime/types";
 import { storeLanes } from "../simd/lanes";
@@ -38,46 +38,83 @@ export class IndexedArgs {
   columnsPerTile: i32;
 }
 
-/** The index at `address`, or -1 after reporting it. @inline */
-function checkedIndex(args: IndexedArgs, address: usize, wide: Flag, limit: i32): i32 {
-  const index = wide ? load<i64>(address) : <i64>load<i32>(address);
-  return <u64>index < <u64>limit ? <i32>index : wrappedIndex(args, index);
-}
-
-function wrappedIndex(args: IndexedArgs, index: i64): i32 {
-  if (args.wraps && index < 0 && index + args.limit >= 0) return <i32>index + args.limit;
+/** The index at `address`, or -1 after reporting it. */
+function checkedIndex(args: IndexedArgs, address: usize): i32 {
+  const index = args.wideIndices ? load<i64>(address) : <i64>load<i32>(address);
+  const wrapped = args.wraps && index < 0 ? index + args.limit : index;
+  if (<u64>wrapped < <u64>args.limit) return <i32>wrapped;
   reportFault(<f64>index, args.limit);
   return -1;
 }
 
-function gatherElements(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
-  const wide = args.wideIndices;
-  const limit = args.limit;
-  const itemSize = args.itemSize;
-  const pickStep = args.pickStep;
-  for (; count > 0; count--, table += args.tableStep, list += args.listStep, indices += args.indexStep) {
-    const index = checkedIndex(args, indices, wide, limit);
-    if (index < 0) return;
-    storeBits(itemSize, list, load<i64>(table + pickStep * index));
-  }
+/** What is done with an element of the list and the one of the table that it picks. */
+enum Move {
+  Gather,
+  Replace,
+  Add,
+  /** By the combiner and the type in the arguments. */
+  Combine,
 }
 
-function scatterElements(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+function combineElement(args: IndexedArgs, to: usize, from: usize): void {
   const type = args.type;
   const combiner = args.combiner;
-  for (; count > 0; count--, table += args.tableStep, list += args.listStep, indices += args.indexStep) {
-    const index = checkedIndex(args, indices, args.wideIndices, args.limit);
-    if (index < 0) return;
-    const to = table + args.pickStep * index;
-    if (combiner === Combiner.Replace) storeBits(args.itemSize, to, load<i64>(list));
-    else if (isFloatType(type)) storeReal(type, to, combineReals(combiner, loadReal(type, to), loadReal(type, list)));
-    else
-      writeElement<i64>(
-        to,
-        type,
-        combineWholes(combiner, type, readElement<i64>(to, type), readElement<i64>(list, type)),
-      );
+  if (isFloatType(type)) storeReal(type, to, combineReals(combiner, loadReal(type, to), loadReal(type, from)));
+  else
+    writeElement<i64>(
+      to,
+      type,
+      combineWholes(combiner, type, readElement<i64>(to, type), readElement<i64>(from, type)),
+    );
+}
+
+/** It is inlined with a constant `move`, and its loop calls nothing, so that all of it stays in registers. @inline */
+function moveElements<T extends number>(
+  move: Move,
+  args: IndexedArgs,
+  table: usize,
+  list: usize,
+  indices: usize,
+  count: i32,
+): void {
+  const wide = args.wideIndices;
+  const limit = <i64>args.limit;
+  const wrap = args.wraps ? limit : 0;
+  const pickStep = args.pickStep;
+  const tableStep = args.tableStep;
+  const listStep = args.listStep;
+  const indexStep = args.indexStep;
+  for (; count > 0; count--, table += tableStep, list += listStep, indices += indexStep) {
+    let index = wide ? load<i64>(indices) : <i64>load<i32>(indices);
+    if (<u64>index >= <u64>limit) {
+      if (index < 0) index += wrap;
+      if (<u64>index >= <u64>limit) break;
+    }
+    const picked = table + pickStep * <u32>index;
+    if (move === Move.Gather) store<T>(list, load<T>(picked));
+    else if (move === Move.Replace) store<T>(picked, load<T>(list));
+    else if (move === Move.Add) store<T>(picked, load<T>(picked) + load<T>(list));
+    else combineElement(args, picked, list);
   }
+  if (count > 0) checkedIndex(args, indices);
+}
+
+/** @inline */
+function moveBits(move: Move, args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+  if (args.itemSize === 4) moveElements<u32>(move, args, table, list, indices, count);
+  else if (args.itemSize === 8) moveElements<u64>(move, args, table, list, indices, count);
+  else if (args.itemSize === 1) moveElements<u8>(move, args, table, list, indices, count);
+  else moveElements<u16>(move, args, table, list, indices, count);
+}
+
+function moveEach(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
+  const adds = args.combiner === Combiner.Add;
+  if (!args.scatters) moveBits(Move.Gather, args, table, list, indices, count);
+  else if (args.combiner === Combiner.Replace) moveBits(Move.Replace, args, table, list, indices, count);
+  else if (adds && args.type === ElementType.Float32) moveElements<f32>(Move.Add, args, table, list, indices, count);
+  else if (adds && args.type === ElementType.Int32) moveElements<i32>(Move.Add, args, table, list, indices, count);
+  else if (adds && args.type === ElementType.Int64) moveElements<i64>(Move.Add, args, table, list, indices, count);
+  else moveElements<u8>(Move.Combine, args, table, list, indices, count);
 }
 
 function addRow(to: usize, from: usize, count: i32): void {
@@ -97,11 +134,10 @@ function moveRow(args: IndexedArgs, table: usize, list: usize, indices: usize, c
   const copies = args.combiner === Combiner.Replace && size * count >= 16;
   const adds = args.combiner === Combiner.Add && args.type === ElementType.Float32;
   if (!isWhole || !(copies || adds)) {
-    if (args.scatters) scatterElements(args, table, list, indices, count);
-    else gatherElements(args, table, list, indices, count);
+    moveEach(args, table, list, indices, count);
     return;
   }
-  const index = checkedIndex(args, indices, args.wideIndices, args.limit);
+  const index = checkedIndex(args, indices);
   if (index < 0) return;
   const picked = table + args.pickStep * index;
   if (adds) addRow(picked, list, count);

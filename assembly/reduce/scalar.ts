@@ -28,14 +28,6 @@ export function storeReal(type: ElementType, address: usize, x: f64): void {
   else store<f64>(address, x);
 }
 
-/** Stores the low `bytes` bytes of `bits`. @inline */
-export function storeBits(bytes: i32, address: usize, bits: i64): void {
-  if (bytes === 4) store<i32>(address, <i32>bits);
-  else if (bytes === 8) store<i64>(address, bits);
-  else if (bytes === 1) store<u8>(address, <u8>bits);
-  else store<u16>(address, <u16>bits);
-}
-
 /** Wasm's `max` and `min` pass a NaN on. @inline */
 export function combineReals(combiner: Combiner, a: f64, b: f64): f64 {
   if (combiner === Combiner.Add) return a + b;

@@ -7,16 +7,16 @@ import { fail } from "../core/errors.js";
 import { formatShape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { sub } from "./arithmetic.js";
-import { ne } from "./compare.js";
+import { eq, logicalAnd, ne } from "./compare.js";
 import { cast, full } from "./copy.js";
-import { asIndices, gather, indexAdd, indexScatter, scatter } from "./indexing.js";
+import { asIndices, indexAdd, indexScatter, indexSelect, scatter } from "./indexing.js";
 import { padConstant } from "./join.js";
-import { maskedSelect } from "./masks.js";
+import { maskPositions } from "./masks.js";
 import { amax } from "./reduce.js";
 import { cumsum } from "./scan.js";
-import { argsort } from "./sort.js";
+import { sort } from "./sort.js";
 import { toNumbers } from "./transfer.js";
-import { detach, narrow, reshape } from "./view.js";
+import { detach, flatten, narrow, reshape, slice } from "./view.js";
 
 /** How often each of 0, 1, 2... is in `x`, or the sum of its weights. */
 export function bincount(x: Value, weights?: Value, minlength = 0): Value {
@@ -34,15 +34,37 @@ export function bincount(x: Value, weights?: Value, minlength = 0): Value {
   return indexAdd(bins(dtype), 0, index, cast(weights, dtype));
 }
 
-/** The distinct elements in ascending order, where each element of `x` is among them, and how often each occurs. */
-export function unique(x: Value): [values: Value, inverse: Value, counts: Value] {
-  const { numel, shape } = checkValue("unique", x);
-  const flat = reshape(detach(x), [numel]);
-  const order = argsort(flat);
-  const sorted = gather(flat, 0, order);
+/** The runs of equal elements that sorting a vector makes. Each function computes what it gives. */
+export interface SortedRuns {
+  /** The index of each distinct element's first occurrence, in ascending order of the elements. */
+  firsts(): Value;
+  /** For each element, the number of its run. */
+  inverse(): Value;
+  counts(): Value;
+}
+
+/** Each NaN is a run by itself, unless it `joinsNans`. */
+export function sortedRuns(who: string, vector: Value, joinsNans = false): SortedRuns {
+  const { numel } = vector;
+  const [sorted, order] = sort(detach(vector));
   const pairs = Math.max(numel - 1, 0);
-  const differs = ne(narrow(sorted, 0, numel - pairs, pairs), narrow(sorted, 0, 0, pairs));
+  const [before, after] = [0, numel - pairs].map((start) => narrow(sorted, 0, start, pairs));
+  const differs = joinsNans ? logicalAnd(ne(before, after), eq(before, before)) : ne(before, after);
   const startsRun = padConstant(differs, [numel - pairs], [0], true);
-  const groups = sub(cumsum(startsRun, 0), 1);
-  return [maskedSelect(sorted, startsRun), reshape(scatter(groups, 0, order, groups), shape), bincount(groups)];
+  const starts = maskPositions(who, startsRun);
+  return {
+    firsts: () => indexSelect(order, 0, starts),
+    inverse: () => scatter(order, 0, order, sub(cumsum(startsRun, 0), 1)),
+    counts: () => sub(slice(padConstant(starts, [0], [1], numel), 0, 1), starts),
+  };
+}
+
+/** The distinct elements in ascending order. If wanted, where each element of `x` is among them, and how often each occurs. */
+export function unique(x: Value, wantsInverse: boolean, wantsCounts: boolean): Value[] {
+  const flat = flatten(detach(checkValue("unique", x)));
+  const runs = sortedRuns("unique", flat);
+  const results = [indexSelect(flat, 0, runs.firsts())];
+  if (wantsInverse) results.push(reshape(runs.inverse(), x.shape));
+  if (wantsCounts) results.push(runs.counts());
+  return results;
 }

@@ -1,17 +1,18 @@
 // Reading an image at coordinates which are themselves a tensor.
 
+import { apply } from "../core/apply.js";
 import { fail } from "../core/errors.js";
 import { formatShape, numel } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, clamp, minimum, mul, remainder, sub } from "./arithmetic.js";
+import { type Blending, blendOp } from "./blend.js";
 import { cast, contiguous, fullLike } from "./copy.js";
 import { positions } from "./create.js";
-import { indexSelect } from "./indexing.js";
-import { padConstant } from "./join.js";
+import { padConstant, stack } from "./join.js";
 import { checkFloat, widened } from "./reduce.js";
 import { movedim } from "./regroup.js";
 import { floor, round } from "./unary.js";
-import { reshape, select, unsqueeze } from "./view.js";
+import { flatten, reshape, select, unsqueeze } from "./view.js";
 
 export interface GridSampleOptions {
   /** By default "bilinear", which with three spatial dimensions is trilinear. */
@@ -22,49 +23,56 @@ export interface GridSampleOptions {
   alignCorners?: boolean;
 }
 
-/** For each point, one of the whole coordinates that it reads along an axis, and the weight of that. */
-type GridTap = readonly [coordinate: Value, weight?: Value];
+/** [taps, ...points]: the whole coordinates that each point reads along one axis, and their weights. */
+export type GridTaps = readonly [coordinates: Value, weights: Value];
 
-export function linearTaps(position: Value): GridTap[] {
+/** Coordinates one apart from `first` on, with these weights. */
+function tapsFrom(first: Value, weights: readonly Value[]): GridTaps {
+  return [stack(weights.map((_, i) => add(first, i))), stack(weights)];
+}
+
+export function linearTaps(position: Value): GridTaps {
   const below = floor(position);
   const past = sub(position, below);
-  return [
-    [below, sub(1, past)],
-    [add(below, 1), past],
-  ];
+  return tapsFrom(below, [sub(1, past), past]);
 }
 
 /** Keys' cubic convolution, with a slope of -0.75. */
-function cubicTaps(position: Value): GridTap[] {
-  const [[below, toGo = position], [, past = position]] = linearTaps(position);
+function cubicTaps(position: Value): GridTaps {
+  const below = floor(position);
+  const past = sub(position, below);
+  const toGo = sub(1, past);
   const near = (d: Value): Value => add(mul(mul(sub(mul(d, 1.25), 2.25), d), d), 1);
   const far = (d: Value, rest: Value): Value => mul(mul(mul(d, -0.75), rest), rest);
-  return [far(past, toGo), near(past), near(toGo), far(toGo, past)].map((weight, i) => [add(below, i - 1), weight]);
+  return tapsFrom(sub(below, 1), [far(past, toGo), near(past), near(toGo), far(toGo, past)]);
+}
+
+/** `x` [N, C, ...spatial] as `sample` reads it: with its channels last, and a border of zeros. */
+export function bordered(x: Value): Value {
+  const margins = x.shape.map((_, dim) => (dim > 0 && dim < x.rank - 1 ? 1 : 0));
+  return contiguous(padConstant(movedim(x, 1, -1), margins, margins));
 }
 
 /**
- * Weighted sums of the pixels of `x` [N, C, ...spatial], as [N, points, C]. There is a list of taps [N, points] for each
- * spatial axis. Outside the image are zeros.
+ * [...points, C]: weighted sums of the pixels of `images`, which are `bordered`. Each point reads the image that `items`
+ * names, at every combination of its taps along the spatial axes. The points of all these broadcast.
  */
-export function sample(x: Value, axes: readonly (readonly GridTap[])[]): Value {
-  const [batch, channels, ...sizes] = x.shape;
-  const margins = [0, ...sizes.map(() => 1), 0];
-  const padded = contiguous(padConstant(movedim(x, 1, -1), margins, margins));
-  const pixels = reshape(padded, [numel(padded.shape.slice(0, -1)), channels]);
-  // Twice clamped, since a NaN passes the first.
-  const placesOf = (coordinate: Value, size: number): Value =>
-    clamp(cast(clamp(add(coordinate, 1), 0, size + 1), "int32"), 0, size + 1);
-  const placed = axes.map((taps, axis) => taps.map(([at, weight]): GridTap => [placesOf(at, sizes[axis]), weight]));
-  const blend = (rows: Value, axis: number): Value => {
-    if (axis === sizes.length) return indexSelect(pixels, 0, rows);
-    const firsts = mul(rows, sizes[axis] + 2);
-    const terms = placed[axis].map(([places, weight]) => {
-      const inner = blend(add(firsts, places), axis + 1);
-      return weight ? mul(inner, unsqueeze(weight, -1)) : inner;
-    });
-    return terms.reduce((a, b) => add(a, b));
-  };
-  return blend(positions(x.backend, batch, 2), 0);
+export function sample(
+  images: Value,
+  items: Value,
+  axes: readonly GridTaps[],
+  reduce: Blending["reduce"] = "sum",
+): Value {
+  let [rows, weights] = [items, axes[0][1]];
+  for (const [axis, [coordinates, factors]] of axes.entries()) {
+    const size = images.shape[axis + 1];
+    // Twice clamped, since a NaN passes the first.
+    const places = clamp(cast(clamp(add(coordinates, 1), 0, size - 1), "int32"), 0, size - 1);
+    rows = add(unsqueeze(mul(rows, size), axis), places);
+    if (axis > 0) weights = mul(unsqueeze(weights, axis), factors);
+  }
+  const [pixels, last] = [flatten(images, 0, -2), axes.length - 1];
+  return apply(blendOp, [pixels, flatten(rows, 0, last), flatten(weights, 0, last)], { reduce });
 }
 
 /** Folds a coordinate back and forth into [low, high]. */
@@ -85,17 +93,19 @@ export function gridSample(who: string, x: Value, grid: Value, options: Required
     fail("SHAPE", `${who}: the input and the grid must be like [N, C, H, W] and [N, rows, columns, 2], not ${given}`);
   }
   const overhang = alignCorners ? 0 : 0.5;
-  const tapsAlong = (normalized: Value, size: number): GridTap[] => {
+  const tapsAlong = (normalized: Value, size: number): GridTaps => {
     const position = add(mul(normalized, (size - 1) / 2 + overhang), (size - 1) / 2);
     const inside = (at: Value): Value => {
       if (paddingMode === "zeros") return at;
       return clamp(paddingMode === "border" ? at : reflected(at, -overhang, size - 1 + overhang), 0, size - 1);
     };
-    if (mode === "nearest") return [[round(inside(position))]];
+    if (mode === "nearest") return tapsFrom(round(inside(position)), [fullLike(position, 1)]);
     if (mode === "bilinear") return linearTaps(inside(position));
-    return cubicTaps(position).map(([at, weight]) => [inside(at), weight]);
+    const [coordinates, weights] = cubicTaps(position);
+    return [inside(coordinates), weights];
   };
   const points = reshape(widened(grid), [batch, numel(places), sizes.length]);
   const axes = sizes.map((size, axis) => tapsAlong(select(points, 2, -1 - axis), size));
-  return cast(movedim(reshape(sample(widened(x), axes), [batch, ...places, channels]), -1, 1), x.dtype);
+  const sampled = sample(bordered(widened(x)), positions(x.backend, batch, 2), axes);
+  return cast(movedim(reshape(sampled, [batch, ...places, channels]), -1, 1), x.dtype);
 }

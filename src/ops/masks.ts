@@ -1,17 +1,17 @@
 // Between masks, indices and elements. The size of a selection depends on the data, so it is read on the host.
 
-import { checkValue } from "../core/apply.js";
+import { apply, checkValue } from "../core/apply.js";
 import { checkInteger } from "../core/arguments.js";
 import type { Scalar } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
-import { contiguousStrides } from "../core/layout.js";
+import type { Op } from "../core/op.js";
 import { broadcastShapes, formatShape, sameShape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { where } from "./compare.js";
 import { cast, scalar } from "./copy.js";
 import { asIndices, elementOf, indexSelect, scatter } from "./indexing.js";
-import { amax } from "./reduce.js";
-import { constant, toHost, toNumbers } from "./transfer.js";
+import { amax, sum } from "./reduce.js";
+import { computeNow, toNumbers } from "./transfer.js";
 import { expand, flatten, unsqueeze } from "./view.js";
 
 function checkMask(who: string, mask: Value): Value {
@@ -19,30 +19,27 @@ function checkMask(who: string, mask: Value): Value {
   return fail("DTYPE", `${who}: the mask must be bool, not ${mask.dtype}`);
 }
 
-/** The row-major positions of the elements that are not zero. */
-function nonzeroPositions(who: string, x: Value): Int32Array {
-  const flags = toHost(who, cast(checkValue(who, x), "bool")).data as Uint8Array;
-  const positions = new Int32Array(flags.reduce((count, flag) => count + flag, 0));
-  for (let i = 0, found = 0; found < positions.length; i++) if (flags[i]) positions[found++] = i;
-  return positions;
-}
-
-/** The row-major positions at which a mask is true, as an int32 vector. */
-export function maskPositions(who: string, mask: Value): Value {
-  const positions = nonzeroPositions(who, mask);
-  return constant(mask.backend, "int32", [positions.length], positions);
-}
+/** The coordinates of the `count` flags that are true. With `byColumns`, those of one dimension lie side by side. */
+export const nonzeroOp: Op<readonly [Value], { readonly count: number; readonly byColumns: boolean }> = {
+  name: "nonzero",
+  infer: ([{ rank }], { count, byColumns }) => ({
+    dtype: "int64",
+    shape: [count, rank],
+    strides: byColumns ? [1, count] : undefined,
+  }),
+};
 
 /** int64 [count, rank]: the coordinates of the elements that are not zero, in row-major order. */
-export function nonzero(x: Value): Value {
-  const positions = nonzeroPositions("nonzero", x);
-  const { rank, shape, backend } = x;
-  const strides = contiguousStrides(shape);
-  const coordinates = new Int32Array(positions.length * rank);
-  positions.forEach((position, i) => {
-    for (let dim = 0; dim < rank; dim++) coordinates[i * rank + dim] = Math.floor(position / strides[dim]) % shape[dim];
+export function nonzero(x: Value, who = "nonzero", byColumns = false): Value {
+  return computeNow(who, [checkValue(who, x)], () => {
+    const flags = cast(x, "bool");
+    return apply(nonzeroOp, [flags], { count: toNumbers(who, sum(flags))[0], byColumns });
   });
-  return cast(constant(backend, "int32", [positions.length, rank], coordinates), "int64");
+}
+
+/** The row-major positions at which a mask is true, as an int64 vector. */
+export function maskPositions(who: string, mask: Value): Value {
+  return computeNow(who, [mask], () => flatten(nonzero(flatten(mask), who)));
 }
 
 /** A vector of the elements where the mask is true. The two broadcast. */

@@ -8,10 +8,11 @@ import { eq, ge, isfinite, isnan, le, logicalAnd, ne, where } from "./compare.js
 import { cast, full, fullLike, scalar } from "./copy.js";
 import { gather, indexScatter, indexSelect, scatter } from "./indexing.js";
 import { cat } from "./join.js";
+import { flip } from "./rearrange.js";
 import { amax, amin, argmax, checkFloat, reductionOf, widened } from "./reduce.js";
 import { movedim } from "./regroup.js";
 import { cumsum } from "./scan.js";
-import { argsort, chosen, sort, type ValueAndIndexPair } from "./sort.js";
+import { chosen, firstInOrder, sort, type ValueAndIndexPair } from "./sort.js";
 import { constant } from "./transfer.js";
 import { ceil, floor, round } from "./unary.js";
 import { detach, flatten, narrow, reshape, slice } from "./view.js";
@@ -45,7 +46,12 @@ export function quantile(
   const shares = q instanceof Value ? q : constant(x.backend, rankType, Array.isArray(q) ? [q.length] : [], listed);
   if (shares.rank > 1) fail("SHAPE", `${who}: q must be a number or a vector, not ${shares}`);
 
-  const order = argsort(rows);
+  // Two more places on each side allow for the rounding of a share and of its rank.
+  const known = q instanceof Value || listed.length === 0 ? [0, 1] : listed;
+  const [least, most] = [Math.min, Math.max].map((pick) =>
+    Math.floor(known.reduce((a, b) => pick(a, b)) * (length - 1)),
+  );
+  const order = firstInOrder(who, rows, -1, false, length, [Math.max(least - 2, 0), Math.min(most + 4, length)]);
   const ranks = mul(cast(flatten(shares), rankType), length - 1);
   const at = (wholeRanks: Value): Value => gather(rows, -1, indexSelect(order, -1, cast(wholeRanks, "int32")));
   // Both are read whatever the interpolation, so that a share outside [0, 1] is an index out of range.
@@ -58,7 +64,8 @@ export function quantile(
     nearest: () => at(round(ranks)),
     midpoint: () => between(0.5),
   }[interpolation]();
-  const greatest = gather(rows, -1, narrow(order, -1, -1, 1));
+  const reversed = flip(rows, -1);
+  const greatest = gather(reversed, -1, argmax(reversed, -1, true));
   const shape = x.shape.flatMap((size, each) => (!dims.includes(each) ? size : keepdim ? 1 : []));
   const result = movedim(where(isnan(greatest), greatest, found), -1, 0);
   return cast(reshape(result, [...shares.shape, ...shape]), x.dtype);

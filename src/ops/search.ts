@@ -1,8 +1,9 @@
-// Finding elements among sorted ones. All are sought at once, by a bisection whose steps are elementwise ops.
+// Finding elements among sorted ones.
 
-import { checkValue } from "../core/apply.js";
+import { apply, checkValue } from "../core/apply.js";
 import { fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
+import type { Op } from "../core/op.js";
 import { formatShape, sameShape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, minimum } from "./arithmetic.js";
@@ -12,6 +13,26 @@ import { promote, type ValueOrScalar } from "./elementwise.js";
 import { gather, indexSelect } from "./indexing.js";
 import { sort } from "./sort.js";
 import { detach, flatten } from "./view.js";
+
+export const countBelowOp: Op<readonly [Value, Value], { readonly right: boolean }> = {
+  name: "searchsorted",
+  infer: ([, { shape }]) => ({ dtype: "int32", shape }),
+  // All are sought at once, by a bisection whose steps are elementwise ops.
+  expand([rows, keys], { right }) {
+    const length = rows.shape[rows.rank - 1];
+    // Float32 is the fastest dtype, and counts exactly up to 2^24.
+    let last = full(keys.backend, { dtype: length <= 2 ** 24 ? "float32" : "int32", shape: keys.shape }, -1);
+    for (let step = 2 ** (31 - Math.clz32(length)); step >= 1; step /= 2) {
+      last = framed(() => {
+        const probe = add(minimum(last, length - 1 - step), step);
+        const places = cast(probe, "int32");
+        const found = rows.rank > 1 ? gather(rows, -1, places) : indexSelect(rows, 0, places);
+        return where((right ? le : lt)(found, keys), probe, last);
+      });
+    }
+    return cast(where(isnan(keys), length, add(last, 1)), "int32");
+  },
+};
 
 /**
  * int32: how many of `sorted` are below each of `sought`, or with `right` not above it. NaN sorts last. `sorted` is a
@@ -27,18 +48,7 @@ export function countBelow(who: string, sorted: Value, sought: ValueOrScalar, ri
       `${who}: the sorted tensor must be a vector, or differ from the values only in its last size: ${shapes}`,
     );
   }
-  const length = rows.shape[rows.rank - 1];
-  // Float32 is the fastest dtype, and counts exactly up to 2^24.
-  let last = full(keys.backend, { dtype: length <= 2 ** 24 ? "float32" : "int32", shape: keys.shape }, -1);
-  for (let step = 2 ** (31 - Math.clz32(length)); step >= 1; step /= 2) {
-    last = framed(() => {
-      const probe = add(minimum(last, length - 1 - step), step);
-      const places = cast(probe, "int32");
-      const found = isBatch ? gather(rows, -1, places) : indexSelect(rows, 0, places);
-      return where((right ? le : lt)(found, keys), probe, last);
-    });
-  }
-  return cast(where(isnan(keys), length, add(last, 1)), "int32");
+  return apply(countBelowOp, [rows, keys], { right });
 }
 
 /** Whether each of `elements` is among `candidates`. */

@@ -33,13 +33,16 @@ function upload(backend: Backend, spec: Spec, bytes: Uint8Array): Value {
   return value;
 }
 
-/** A value from its stored bytes, little-endian. */
-export function fromBytes(backend: Backend, spec: Spec, bytes: Uint8Array): Value {
-  const value = upload(backend, spec, bytes);
+function asTraceSeesIt(value: Value): Value {
   if (!mode.tracer) return value;
   // A replay starts from these elements again, whatever the traced code goes on to write.
   value.storage.constant = true;
   return clone(value);
+}
+
+/** A value from its stored bytes, little-endian. */
+export function fromBytes(backend: Backend, spec: Spec, bytes: Uint8Array): Value {
+  return asTraceSeesIt(upload(backend, spec, bytes));
 }
 
 /** A value from row-major elements, converted as by a cast. */
@@ -85,11 +88,25 @@ function inRowMajorOrder<Result>(value: Value, read: (rowMajor: Value) => Result
   return framed(() => read(untraced(() => withoutGradients(() => contiguous(value)))));
 }
 
+/** Makes the elements of `value` real and refuses them if they cannot be read at once. It says whether there are any. */
+function revealNow(who: string, value: Value): boolean {
+  if (!reveal(who, value)) return false;
+  return value.backend.canRead(value) || refuseToRead(who);
+}
+
 /** Fills `into` with the stored bytes of `value`, in row-major order. */
 export function readInto(who: string, value: Value, into: Uint8Array): void {
-  if (!reveal(who, value)) return;
-  if (!value.backend.canRead(value)) refuseToRead(who);
+  if (!revealNow(who, value)) return;
   foldingConstants(() => inRowMajorOrder(value, (rowMajor) => value.backend.read(rowMajor, into)));
+}
+
+/**
+ * For a new value whose shape depends on the elements of `sources`. Its ops run at once and on the CPU, so that
+ * `compute` can read what they give. A trace sees only the result, as it does that of `fromBytes`.
+ */
+export function computeNow(who: string, sources: readonly Value[], compute: () => Value): Value {
+  for (const source of sources) revealNow(who, source);
+  return asTraceSeesIt(untraced(() => withoutGradients(() => foldingConstants(compute))));
 }
 
 /** As `readInto`, on any device. Like each async read, it takes the elements that `value` has at the call. */

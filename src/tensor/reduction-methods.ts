@@ -292,9 +292,8 @@ export abstract class ReductionMethods extends LogicMethods {
   unique(options: UniqueOptions): Unique;
   unique(options?: UniqueOptions): Tensor | Unique {
     const { returnInverse, returnCounts } = checkOptions("unique", options, ["returnInverse", "returnCounts"]);
-    const [values, inverse, counts] = this.derive("unique", unique);
-    if (!returnInverse) inverse.dispose();
-    if (!returnCounts) counts.dispose();
+    const [values, ...others] = this.derive("unique", unique, Boolean(returnInverse), Boolean(returnCounts));
+    const [inverse, counts] = [others[0], others[others.length - 1]];
     return options ? { values, ...(returnInverse && { inverse }), ...(returnCounts && { counts }) } : values;
   }
 

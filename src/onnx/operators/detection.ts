@@ -2,100 +2,99 @@
 
 import { fail } from "../../core/errors.js";
 import { framed } from "../../core/frame.js";
-import { checkShape, range } from "../../core/shape.js";
+import { checkShape, numel, range, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { mul } from "../../ops/arithmetic.js";
-import { cast, contiguous, full } from "../../ops/copy.js";
-import { indexSelect } from "../../ops/indexing.js";
-import { stack } from "../../ops/join.js";
-import { amax, sum, widened } from "../../ops/reduce.js";
-import { constant, toHost, toNumbers } from "../../ops/transfer.js";
-import { narrow, permute, select } from "../../ops/view.js";
+import type { Blending } from "../../ops/blend.js";
+import { cast, full } from "../../ops/copy.js";
+import { bordered, type GridTaps, sample } from "../../ops/grid-sample.js";
+import { cat } from "../../ops/join.js";
+import { widened } from "../../ops/reduce.js";
+import { movedim } from "../../ops/regroup.js";
+import { nonMaxSuppression } from "../../ops/suppress.js";
+import { constant, toNumbers } from "../../ops/transfer.js";
 import { type OperatorTable, operator } from "../operator.js";
 import { checkRank, checkShapeOf, numberOf } from "./arguments.js";
 
-type Box = readonly [top: number, left: number, bottom: number, right: number];
-
-function areaOf([top, left, bottom, right]: Box): number {
-  return (bottom - top) * (right - left);
-}
-
-/** Intersection over union, to the precision of the threshold that it is compared with. */
-function overlapOf(a: Box, b: Box): number {
-  const height = Math.min(a[2], b[2]) - Math.max(a[0], b[0]);
-  const width = Math.min(a[3], b[3]) - Math.max(a[1], b[1]);
-  if (height <= 0 || width <= 0) return 0;
-  return Math.fround((height * width) / (areaOf(a) + areaOf(b) - height * width));
-}
-
-const nonMaxSuppression = operator([2, 5], ({ attributes, backend }) => {
+const suppression = operator([2, 5], ({ attributes }) => {
   const who = "NonMaxSuppression";
   const isCentered = attributes.flag("center_point_box");
-  const boxOf = ([a, b, c, d]: Float32Array): Box =>
-    isCentered
-      ? [b - d / 2, a - c / 2, b + d / 2, a + c / 2]
-      : [Math.min(a, c), Math.min(b, d), Math.max(a, c), Math.max(b, d)];
   return ([boxes, scores, ...limits]) => {
     checkRank(who, "the scores", scores, 3);
-    const [batch, classes, count] = scores.shape;
+    const [batch, , count] = scores.shape;
     checkShapeOf(who, "the boxes", boxes, [batch, count, 4]);
-    const [most = 0, mostOverlap = 0, leastScore = -Infinity] = limits.map((limit) =>
-      limit?.numel ? numberOf(who, "a limit", limit) : undefined,
+    const [limit = 0, mostOverlap = 0, leastScore = -Infinity] = limits.map((each) =>
+      each?.numel ? numberOf(who, "a limit", each) : undefined,
     );
-    const [corners, allScores] = [boxes, scores].map((each) => toHost(who, cast(each, "float32")).data as Float32Array);
-    const selected: number[] = [];
-    for (let row = 0; row < batch * classes && count > 0; row++) {
-      const item = Math.floor(row / classes);
-      const score = allScores.subarray(row * count, (row + 1) * count);
-      const candidates: number[] = [];
-      for (let i = 0; i < count; i++) if (score[i] > leastScore) candidates.push(i);
-      const kept: Box[] = [];
-      for (const index of candidates.sort((a, b) => score[b] - score[a])) {
-        if (kept.length >= most) break;
-        const box = boxOf(corners.subarray(4 * (item * count + index)));
-        if (kept.some((better) => overlapOf(box, better) > mostOverlap)) continue;
-        kept.push(box);
-        selected.push(item, row % classes, index);
-      }
-    }
-    return constant(backend, "int64", [selected.length / 3, 3], selected);
+    const most = Math.ceil(Math.min(Math.max(limit, 0), count));
+    return nonMaxSuppression(who, boxes, scores, { isCentered, most, mostOverlap, leastScore });
   };
 });
 
-/** What one bin of a region reads along one axis. */
-type Bin = readonly (readonly [index: number, weight: number])[];
+/** What one bin of a region reads along one axis: a pixel, its weight, a pixel, and so on. It reads at least one. */
+type Bin = readonly number[];
+
+/** The pixel that lies outside the image, and is zero. */
+const OUTSIDE = -1;
 
 interface Region {
   readonly item: number;
-  readonly rows: readonly Bin[];
-  readonly columns: readonly Bin[];
+  /** The bins of its rows, and those of its columns. */
+  readonly axes: readonly (readonly Bin[])[];
 }
 
-/** Replaces dimension `dim` of [H, W, C] by the bins. Every bin has at least one tap. */
-function poolAlong(x: Value, dim: number, bins: readonly Bin[], reduce: typeof sum): Value {
-  const width = bins.reduce((most, { length }) => Math.max(most, length), 0);
-  // Only a maximum has uneven bins, and to it a repeated tap makes no difference.
-  const taps = bins.flatMap((bin) => range(width).map((tap) => bin[tap] ?? bin[0]));
-  const [indices, weights] = [0, 1].map((part) => taps.map((tap) => tap[part]));
-  const shape = [bins.length, width];
-  const read = indexSelect(x, dim, constant(x.backend, "int32", shape, indices));
-  return reduce(mul(read, constant(x.backend, x.dtype, [...shape, ...Array(2 - dim).fill(1)], weights)), dim + 1);
+/** Regions are pooled together until they read about this many pixels, which keeps their tables in the cache. */
+const READS_AT_ONCE = 2 ** 17;
+
+/** Each bin is made as wide as the widest: by zeros for a sum, and for a maximum by its first tap again. */
+function tapsOf(x: Value, bins: readonly Bin[], width: number, shape: Shape, reduce: Blending["reduce"]): GridTaps {
+  const [pixels, weights] = [OUTSIDE, 0].map((filler, part) => {
+    const numbers = new Float32Array(width * bins.length);
+    for (let i = 0; i < bins.length; i++) {
+      const spare = reduce === "sum" ? filler : bins[i][part];
+      for (let tap = 0; tap < width; tap++) numbers[tap * bins.length + i] = bins[i][2 * tap + part] ?? spare;
+    }
+    return constant(x.backend, "float32", [width, ...shape], numbers);
+  });
+  return [pixels, weights];
 }
 
-/** Pools each region of [N, C, H, W] into `size`, one axis after the other. */
-function poolRegions(x: Value, regions: readonly Region[], size: readonly number[], reduce: typeof sum): Value {
+/** Pools each region of [N, C, H, W] into `size`. */
+function poolRegions(
+  who: string,
+  x: Value,
+  regions: readonly Region[],
+  size: Shape,
+  reduce: Blending["reduce"],
+): Value {
   if (regions.length === 0) return full(x.backend, { dtype: x.dtype, shape: [0, x.shape[1], ...size] }, 0);
-  const images = contiguous(permute(widened(x), [0, 2, 3, 1]));
-  const pooled = regions.map(({ item, rows, columns }) =>
-    framed(() => {
-      const read = columns.flat().map(([index]) => index);
-      const [left, right] = [Math.min, Math.max].map((pick) => read.reduce((a, b) => pick(a, b)));
-      const strip = narrow(select(images, 0, item), 1, left, right - left + 1);
-      const shifted = columns.map((bin): Bin => bin.map(([index, weight]) => [index - left, weight]));
-      return poolAlong(poolAlong(strip, 0, rows, reduce), 1, shifted, reduce);
-    }),
-  );
-  return cast(permute(stack(pooled), [0, 3, 1, 2]), x.dtype);
+  const images = bordered(widened(x));
+  const parts: Value[] = [];
+  for (let first = 0, end = 0; end < regions.length; first = end) {
+    let widths = [0, 0];
+    for (; end < regions.length; end++) {
+      const wider = regions[end].axes.map((bins, axis) =>
+        bins.reduce((width, bin) => Math.max(width, bin.length / 2), widths[axis]),
+      );
+      if (end > first && (end - first) * numel(size) * numel(wider) > READS_AT_ONCE) break;
+      widths = wider;
+    }
+    const some = regions.slice(first, end);
+    const items = some.map(({ item }) => normalizeItem(who, item, x.shape[0]));
+    const pooled = framed(() => {
+      const axes = widths.map((width, axis) => {
+        const bins = some.flatMap((region) => region.axes[axis]);
+        return tapsOf(x, bins, width, [some.length, ...size.with(1 - axis, 1)], reduce);
+      });
+      return sample(images, constant(x.backend, "int32", [some.length, 1, 1], items), axes, reduce);
+    });
+    parts.push(pooled);
+  }
+  return cast(movedim(cat(parts), -1, 1), x.dtype);
+}
+
+function normalizeItem(who: string, item: number, batch: number): number {
+  if (Number.isInteger(item) && item >= -batch && item < batch) return (item + batch) % batch;
+  return fail("INDEX", `${who}: a region is in image ${item}, but there are ${batch}`);
 }
 
 function sizeOf(who: string, size: readonly number[]): readonly number[] {
@@ -129,19 +128,27 @@ const roiAlign = operator(3, ({ attributes, opset }) => {
     const step = Math.fround((isCentered ? end - start : Math.max(end - start, 1)) / count);
     const samples = ratio > 0 ? ratio : Math.ceil(step);
     if (samples * count > MOST_SAMPLES) fail("LIMIT", `${who}: a region takes more than 2^16 samples along one axis`);
-    if (samples <= 0) return range(count).map(() => [[0, 0]]);
-    return range(count).map((bin) =>
-      range(samples).flatMap((i): Bin => {
-        const position = start + (bin + (i + 0.5) / samples) * step;
-        const share = position < -1 || position > length ? 0 : isMean ? 1 / samples : 1;
+    const share = isMean ? 1 / samples : 1;
+    return range(count).map((place) => {
+      const bin: number[] = [];
+      const read = (pixel: number, weight: number): void => {
+        // In a mean, a pixel that the sample before read too is read once.
+        const known = bin.length - (bin.at(-2) === pixel ? 2 : bin.at(-4) === pixel ? 4 : 0);
+        if (isMean && known < bin.length) bin[known + 1] += weight;
+        else bin.push(pixel, weight);
+      };
+      for (let i = 0; i < samples; i++) {
+        const position = start + (place + (i + 0.5) / samples) * step;
         const inside = Math.min(Math.max(position, 0), length - 1);
         const below = Math.floor(inside);
-        return [
-          [below, share * (below + 1 - inside)],
-          [Math.min(below + 1, length - 1), share * (inside - below)],
-        ];
-      }),
-    );
+        if (position < -1 || position > length) read(OUTSIDE, 0);
+        else {
+          read(below, share * (below + 1 - inside));
+          read(Math.min(below + 1, length - 1), share * (inside - below));
+        }
+      }
+      return samples > 0 ? bin : [OUTSIDE, 0];
+    });
   };
 
   return ([x, rois, batchIndices]) => {
@@ -150,10 +157,9 @@ const roiAlign = operator(3, ({ attributes, opset }) => {
     const items = toNumbers(who, batchIndices);
     const regions = boxes.map(([left, top, right, bottom], i) => ({
       item: items[i],
-      rows: binsOf(top, bottom, size[0], x.shape[2]),
-      columns: binsOf(left, right, size[1], x.shape[3]),
+      axes: [binsOf(top, bottom, size[0], x.shape[2]), binsOf(left, right, size[1], x.shape[3])],
     }));
-    return poolRegions(x, regions, size, isMean ? sum : amax);
+    return poolRegions(who, x, regions, size, isMean ? "sum" : "amax");
   };
 });
 
@@ -166,21 +172,20 @@ const maxRoiPool = operator(2, ({ attributes }) => {
     return range(count).map((bin) => {
       const first = Math.max(start + Math.floor(Math.fround(bin * step)), 0);
       const after = Math.min(start + Math.ceil(Math.fround((bin + 1) * step)), length);
-      return after > first ? range(after - first).map((i) => [first + i, 1]) : [[0, 0]];
+      return after > first ? range(after - first).flatMap((i) => [first + i, 1]) : [OUTSIDE, 0];
     });
   };
   return ([x, rois]) => {
     const regions = boxesOf(who, x, rois, 5).map(([item, left, top, right, bottom]) => ({
       item,
-      rows: binsOf(top, bottom, size[0], x.shape[2]),
-      columns: binsOf(left, right, size[1], x.shape[3]),
+      axes: [binsOf(top, bottom, size[0], x.shape[2]), binsOf(left, right, size[1], x.shape[3])],
     }));
-    return poolRegions(x, regions, size, amax);
+    return poolRegions(who, x, regions, size, "amax");
   };
 });
 
 export const DETECTION: OperatorTable = {
-  NonMaxSuppression: nonMaxSuppression,
+  NonMaxSuppression: suppression,
   RoiAlign: roiAlign,
   MaxRoiPool: maxRoiPool,
 };

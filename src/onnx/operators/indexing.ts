@@ -1,17 +1,19 @@
 // Operators that pick or place elements by index or by mask.
 
 import { fail } from "../../core/errors.js";
-import { formatShape, normalizeDim, numel, range, sameShape } from "../../core/shape.js";
+import { formatShape, normalizeDim, numel, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { add, mul, sub } from "../../ops/arithmetic.js";
 import { eq, lt, where } from "../../ops/compare.js";
 import { cast } from "../../ops/copy.js";
+import { sortedRuns } from "../../ops/counting.js";
 import { positions } from "../../ops/create.js";
 import { tril, triu } from "../../ops/diagonal.js";
 import { gather, indexScatter, indexSelect, type ScatterReduce, scatter } from "../../ops/indexing.js";
+import { padConstant } from "../../ops/join.js";
 import { nonzero } from "../../ops/masks.js";
-import { constant, toHost } from "../../ops/transfer.js";
-import { expand, reshape, select, transpose, unsqueeze } from "../../ops/view.js";
+import { argsort } from "../../ops/sort.js";
+import { expand, reshape, select, slice, transpose, unsqueeze } from "../../ops/view.js";
 import type { Attributes } from "../attributes.js";
 import { type OperatorTable, operator } from "../operator.js";
 import { along, checkRank, numberOf } from "./arguments.js";
@@ -60,25 +62,16 @@ function rowsOf(who: string, x: Value, indices: Value, batchDims: number): { row
   return { rows, table: reshape(x, [numel(x.shape.slice(0, sliced)), ...x.shape.slice(sliced)]) };
 }
 
-/** Indices into the slices of `x` along its first dimension, grouped by equal slices, in ascending order. */
-function equalSlices(x: Value): number[][] {
-  const { data } = toHost("Unique", x);
-  const length = numel(x.shape.slice(1));
-  const compare = (a: number, b: number): number => {
-    for (let i = 0; i < length; i++) {
-      const [left, right] = [data[a * length + i], data[b * length + i]];
-      if (left !== right)
-        return Number(left > right || Number.isNaN(left)) - Number(left < right || Number.isNaN(right));
-    }
-    return 0;
-  };
-  const groups: number[][] = [];
-  for (const index of range(x.shape[0]).sort(compare)) {
-    const last = groups.at(-1);
-    if (last && compare(last[0], index) === 0) last.push(index);
-    else groups.push([index]);
-  }
-  return groups;
+/**
+ * A vector that sorts and ties as the slices of `x` along its first dimension do. Each turn halves their length, by making
+ * one number of the ranks of two neighbours.
+ */
+function keysOfSlices(x: Value): Value {
+  const [count, length] = [x.shape[0], numel(x.shape.slice(1))];
+  if (length === 1) return flattened(x);
+  const ranks = reshape(sortedRuns("Unique", flattened(x), true).inverse(), [count, length]);
+  const paired = padConstant(ranks, [0, 0], [0, length === 0 ? 2 : length % 2]);
+  return keysOfSlices(add(mul(slice(paired, 1, 0, null, 2), x.numel), slice(paired, 1, 1, null, 2)));
 }
 
 function flattened(x: Value): Value {
@@ -120,26 +113,27 @@ export const INDEXING: OperatorTable = {
     1,
     () =>
       ([x]) =>
-        transpose(nonzero(x), 0, 1),
+        transpose(nonzero(x, "NonZero", true), 0, 1),
   ),
   Compress: operator(2, ({ attributes }) => {
     const axis = attributes.optionalInt("axis");
     return ([x, condition]) => {
       checkRank("Compress", "the condition", condition, 1);
-      return indexSelect(axis === undefined ? flattened(x) : x, axis ?? 0, flattened(nonzero(condition)));
+      return indexSelect(axis === undefined ? flattened(x) : x, axis ?? 0, flattened(nonzero(condition, "Compress")));
     };
   }),
-  Unique: operator(1, ({ attributes, backend }) => {
+  Unique: operator(1, ({ attributes }) => {
     const [axis, isSorted] = [attributes.optionalInt("axis"), attributes.flag("sorted", true)];
-    const vector = (list: number[]): Value => constant(backend, "int64", [list.length], list);
     return ([input]) => {
       const x = axis === undefined || input.rank === 0 ? flattened(input) : input;
-      const groups = equalSlices(transpose(x, 0, axis ?? 0));
-      if (!isSorted) groups.sort((a, b) => a[0] - b[0]);
-      const inverse = range(x.shape.at(axis ?? 0) ?? 0);
-      for (const [group, members] of groups.entries()) for (const member of members) inverse[member] = group;
-      const firsts = vector(groups.map(([first]) => first));
-      return [indexSelect(x, axis ?? 0, firsts), firsts, vector(inverse), vector(groups.map(({ length }) => length))];
+      const runs = sortedRuns("Unique", keysOfSlices(transpose(x, 0, axis ?? 0)), true);
+      let [firsts, inverse, counts] = [runs.firsts(), runs.inverse(), runs.counts()];
+      if (!isSorted) {
+        const order = argsort(firsts);
+        [firsts, counts] = [firsts, counts].map((each) => indexSelect(each, 0, order));
+        inverse = indexSelect(argsort(order), 0, inverse);
+      }
+      return [indexSelect(x, axis ?? 0, firsts), firsts, inverse, counts];
     };
   }),
   OneHot: operator(3, ({ attributes, backend }) => {

@@ -7,8 +7,8 @@ import { add, mul } from "../../ops/arithmetic.js";
 import { convTranspose } from "../../ops/conv.js";
 import { resolveGeometry, travel } from "../../ops/conv-geometry.js";
 import { cast } from "../../ops/copy.js";
-import { eye, sequence } from "../../ops/create.js";
-import { linearTaps, sample, gridSample as sampleAtGrid } from "../../ops/grid-sample.js";
+import { eye, positions, sequence } from "../../ops/create.js";
+import { bordered, linearTaps, sample, gridSample as sampleAtGrid } from "../../ops/grid-sample.js";
 import { matmul } from "../../ops/matmul.js";
 import { widened } from "../../ops/reduce.js";
 import { meshgrid } from "../../ops/regroup.js";
@@ -82,7 +82,11 @@ const deformConv = operator([3, 5], (node) => {
       const regular = add(unsqueeze(coordinates(x, kernel, axis, dilation[axis]), 1), starts);
       return linearTaps(reshape(add(select(shifts, 2, axis), regular), [images, taps * points]));
     });
-    const read = sample(reshape(x, [images, channels / offsetGroups, ...sizes]), axes);
+    const read = sample(
+      bordered(reshape(x, [images, channels / offsetGroups, ...sizes])),
+      positions(x.backend, images, 2),
+      axes,
+    );
     const masked = mask ? mul(read, reshape(mask, [images, taps * points, 1])) : read;
     const byChannel = permute(reshape(masked, [images, taps, points, channels / offsetGroups]), [0, 3, 1, 2]);
     const columns = reshape(byChannel, [batch, groups, groupChannels * taps, points]);

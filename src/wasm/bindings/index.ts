@@ -9,6 +9,7 @@ import { indexingBindings } from "./indexing.js";
 import { matmulBindings } from "./matmul.js";
 import { normBindings } from "./norm.js";
 import { optimizerBindings } from "./optimizer.js";
+import { orderBindings } from "./order.js";
 import { poolBindings } from "./pool.js";
 import { quantBindings } from "./quant.js";
 import { randomBindings } from "./random.js";
@@ -30,6 +31,7 @@ export function allBindings(): readonly Binding[] {
     ...matmulBindings,
     ...normBindings,
     ...optimizerBindings,
+    ...orderBindings,
     ...poolBindings,
     ...quantBindings,
     ...randomBindings,

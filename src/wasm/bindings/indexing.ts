@@ -1,7 +1,8 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
-import { mergeDims, physicalOrder } from "../../core/layout.js";
+import { contiguousStrides, mergeDims, physicalOrder } from "../../core/layout.js";
 import { numel, range, replaceAt, type Shape } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
+import { blendOp } from "../../ops/blend.js";
 import { extendCacheOp } from "../../ops/cache.js";
 import {
   gatherOp,
@@ -12,16 +13,21 @@ import {
   scatterOp,
   scatterReduceOp,
 } from "../../ops/indexing.js";
+import { nonzeroOp } from "../../ops/masks.js";
 import { sliceLayout } from "../../ops/view.js";
 import * as kernels from "../generated/kernels.js";
 import { Combiner } from "../generated/kernels.js";
-import { type Binding, bind, type Steps } from "../steps.js";
+import type { Pointer } from "../step-code.js";
+import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
 import { ELEMENT_TYPE } from "./element-type.js";
 
 const ELEMENTS_PER_TILE = 16_384;
 
 /** A scatter's tiles are at least this many columns wide, so that threads seldom share a cache line. */
 const LEAST_COLUMNS = 64;
+
+/** A row costs as much to find as this many elements do to move, so a shorter one is not the innermost loop. */
+const SHORTEST_ROW = 8;
 
 const COMBINERS: Readonly<Record<ScatterReduce, Combiner>> = {
   replace: Combiner.Replace,
@@ -86,7 +92,10 @@ function move(steps: Steps, walk: Walk, rowsPerTile: number, columnsPerTile: num
 
 /** Each element of the output is written once, so a gather may be cut anywhere. */
 function gather(steps: Steps, walk: Walk): void {
-  move(steps, walk, Math.ceil(ELEMENTS_PER_TILE / (walk.loops.sizes.at(-1) ?? 1)), ELEMENTS_PER_TILE);
+  const { sizes, strides } = walk.loops;
+  const [rows = 0, columns = 1] = [sizes.at(-2), sizes.at(-1)];
+  if (columns < Math.min(SHORTEST_ROW, rows)) for (const each of [sizes, ...strides]) each.push(...each.splice(-2, 1));
+  move(steps, walk, Math.ceil(ELEMENTS_PER_TILE / (sizes.at(-1) ?? 1)), ELEMENTS_PER_TILE);
 }
 
 function zerosFor(shape: Shape): number[] {
@@ -126,7 +135,7 @@ function scatter(steps: Steps, table: Value, index: Value, list: Value, { dim, w
   const count = shape[dim];
   const operands = [replaceAt(table.strides, dim, 0), list.strides, index.strides];
   const loops = mergeDims(replaceAt(shape, dim, 1), operands);
-  const isInnermost = numel(shape.slice(dim + 1)) === 1;
+  const isInnermost = numel(shape.slice(dim + 1)) < Math.min(SHORTEST_ROW, count + 1);
   const place = loops.sizes.length - (isInnermost ? 0 : 1);
   loops.sizes.splice(place, 0, count);
   for (const i of range(operands.length)) loops.strides[i].splice(place, 0, operands[i][dim]);
@@ -166,7 +175,34 @@ const extendCache = /* @__PURE__ */ bind(extendCacheOp, {
   },
 });
 
+function rowMajor(steps: Steps, x: Value): Pointer {
+  return steps.at(steps.arranged(x, contiguousStrides(x.shape)));
+}
+
+const nonzero = /* @__PURE__ */ bind(nonzeroOp, {
+  prepare(steps, { inputs: [x], attrs: { count }, outputs: [output] }) {
+    const [countStep, rankStep] = output.strides.map((stride) => stride * ITEM_SIZE.int64);
+    const flags = { flags: rowMajor(steps, x), count, sizes: steps.table(x.shape), rank: x.rank };
+    const launch = { tiles: 1, work: x.numel, scratch: 4 * x.rank };
+    kernels.locateFlags(steps, launch, { ...flags, target: steps.at(output), countStep, rankStep });
+  },
+});
+
+const blend = /* @__PURE__ */ bind(blendOp, {
+  supports: ([table, , weights]) => allFloat32([table, weights]),
+  prepare(steps, { inputs, attrs: { reduce }, outputs: [output] }) {
+    const [table, rows, weights] = inputs.map((input) => rowMajor(steps, input));
+    const [columns, taps] = [inputs[0].shape[1], inputs[1].shape[0]];
+    const [points, pointsPerTile] = [output.numel / columns, Math.ceil(ELEMENTS_PER_TILE / columns)];
+    const launch = { tiles: Math.ceil(points / pointsPerTile), work: taps * output.numel, scratch: 8 * taps };
+    const args = { table, columns, rows, weights, taps, points, pointsPerTile };
+    kernels.blendRows(steps, launch, { ...args, takesMax: reduce === "amax", target: steps.at(output) });
+  },
+});
+
 export const indexingBindings: readonly Binding[] = [
+  nonzero,
+  blend,
   indexSelect,
   gatherElements,
   extendCache,
