@@ -140,7 +140,7 @@ export class Replay {
   get summary(): PlanSummary | undefined {
     if (!this.#plan) return undefined;
     const { inputs, outputs } = this.#plan.plan.boundary;
-    return summarize([{ bound: this.#plan, parameters: [...inputs, ...outputs] }], inputs, outputs);
+    return summarize([{ ran: this.#plan, parameters: [...inputs, ...outputs] }], inputs, outputs);
   }
 
   dispose(): void {

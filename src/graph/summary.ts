@@ -1,5 +1,6 @@
 // What users see of the plans that a call ran, as if they were one.
 
+import type { Node } from "../core/op.js";
 import type { Storage } from "../core/storage.js";
 import type { Value } from "../core/value.js";
 import { buffersOf } from "./buffers.js";
@@ -21,9 +22,12 @@ export interface PlanSummary {
   toDot(): string;
 }
 
-/** One run of a plan. A storage that two calls have among their parameters carries a value from one to the other. */
+/**
+ * One run of a plan, or of a node that has none. A storage that two calls have among their parameters carries a value
+ * from one to the other.
+ */
 export interface PlanCall {
-  readonly bound: BoundPlan;
+  readonly ran: BoundPlan | Node;
   readonly parameters: readonly Storage[];
 }
 
@@ -34,7 +38,13 @@ export function summarize(
   outputs: readonly Storage[],
 ): PlanSummary {
   const standIn = standIns();
-  const nodesByCall = calls.map(({ bound: { plan, weights, placeOf }, parameters }) => {
+  const nodesByCall = calls.map(({ ran, parameters }) => {
+    if ("op" in ran) {
+      const passed = (value: Value): Value =>
+        parameters.includes(value.storage) ? movedTo(value, standIn(value.storage)) : value;
+      return [{ ...ran, inputs: mapValues(ran.inputs, passed), outputs: mapValues(ran.outputs, passed) }];
+    }
+    const { plan, weights, placeOf } = ran;
     const temporary = standIns();
     const renamed = (value: Value): Value => {
       const buffer = plan.buffers.get(value.storage);
@@ -63,9 +73,9 @@ export function summarize(
     died[buffer.last] += storage.bytes;
   }
   let [start, beside, arenaBytes, liveBytes] = [0, 0, 0, 0];
-  for (const { bound } of calls) {
-    const { nodes, executable } = bound.plan;
-    const end = start + nodes.length;
+  for (const [call, { ran }] of calls.entries()) {
+    const executable = "op" in ran ? { arenaBytes: 0, liveBytes: 0 } : ran.plan.executable;
+    const end = start + nodesByCall[call].length;
     for (let i = start; i < end; i++) beside += born[i];
     arenaBytes = Math.max(arenaBytes, beside + executable.arenaBytes);
     liveBytes = Math.max(liveBytes, beside + executable.liveBytes);

@@ -4,7 +4,7 @@
 import type { Backend } from "../core/backend.js";
 import { type Counted, releaseAll } from "../core/counted.js";
 import { foldingConstants } from "../core/mode.js";
-import type { Node } from "../core/op.js";
+import type { Inputs, Node } from "../core/op.js";
 import { Value } from "../core/value.js";
 import { HoistCache } from "../graph/hoisted.js";
 import { BoundPlan } from "../graph/plan.js";
@@ -111,7 +111,7 @@ export class ModelPlans {
     const partition = this.#partitionOf(program);
     const segment = partition.segmentAt(first);
     if (partition.unplanned.has(first)) {
-      yield* this.#runAlone(segment, slots);
+      yield* this.#runAlone(segment, slots, calls);
       return segment.end;
     }
     const inputs = gather(slots, segment.inputs);
@@ -149,7 +149,7 @@ export class ModelPlans {
         }
       }
       for (let i = 0; i < segment.outputs.length; i++) slots[segment.outputs[i]] = pure.result(i, bound, parameters);
-      if (!calls.has(segment)) calls.set(segment, { bound, parameters: parameters.map(({ storage }) => storage) });
+      if (!calls.has(segment)) calls.set(segment, { ran: bound, parameters: parameters.map(({ storage }) => storage) });
     } finally {
       releaseAll(held);
     }
@@ -158,14 +158,25 @@ export class ModelPlans {
   }
 
   /** It may read anything on the host. Where that needs a wait, its inputs are fetched first. */
-  *#runAlone({ inputs, instructions }: Segment, slots: Item[]): Pausing<void> {
-    for (const slot of inputs) {
+  *#runAlone(segment: Segment, slots: Item[], calls: Map<Segment, PlanCall>): Pausing<void> {
+    const [instruction] = segment.instructions;
+    const inputs = gather(slots, instruction.inputs);
+    const computed = gather(slots, segment.inputs) as Value[];
+    for (const slot of segment.inputs) {
       const input = slots[slot];
       if (!(input instanceof Value) || this.backend.canRead(input)) continue;
       slots[slot] = yield* fetched("ONNX", input);
       input.release();
     }
-    foldingConstants(() => execute(instructions[0], slots));
+    foldingConstants(() => execute(instruction, slots));
+    // A summary has only tensors, so it leaves out a node of sequences, maps or strings.
+    const outputs = gather(slots, segment.outputs);
+    const isValue = (item: Item): item is Value => item instanceof Value;
+    if (calls.has(segment) || outputs.length === 0 || !outputs.every(isValue)) return;
+    if (inputs.some((input) => input && !isValue(input))) return;
+    const op = { name: instruction.opType, infer: () => outputs };
+    const node = { op, inputs: inputs as Inputs, attrs: undefined, outputs, place: instruction.place };
+    calls.set(segment, { ran: node, parameters: [...computed, ...outputs].map(({ storage }) => storage) });
   }
 
   #partitionOf(program: GraphProgram): Partition {

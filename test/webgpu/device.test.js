@@ -3,7 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { compile, defaultDevice, empty, eye, ones, profile, scope, tensor, zeros } from "lanewise";
+import { loadOnnx } from "lanewise/onnx";
 import { createGpuDevice } from "lanewise/webgpu";
+import { floats, integer, modelOf, node } from "../unit/onnx/support.js";
 import { gpu, sharedDevice, testDevice } from "./support.js";
 
 const { device, counted } = await sharedDevice();
@@ -133,6 +135,32 @@ test("an op with no shader is refused in eager code, and runs on the CPU in a pl
   );
   assert.match(String(profile(() => fn(matrix))), /det \(on the CPU\)/);
   await assert.rejects(compile((x) => x.inverse().neg())(zeros([2, 2], { device })).data(), /singular/);
+});
+
+test("a model's plan shows the operators that size their results on the CPU", async () => {
+  const nodes = [
+    node("Neg", ["x"], ["scores"]),
+    node("NonMaxSuppression", ["boxes", "scores", "most"], ["kept"]),
+    node("Unique", ["kept"], ["distinct"]),
+    node("NonZero", ["distinct"], ["places"]),
+    node("Neg", ["places"], ["y"]),
+  ];
+  // The boxes lie apart, so all are kept.
+  const indices = [...Array(40).keys()];
+  const constants = {
+    boxes: floats(
+      [1, 40, 4],
+      indices.flatMap((i) => [i, 0, i + 1, 1]),
+    ),
+    most: integer(40),
+  };
+  const model = await loadOnnx(modelOf({ nodes, constants, inputs: { x: ["float32", [1, 1, 40]] } }), { device });
+  const { y } = await model.run({ x: of([[indices]]) });
+  assert.deepEqual(await y.toArrayAsync(), [indices.slice(1).map((i) => -i)]);
+  const onCpu = ["NonMaxSuppression", "Unique", "NonZero"].map((name) => `${name} (on the CPU)`);
+  assert.deepEqual(model.plan.ops, ["neg", ...onCpu, "neg"]);
+  assert.match(String(model.plan), /t3: int64\[1, 39\] = NonZero \(on the CPU\)\(t2: int64\[40\]\)/);
+  model.dispose();
 });
 
 test("a tensor past the binding limit is refused", () => {

@@ -44,6 +44,7 @@ test("many tiles on several threads keep the order of repeated indices", () => {
       [150, 5, 150],
       [700, 200, 1],
       [1, 3, 40000],
+      [3, 6000, 3],
     ]) {
       const [outer, count, inner] = shape;
       const table = integers(backend, "float32", [outer, 4, inner], 9);
