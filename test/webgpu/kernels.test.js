@@ -200,6 +200,13 @@ same("attention over a cache, with every setting", ({ floats, device }) => {
   ];
 });
 
+same("attention drops the same weights, forwards and backwards", ({ floats }) => {
+  const operands = [4, 2, 2].map((heads) => floats(2, heads, 133, 6).requiresGrad_());
+  manualSeed(6);
+  const output = nn.scaledDotProductAttention(...operands, { isCausal: true, dropoutP: 0.2, enableGqa: true });
+  return [output.detach(), ...grad(output.square().sum(), operands)];
+});
+
 same("rope", ({ floats, integers }) => [
   call("rope", rope, floats(2, 3, 5, 8), floats(9, 4), floats(9, 4), integers("int64", 0, 9, 2, 5)),
   call("rope", rope, floats(2, 5, 3, 8).transpose(1, 2), floats(5, 3), floats(5, 3), undefined, true),

@@ -9,11 +9,15 @@ import { vector } from "./support.js";
 
 const [BATCHES, EPOCHS] = [4, 3];
 
-/** A run with every kind of state: batch statistics, dropout, moments, a schedule, a shuffled order and noise. */
+/** A run with every kind of state: batch statistics, dropout (in attention too), moments, a schedule, a shuffled order and noise. */
 function startRun(dataset, seed) {
   manualSeed(seed);
   const model = new nn.Sequential(
     ...[new nn.Conv2d(1, 4, 3), new nn.BatchNorm2d(4), new nn.ReLU()],
+    ...[
+      new nn.Flatten({ startDim: 2 }),
+      new nn.TransformerEncoderLayer(16, 2, { dimFeedforward: 8, batchFirst: true }),
+    ],
     ...[new nn.Flatten(), new nn.Dropout(0.3), new nn.Linear(64, 3)],
   );
   const optimizer = new AdamW(model.parameters(), { lr: 0.01 });

@@ -1,10 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { grad } from "../../../dist/autograd/derivatives.js";
 import { apply } from "../../../dist/core/apply.js";
 import { framed } from "../../../dist/core/frame.js";
-import { attention, attentionOp } from "../../../dist/ops/attention.js";
+import { setRequiresGrad } from "../../../dist/core/history.js";
+import { mul } from "../../../dist/ops/arithmetic.js";
+import { attention, attentionOp, recomputedAttentionOp } from "../../../dist/ops/attention.js";
 import { contiguous } from "../../../dist/ops/copy.js";
-import { expand, reshape, transpose } from "../../../dist/ops/view.js";
+import { sum } from "../../../dist/ops/reduce.js";
+import { detach, expand, reshape, transpose } from "../../../dist/ops/view.js";
 import { onEachBuild, testBackend } from "../../support/devices.js";
 import {
   checkCases,
@@ -275,6 +279,47 @@ test("merging the heads of the result is a view", () => {
     const result = attention(...operands({ heads: 3, queries: 6, keys: 5 }).map((input) => upload(backend, input)));
     assert.equal(reshape(transpose(result, 1, 2), [1, 6, 18]).storage, result.storage);
   });
+});
+
+/** The gradients of the query, the key and the value, given that of the result. */
+function gradientsOf(attend, [query, key, value, mask], gradOutputs) {
+  const leaves = [query, key, value].map((operand) => detach(operand));
+  for (const leaf of leaves) setRequiresGrad(leaf, true);
+  return grad(attend(...leaves, mask), leaves, { gradOutputs });
+}
+
+test("gradients from recomputed weights match the reference's slope", () => {
+  const queries = 261;
+  const sizes = { heads: 4, keyHeads: 2, queries, keys: 9, width: 3, valueWidth: 2 };
+  const seed = sample([1, 4, queries, 2], { seed: 5 });
+  const variants = [
+    [{}],
+    [{ causal: true, causalOffset: -125 }],
+    [{ causal: true, causalOffset: 3, window: 5 }],
+    [{ causal: true }, masksOf([9])[0]],
+    ...masksOf([4, queries, 9]).map((mask) => [{}, mask]),
+  ];
+  const cases = variants.map(([settings, mask]) => {
+    const attrs = { scale: 0.4, causal: false, zeroMaskedRows: true, ...settings };
+    const inputs = [...operands(sizes), mask];
+    const directions = range(3).map((which) => sample(inputs[which].shape, { seed: 6 + which }));
+    const lossAlong = (which, step) => {
+      const data = Array.from(inputs[which].data, (x, i) => x + step * directions[which].data[i]);
+      return total(reference(inputs.with(which, { ...inputs[which], data }), attrs).map((y, i) => y * seed.data[i]));
+    };
+    const run = (gradOutputs, ...values) =>
+      gradientsOf((...operands) => apply(recomputedAttentionOp, operands, attrs), values.slice(3), gradOutputs).map(
+        (gradient, which) => sum(mul(gradient, values[which])),
+      );
+    const expected = range(3).map((which) => [(lossAlong(which, 1e-5) - lossAlong(which, -1e-5)) / 2e-5]);
+    return {
+      name: `${JSON.stringify(settings)}, mask ${mask?.shape}`,
+      inputs: [seed, ...directions, ...inputs],
+      run,
+      expected,
+    };
+  });
+  checkCases(cases, { tolerance: 1e-5, floor: 10 });
 });
 
 test("memory grows linearly with the length of the sequence", () => {
