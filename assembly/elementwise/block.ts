@@ -2,92 +2,152 @@
 
 import { ElementType } from "../runtime/types";
 import { storeTransposed } from "../simd/lanes";
-import { hasVectorForm, readElement, readVector, sizeShift, writeElement, writeVector } from "./convert";
+import { castRun, needsNoCast } from "./cast";
+import { sizeShift } from "./convert";
 
-/** An entry of the operand table. Strides are in bytes. */
+/** A block of the widest elements, and slack that also keeps registers out of each other's cache sets. @shared */
+export const REGISTER_BYTES: i32 = 8192 + 320;
+
+/** How many registers `loadBlock` and `storeBlock` need at `spare`. @shared */
+export const SPARE_REGISTERS: i32 = 2;
+
+/** From this many bytes on, the engine's own copy, with its wider vectors, repays the call. */
+const LONG_COPY: usize = 512;
+
+/** An entry of the operand table. Strides are in bytes, and an input's may be negative. */
 @unmanaged
 export class Operand {
   address: usize;
   type: ElementType;
   rowStride: usize;
   columnStride: usize;
-}
 
-/** Four columns of floats that lie down the rows in memory, as 4x4 tiles. Returns how many rows that covers. */
-function loadTransposed(from: usize, columnStride: usize, rows: i32, to: usize, rowBytes: usize): i32 {
-  for (let row = 0; row + 4 <= rows; row += 4, from += 16, to += 4 * rowBytes) {
-    const a = v128.load(from);
-    const b = v128.load(from + columnStride);
-    const c = v128.load(from + 2 * columnStride);
-    const d = v128.load(from + 3 * columnStride);
-    storeTransposed(a, b, c, d, to, rowBytes);
+  isGapless(rows: i32, columns: i32): bool {
+    const size: usize = 1 << sizeShift(this.type);
+    return this.columnStride === size && (rows === 1 || this.rowStride === columns * size);
   }
-  return rows & ~3;
+
+  isTransposed(): bool {
+    return this.rowStride === 1 << sizeShift(this.type) && <isize>this.columnStride > <isize>this.rowStride;
+  }
 }
 
-/** May write up to three floats past the row, where the next row goes or the register has slack. */
-function loadFloatRow(from: usize, type: ElementType, stride: usize, start: usize, end: usize): void {
-  if (stride === 0) {
-    const repeated = f32x4.splat(readElement<f32>(from, type));
-    for (let to = start; to < end; to += 16) v128.store(to, repeated);
-  } else if (type === ElementType.Float32) {
-    if (stride === 4) for (let to = start; to < end; to += 16, from += 16) v128.store(to, v128.load(from));
-    else for (let to = start; to < end; to += 4, from += stride) store<u32>(to, load<u32>(from));
-  } else if (stride === 1 << sizeShift(type) && hasVectorForm(type)) {
-    for (let to = start; to < end; to += 16, from += 4 * stride) v128.store(to, readVector(from, type));
-  } else for (let to = start; to < end; to += 4, from += stride) store<f32>(to, readElement<f32>(from, type));
+/** @inline */
+function moveEach<T>(from: usize, fromStep: usize, to: usize, toStep: usize, count: i32): void {
+  for (; count > 0; count--, from += fromStep, to += toStep) store<T>(to, load<T>(from));
 }
 
-function loadFloats(operand: Operand, from: usize, rows: i32, columns: i32, to: usize): void {
-  const rowBytes = (<usize>columns) << 2;
-  const rowStride = operand.rowStride;
-  const columnStride = operand.columnStride;
-  let row = 0;
-  if (operand.type === ElementType.Float32 && rowStride === 4 && columnStride > 4 && columns >= 4) {
-    for (let next = 0; next < columns; next += 4) {
-      const column = min(next, columns - 4);
-      row = loadTransposed(from + column * columnStride, columnStride, rows, to + (column << 2), rowBytes);
+/** Fills 16 bytes or more from elements that lie in order, in reverse or all in one place. The last vector overlaps. @inline */
+function moveVectors(from: usize, step: isize, to: usize, bytes: usize, order: v128): void {
+  const last = bytes - 16;
+  for (let at: usize = 0, source = from; at < last; at += 16, source += step << 4) {
+    v128.store(to + at, i8x16.swizzle(v128.load(source), order));
+  }
+  v128.store(to + last, i8x16.swizzle(v128.load(from + last * step), order));
+}
+
+/** Copies exactly the block, whose elements take `1 << shift` bytes. */
+export function moveBlock(
+  from: usize,
+  fromRow: usize,
+  fromColumn: usize,
+  to: usize,
+  toRow: usize,
+  toColumn: usize,
+  rows: i32,
+  columns: i32,
+  shift: usize,
+): void {
+  const size: usize = 1 << shift;
+  const bytes = (<usize>columns) << shift;
+  const step = <isize>fromColumn >> shift;
+  if (toColumn === size && bytes >= 16 && abs(step) <= 1) {
+    let order = i8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    if (step === 0) order = v128.and(order, i8x16.splat(<i8>(size - 1)));
+    if (step < 0) {
+      order = v128.xor(order, i8x16.splat(<i8>(16 - size)));
+      from -= 16 - size;
     }
-  }
-  for (; row < rows; row++) {
-    const start = to + row * rowBytes;
-    loadFloatRow(from + row * rowStride, operand.type, columnStride, start, start + rowBytes);
-  }
-}
-
-export function loadBlock<T extends number>(operand: Operand, from: usize, rows: i32, columns: i32, to: usize): void {
-  if (sizeof<T>() === 4) {
-    loadFloats(operand, from, rows, columns, to);
+    for (; rows > 0; rows--, from += fromRow, to += toRow) {
+      if (step === 1 && bytes >= LONG_COPY) memory.copy(to, from, bytes);
+      else moveVectors(from, step, to, bytes, order);
+    }
     return;
   }
-  for (let row = 0; row < rows; row++, from += operand.rowStride) {
-    for (let column = 0; column < columns; column++, to += sizeof<T>()) {
-      store<T>(to, readElement<T>(from + column * operand.columnStride, operand.type));
+
+  if (size === 4 && fromRow === 4 && toColumn === 4 && rows >= 4 && columns >= 4) {
+    for (let nextColumn = 0; nextColumn < columns; nextColumn += 4) {
+      const column = min(nextColumn, columns - 4);
+      for (let nextRow = 0; nextRow < rows; nextRow += 4) {
+        const row = min(nextRow, rows - 4);
+        const source = from + column * fromColumn + (row << 2);
+        const a = v128.load(source);
+        const b = v128.load(source + fromColumn);
+        const c = v128.load(source + 2 * fromColumn);
+        const d = v128.load(source + 3 * fromColumn);
+        storeTransposed(a, b, c, d, to + row * toRow + (column << 2), toRow);
+      }
     }
+    return;
+  }
+
+  // The inner loop goes down the rows where they are many times longer, or are what lies together.
+  const goesDown = rows > 4 * columns || (fromRow === size && rows >= 8);
+  const fromStep = goesDown ? fromRow : fromColumn;
+  const toStep = goesDown ? toRow : toColumn;
+  const count = goesDown ? rows : columns;
+  for (let left = goesDown ? columns : rows; left > 0; left--) {
+    if (shift === 0) moveEach<u8>(from, fromStep, to, toStep, count);
+    else if (shift === 1) moveEach<u16>(from, fromStep, to, toStep, count);
+    else if (shift === 2) moveEach<u32>(from, fromStep, to, toStep, count);
+    else moveEach<u64>(from, fromStep, to, toStep, count);
+    from += goesDown ? fromColumn : fromRow;
+    to += goesDown ? toColumn : toRow;
   }
 }
 
-/** Writes exactly the block. `step` is 0 when `from` holds one vector that stands for all. */
-export function storeBlock<T extends number>(
+/** Where the block is, gapless and as `domain`: in `register`, unless it already was so at `from`. */
+export function loadBlock(
+  operand: Operand,
+  from: usize,
+  rows: i32,
+  columns: i32,
+  domain: ElementType,
+  register: usize,
+  spare: usize,
+): usize {
+  const count = rows * columns;
+  const casts = !needsNoCast(operand.type, domain);
+  // A cast reads further past its last element than memory allows.
+  if (!operand.isGapless(rows, columns) || (casts && count & 15)) {
+    const shift = sizeShift(operand.type);
+    const to = casts ? spare + REGISTER_BYTES : register;
+    moveBlock(from, operand.rowStride, operand.columnStride, to, columns << shift, 1 << shift, rows, columns, shift);
+    from = to;
+  }
+  if (casts) castRun(operand.type, domain, from, register, count, spare);
+  return casts ? register : from;
+}
+
+/** Writes exactly the block, from gapless elements of `domain`, or from one that stands for all if it `isUniform`. */
+export function storeBlock(
   operand: Operand,
   to: usize,
   rows: i32,
   columns: i32,
+  domain: ElementType,
   from: usize,
-  step: usize,
+  isUniform: bool,
+  spare: usize,
 ): void {
-  const type = operand.type;
-  const stride = operand.columnStride;
-  const elementStep: usize = step ? sizeof<T>() : 0;
-  const byVector = sizeof<T>() === 4 && stride === 1 << sizeShift(type) && hasVectorForm(type);
-  for (let row = 0; row < rows; row++, to += operand.rowStride) {
-    let at = to;
-    let left = columns;
-    if (byVector && type === ElementType.Float32) {
-      for (; left >= 4; left -= 4, at += 16, from += step) v128.store(at, v128.load(from));
-    } else if (byVector) {
-      for (; left >= 4; left -= 4, at += 4 * stride, from += step) writeVector(at, type, v128.load(from));
-    }
-    for (; left > 0; left--, at += stride, from += elementStep) writeElement<T>(at, type, load<T>(from));
+  const count = isUniform ? 1 : rows * columns;
+  if (!needsNoCast(domain, operand.type)) {
+    const isDirect = !(count & 15) && operand.isGapless(rows, columns);
+    castRun(domain, operand.type, from, isDirect ? to : spare + REGISTER_BYTES, count, spare);
+    if (isDirect) return;
+    from = spare + REGISTER_BYTES;
   }
+  const shift = sizeShift(operand.type);
+  const stride: usize = isUniform ? 0 : 1 << shift;
+  moveBlock(from, stride * columns, stride, to, operand.rowStride, operand.columnStride, rows, columns, shift);
 }

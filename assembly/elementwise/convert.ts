@@ -44,35 +44,8 @@ export function writeElement<T extends number>(address: usize, type: ElementType
   }
 }
 
-/** Whether `readVector` and `writeVector` handle the type. @inline */
-export function hasVectorForm(type: ElementType): bool {
-  return sizeShift(type) < 3 && type !== ElementType.Uint32;
-}
-
-/** Four neighbouring elements as floats. */
+/** Four neighbouring floats of 16 or 32 bits, as float32. */
 export function readVector(address: usize, type: ElementType): v128 {
-  // biome-ignore format: a table, one type to a line
-  switch (type) {
-    case ElementType.Float32: return v128.load(address);
-    case ElementType.Float16: return fromFloat16(v128.load16x4_u(address));
-    case ElementType.BFloat16: return fromBFloat16(v128.load16x4_u(address));
-    case ElementType.Int8: return f32x4.convert_i32x4_s(i32x4.extend_low_i16x8_s(v128.load8x8_s(address)));
-    case ElementType.Int16: return f32x4.convert_i32x4_s(v128.load16x4_s(address));
-    case ElementType.Uint16: return f32x4.convert_i32x4_s(v128.load16x4_u(address));
-    case ElementType.Int32: return f32x4.convert_i32x4_s(v128.load(address));
-    default: return f32x4.convert_i32x4_s(i32x4.extend_low_i16x8_u(v128.load8x8_u(address)));
-  }
-}
-
-export function writeVector(address: usize, type: ElementType, x: v128): void {
-  let lanes = x;
-  if (type === ElementType.Float16) lanes = toFloat16(x);
-  else if (type === ElementType.BFloat16) lanes = toBFloat16(x);
-  else if (type === ElementType.Bool) lanes = i32x4.shr_u(f32x4.ne(x, f32x4.splat(0)), 31);
-  else if (type !== ElementType.Float32) lanes = i32x4.trunc_sat_f32x4_s(x);
-
-  const shift = sizeShift(type);
-  if (shift === 2) v128.store(address, lanes);
-  else if (shift === 1) v128.store64_lane(address, v128.shuffle<u16>(lanes, lanes, 0, 2, 4, 6, 0, 2, 4, 6), 0);
-  else v128.store32_lane(address, i8x16.shuffle(lanes, lanes, 0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0), 0);
+  if (type === ElementType.Float32) return v128.load(address);
+  return type === ElementType.Float16 ? fromFloat16(v128.load16x4_u(address)) : fromBFloat16(v128.load16x4_u(address));
 }

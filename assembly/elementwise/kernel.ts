@@ -2,24 +2,22 @@
 // elements at a time, so that a chain passes over memory once and its intermediate values stay in the L1 cache.
 
 import { ceilDiv, ElementType, wordAt } from "../runtime/types";
-import { loadBlock, Operand, storeBlock } from "./block";
+import { loadBlock, moveBlock, Operand, REGISTER_BYTES, SPARE_REGISTERS, storeBlock } from "./block";
+import { sizeShift } from "./convert";
 import { Opcode } from "./opcode";
-import { evaluateFloat, evaluateInteger } from "./scalar";
-import { evaluateVectors, Register } from "./vector";
+import { Register } from "./register";
+import { evaluate } from "./typed";
 
 /** 4 KB of floats for each register, so that half a dozen fit a 32 KB L1 cache. @shared */
 export const BLOCK_ELEMENTS: i32 = 1024;
 
-/** A block of the widest elements, and slack that also keeps registers out of each other's cache sets. @shared */
-export const REGISTER_BYTES: i32 = 8192 + 320;
-
-/** The scratch before the first register, for the `Register` records. @shared */
+/** The scratch holds the `Register` records, then the spare registers, then the program's. @shared */
 export const REGISTER_TABLE_BYTES: i32 = 1024;
 
 /** The iteration space is some outer dimensions, then rows, then columns. */
 @unmanaged
 export class ElementwiseArgs {
-  /** What the program computes in: Float32, Float64, Int64 or Uint64. */
+  /** What the program computes in: see `evaluate`. With no instructions it is the input's type. */
   domain: ElementType;
   /** `Operand`s: the inputs, which start in the registers of the same index, and then the output. */
   operands: usize;
@@ -62,7 +60,7 @@ function registerAt(scratch: usize, index: i32): HoldingRegister {
 
 /** @inline */
 function spaceOf(scratch: usize, index: i32): usize {
-  return scratch + REGISTER_TABLE_BYTES + index * REGISTER_BYTES;
+  return scratch + REGISTER_TABLE_BYTES + (SPARE_REGISTERS + index) * REGISTER_BYTES;
 }
 
 /** @inline */
@@ -81,53 +79,54 @@ function blockAddress(args: ElementwiseArgs, index: i32, outer: u32, row: i32, c
   return address;
 }
 
-/** Whether a block of the operand already is what a register holds, so that it need not be moved. @inline */
-function isRegisterShaped<T>(operand: Operand, domain: ElementType, rows: i32, columns: i32): bool {
-  const isGapless = operand.columnStride === sizeof<T>() && (rows === 1 || operand.rowStride === columns * sizeof<T>());
-  return isGapless && operand.type === domain;
-}
-
-function evaluateScalars<T extends number>(
-  opcode: Opcode,
-  a: Register,
-  b: Register,
-  c: Register,
-  to: usize,
-  count: i32,
-): void {
-  for (let i: usize = 0; i < <usize>count; i++) {
-    const x = load<T>(a.address + i * (a.step >> 1));
-    const y = load<T>(b.address + i * (b.step >> 1));
-    const z = load<T>(c.address + i * (c.step >> 1));
-    if (isFloat<T>()) store<f64>(to + (i << 3), evaluateFloat(opcode, x, y, z));
-    else store<T>(to + (i << 3), evaluateInteger<T>(opcode, x, y, z));
-  }
-}
-
-function runBlock<T extends number>(args: ElementwiseArgs, outer: i32, row: i32, column: i32, scratch: usize): void {
+function runBlock(args: ElementwiseArgs, outer: i32, row: i32, column: i32, scratch: usize): void {
   const rows = min(args.blockRows, args.rows - row);
   const columns = min(args.blockColumns, args.columns - column);
   const count = rows * columns;
+  const domain = args.domain;
+  const spare = scratch + REGISTER_TABLE_BYTES;
+  const output = operandAt(args, args.inputCount);
+  const destination = blockAddress(args, args.inputCount, outer, row, column);
 
   for (let index = 0; index < args.inputCount; index++) {
     const operand = operandAt(args, index);
     const register = registerAt(scratch, index);
     const address = blockAddress(args, index, outer, row, column);
+    // A plain copy needs a register only to transpose, since the output's rows would evict each other from the cache.
+    if (!args.instructionCount && operand.type === output.type && !operand.isTransposed()) {
+      moveBlock(
+        address,
+        operand.rowStride,
+        operand.columnStride,
+        destination,
+        output.rowStride,
+        output.columnStride,
+        rows,
+        columns,
+        sizeShift(domain),
+      );
+      return;
+    }
     if (address === register.source && rows === register.rows && columns === register.columns) continue;
     register.source = address;
     register.rows = <u16>rows;
     register.columns = <u16>columns;
     const isUniform = operand.columnStride === 0 && (rows === 1 || operand.rowStride === 0);
     register.step = isUniform ? 0 : 16;
-    register.address = spaceOf(scratch, index);
-    if (isUniform) loadBlock<T>(operand, address, 1, 1, register.address);
-    else if (isRegisterShaped<T>(operand, args.domain, rows, columns)) register.address = address;
-    else loadBlock<T>(operand, address, rows, columns, register.address);
+    const space = spaceOf(scratch, index);
+    register.address = loadBlock(
+      operand,
+      address,
+      isUniform ? 1 : rows,
+      isUniform ? 16 : columns,
+      domain,
+      space,
+      spare,
+    );
   }
 
-  const output = operandAt(args, args.inputCount);
-  const destination = blockAddress(args, args.inputCount, outer, row, column);
-  const writesDirectly = isRegisterShaped<T>(output, args.domain, rows, columns) && (count & 3) === 0;
+  const writesDirectly =
+    output.type === domain && output.isGapless(rows, columns) && !((count << sizeShift(domain)) & 15);
   let result = registerAt(scratch, 0);
   for (let index = 0; index < args.instructionCount; index++) {
     const instruction = changetype<Instruction>(args.program + index * offsetof<Instruction>());
@@ -136,14 +135,13 @@ function runBlock<T extends number>(args: ElementwiseArgs, outer: i32, row: i32,
     const c = registerAt(scratch, instruction.c);
     const isFinal = writesDirectly && index === args.instructionCount - 1;
     const to = isFinal ? destination : spaceOf(scratch, instruction.target);
-    if (sizeof<T>() === 4) evaluateVectors(instruction.opcode, a, b, c, to, ((count + 3) & ~3) << 2);
-    else evaluateScalars<T>(instruction.opcode, a, b, c, to, count);
+    evaluate(domain, instruction.opcode, a, b, c, to, count);
     if (isFinal) return;
     result = registerAt(scratch, instruction.target);
     result.address = to;
     result.step = 16;
   }
-  storeBlock<T>(output, destination, rows, columns, result.address, result.step);
+  storeBlock(output, destination, rows, columns, domain, result.address, !result.step, spare);
 }
 
 /** @kernel */
@@ -156,12 +154,7 @@ export function elementwise(args: ElementwiseArgs, tile: i32, scratch: usize): v
   let outer = first / across / down;
   for (let index = 0; index < args.inputCount; index++) registerAt(scratch, index).source = 0;
   for (let left = min(args.blocksPerTile, args.blockCount - first); left > 0; left--) {
-    const top = row * args.blockRows;
-    const start = column * args.blockColumns;
-    if (args.domain === ElementType.Float32) runBlock<f32>(args, outer, top, start, scratch);
-    else if (args.domain === ElementType.Float64) runBlock<f64>(args, outer, top, start, scratch);
-    else if (args.domain === ElementType.Int64) runBlock<i64>(args, outer, top, start, scratch);
-    else runBlock<u64>(args, outer, top, start, scratch);
+    runBlock(args, outer, row * args.blockRows, column * args.blockColumns, scratch);
     if (++column < across) continue;
     column = 0;
     if (++row < down) continue;

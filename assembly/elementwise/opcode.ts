@@ -1,4 +1,7 @@
-/** The elementwise primitives, each under its op's name: those of one operand, then two, then three. @shared */
+/**
+ * The elementwise primitives, each under its op's name: those of one operand, then two, then three.
+ * Those from `truncDivide` to `bitwiseRightShift` take integers only in 64 bits. @shared
+ */
 export enum Opcode {
   copy,
   neg,
@@ -45,8 +48,10 @@ export enum Opcode {
   floorDivide,
   fmod,
   remainder,
-  pow,
   atan2,
+  pow,
+  bitwiseLeftShift,
+  bitwiseRightShift,
   maximum,
   minimum,
   eq,
@@ -56,8 +61,6 @@ export enum Opcode {
   bitwiseAnd,
   bitwiseOr,
   bitwiseXor,
-  bitwiseLeftShift,
-  bitwiseRightShift,
   gate,
   where,
   clamp,

@@ -18,15 +18,9 @@ import {
   sin,
   tanh,
 } from "../simd/math";
+import { evaluateDoubles, raiseFloats } from "./doubles";
 import { Opcode } from "./opcode";
-import { evaluateFloat } from "./scalar";
-
-/** Where an operand's vectors are. A step of 0 repeats the first. */
-@unmanaged
-export class Register {
-  address: usize;
-  step: usize;
-}
+import { Register } from "./register";
 
 /** Past this, the vector sine and cosine lose digits in their range reduction. */
 const LARGEST_FAST_ANGLE: f32 = 8192;
@@ -36,19 +30,19 @@ function oneWhere(mask: v128): v128 {
   return f32x4.convert_i32x4_s(i32x4.shr_u(mask, 31));
 }
 
-function byLane(opcode: Opcode, a: v128, b: v128): v128 {
-  return f32x4(
-    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 0), f32x4.extract_lane(b, 0), 0),
-    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 1), f32x4.extract_lane(b, 1), 0),
-    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 2), f32x4.extract_lane(b, 2), 0),
-    <f32>evaluateFloat(opcode, f32x4.extract_lane(a, 3), f32x4.extract_lane(b, 3), 0),
-  );
-}
-
 /** Each lane's result depends on that lane alone, however the elements fall into vectors. @inline */
-function mendLargeAngles(opcode: Opcode, angle: v128, fast: v128): v128 {
-  const large = f32x4.gt(f32x4.abs(angle), f32x4.splat(LARGEST_FAST_ANGLE));
-  return v128.any_true(large) ? choose(large, byLane(opcode, angle, angle), fast) : fast;
+function angleLoop(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
+  const largest = f32x4.splat(LARGEST_FAST_ANGLE);
+  for (const end = to + bytes; to < end; from += 16, to += 16) {
+    const angle = v128.load(from);
+    const isLarge = f32x4.gt(f32x4.abs(angle), largest);
+    let result = opcode === Opcode.sin ? sin(angle) : cos(angle);
+    if (v128.any_true(isLarge)) {
+      evaluateDoubles(opcode, from, 16, from, 16, to, to + 16, true);
+      result = choose(isLarge, v128.load(to), result);
+    }
+    v128.store(to, result);
+  }
 }
 
 /** The functions that networks spend time in. `opcode` is a constant wherever this is inlined. @inline */
@@ -113,9 +107,9 @@ function unary(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
     case Opcode.hardswish: curveLoop(Opcode.hardswish, from, to, bytes); break;
     case Opcode.geluSlope: for (; i < bytes; i += 16) v128.store(to + i, geluSlope(v128.load(from + i))); break;
     case Opcode.geluTanhSlope: for (; i < bytes; i += 16) v128.store(to + i, geluTanhSlope(v128.load(from + i))); break;
-    case Opcode.sin: for (; i < bytes; i += 16) v128.store(to + i, anySin(v128.load(from + i))); break;
-    case Opcode.cos: for (; i < bytes; i += 16) v128.store(to + i, anyCos(v128.load(from + i))); break;
-    default: for (; i < bytes; i += 16) v128.store(to + i, byLane(opcode, v128.load(from + i), zero));
+    case Opcode.sin: angleLoop(Opcode.sin, from, to, bytes); break;
+    case Opcode.cos: angleLoop(Opcode.cos, from, to, bytes); break;
+    default: evaluateDoubles(opcode, from, 16, from, 16, to, to + bytes, true);
   }
 }
 
@@ -127,16 +121,6 @@ function rsqrt(x: v128): v128 {
 /** @inline */
 function sign(x: v128, zero: v128): v128 {
   return f32x4.convert_i32x4_s(i32x4.sub(f32x4.lt(x, zero), f32x4.gt(x, zero)));
-}
-
-/** @inline */
-function anySin(x: v128): v128 {
-  return mendLargeAngles(Opcode.sin, x, sin(x));
-}
-
-/** @inline */
-function anyCos(x: v128): v128 {
-  return mendLargeAngles(Opcode.cos, x, cos(x));
 }
 
 /** `opcode` is a constant wherever this is inlined, so one branch is left. @inline */
@@ -152,8 +136,7 @@ function combine(opcode: Opcode, a: v128, b: v128): v128 {
   if (opcode === Opcode.ne) return oneWhere(f32x4.ne(a, b));
   if (opcode === Opcode.lt) return oneWhere(f32x4.lt(a, b));
   if (opcode === Opcode.le) return oneWhere(f32x4.le(a, b));
-  if (opcode === Opcode.gate) return v128.andnot(a, f32x4.le(b, f32x4.splat(0)));
-  return byLane(opcode, a, b);
+  return v128.andnot(a, f32x4.le(b, f32x4.splat(0)));
 }
 
 /** @inline */
@@ -179,10 +162,8 @@ function binary(opcode: Opcode, a: Register, b: Register, to: usize, end: usize)
     case Opcode.lt: binaryLoop(Opcode.lt, a, b, to, end); break;
     case Opcode.le: binaryLoop(Opcode.le, a, b, to, end); break;
     case Opcode.gate: binaryLoop(Opcode.gate, a, b, to, end); break;
-    default:
-      for (let i: usize = 0; to < end; to += 16, i++) {
-        v128.store(to, byLane(opcode, v128.load(a.address + i * a.step), v128.load(b.address + i * b.step)));
-      }
+    case Opcode.pow: raiseFloats(a, b, to, end); break;
+    default: evaluateDoubles(opcode, a.address, a.step, b.address, b.step, to, end, true);
   }
 }
 
@@ -203,7 +184,7 @@ function ternary(opcode: Opcode, a: Register, b: Register, c: Register, start: u
 }
 
 /** Writes `bytes`, a multiple of 16, at `to`, which may be where an operand with a step is. */
-export function evaluateVectors(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, bytes: usize): void {
+export function evaluateFloats(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, bytes: usize): void {
   if (opcode >= Opcode.where) ternary(opcode, a, b, c, to, to + bytes);
   else if (opcode >= Opcode.add) binary(opcode, a, b, to, to + bytes);
   else if (a.step) unary(opcode, a.address, to, bytes);

@@ -10,6 +10,7 @@ import { formatShape, sameShape } from "../core/shape.js";
 import type { Spec } from "../core/value.js";
 import type { OnnxModel } from "../onnx/model.js";
 import type { OnnxFeed, OnnxResult } from "../onnx/signature.js";
+import { cast } from "../ops/copy.js";
 import { fromBytes, readIntoAsync } from "../ops/transfer.js";
 import { call, Tensor as DeviceTensor, unwrap } from "../tensor.js";
 import { Tensor } from "./tensor.js";
@@ -33,8 +34,10 @@ export async function runHere(
   fetches: readonly Fetch[],
 ): Promise<Record<string, Tensor>> {
   const made: DeviceTensor[] = [];
-  const toDevice: Uploader = (spec, bytes) => {
-    made.push(call("run", () => fromBytes(backendOf("run", model.device), spec, bytes)));
+  const toDevice: Uploader = ({ dtype, shape }, bytes) => {
+    // Any byte but 0 is true, and the cast makes it 1.
+    const spec: Spec = { dtype: dtype === "bool" ? "uint8" : dtype, shape };
+    made.push(call("run", () => cast(fromBytes(backendOf("run", model.device), spec, bytes), dtype)));
     return made.at(-1);
   };
   try {
@@ -77,8 +80,7 @@ function upload(feed: unknown, uploader: Uploader): unknown {
   const data = feed.data ?? Reflect.get(feed, "cpuData") ?? fail("DISPOSED", "run: the tensor has no data");
   if (feed.type === "string") return { shape: [...feed.dims], data: data as string[] };
   const spec = { dtype: checkDType("run", feed.type), shape: [...feed.dims] };
-  const bytes = bytesOf(data as TypedArray);
-  return uploader(spec, spec.dtype === "bool" ? bytes.map((byte) => (byte ? 1 : 0)) : bytes);
+  return uploader(spec, bytesOf(data as TypedArray));
 }
 
 async function downloadAll(

@@ -25,20 +25,21 @@ const FLAT = [1, 0];
 const UNIFORM = [0, 0];
 
 /** The commonest case, without the general one's arrays. */
-function flatLoops(operands: readonly Value[], count: number): ElementwiseLoops | undefined {
+function flatLoops(operands: readonly Value[], count: number, blockColumns: number): ElementwiseLoops | undefined {
   const strides = new Array<number[]>(operands.length);
   for (let i = 0; i < operands.length; i++) {
     const size = operands[i].numel;
     if (size !== 1 && (size !== count || !isContiguous(operands[i]))) return undefined;
     strides[i] = size === count ? FLAT : UNIFORM;
   }
-  return { sizes: [count, 1], strides, blockRows: 1, blockColumns: BLOCK_ELEMENTS };
+  return { sizes: [count, 1], strides, blockRows: 1, blockColumns };
 }
 
 /** The last operand is the output, which is written in its physical order. A register has room for `capacity` elements. */
 export function planLoops(operands: readonly Value[], capacity: number): ElementwiseLoops {
   const output = operands[operands.length - 1];
-  const flat = flatLoops(operands, output.numel);
+  const blockElements = Math.max(capacity / 2, BLOCK_ELEMENTS);
+  const flat = flatLoops(operands, output.numel, blockElements);
   if (flat) return flat;
 
   const broadcast = operands.map((operand) => broadcastStrides(operand, output.shape));
@@ -51,8 +52,8 @@ export function planLoops(operands: readonly Value[], capacity: number): Element
   // The rows go along the dimension in which a transposed input is contiguous.
   const rowDim = strides.find((list) => list[0] > 1 && list.includes(1))?.indexOf(1);
   if (rowDim === undefined) {
-    const blockColumns = Math.min(sizes[0], BLOCK_ELEMENTS);
-    const blockRows = blockColumns >= LONG_ROW ? 1 : Math.floor(BLOCK_ELEMENTS / blockColumns) & ~3;
+    const blockColumns = Math.min(sizes[0], blockElements);
+    const blockRows = blockColumns >= LONG_ROW ? 1 : Math.floor(blockElements / blockColumns) & ~3;
     return { sizes, strides, blockRows, blockColumns };
   }
   for (const list of [sizes, ...strides]) list.splice(1, 0, ...list.splice(rowDim, 1));

@@ -1,4 +1,4 @@
-import { type DType, ITEM_SIZE, isFloat } from "../../core/dtype.js";
+import { type DType, ITEM_SIZE, isFloat, isHalf } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
 import { toStored } from "../../core/host-array.js";
 import type { Node, Op } from "../../core/op.js";
@@ -6,22 +6,18 @@ import type { Value } from "../../core/value.js";
 import { chainOp, type Link } from "../../ops/chain.js";
 import { copyOp } from "../../ops/copy.js";
 import * as kernels from "../generated/kernels.js";
-import { BLOCK_ELEMENTS, Opcode, REGISTER_BYTES, REGISTER_TABLE_BYTES } from "../generated/kernels.js";
+import { BLOCK_ELEMENTS, Opcode, REGISTER_BYTES, REGISTER_TABLE_BYTES, SPARE_REGISTERS } from "../generated/kernels.js";
 import type { Pointer } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { ELEMENT_TYPE } from "./element-type.js";
 import { planLoops } from "./elementwise-loops.js";
 
-/** What the kernel computes in. */
-type Domain = "float32" | "float64" | "int64" | "uint64";
-
 interface Program {
-  readonly domain: Domain;
+  /** What the kernel computes in. */
+  readonly domain: DType;
   /** Five words for each instruction: the opcode, the target register and three operand registers. */
   readonly words: readonly number[];
   readonly registers: number;
-  /** Set for a plain copy, which moves bits under whichever dtype of that size is fastest. */
-  readonly movedAs?: DType;
 }
 
 const WORDS_PER_INSTRUCTION = 5;
@@ -29,17 +25,23 @@ const WORDS_PER_INSTRUCTION = 5;
 /** Some 10 µs of work. */
 const ELEMENTS_PER_TILE = 32768;
 
-/** A float32 register carries any 32 bits unchanged, and narrower integers exactly. */
-const MOVED_AS: Readonly<Record<number, DType>> = { 1: "uint8", 2: "uint16", 4: "float32", 8: "int64" };
-
-/** The primitives that cannot overflow, so that 8- and 16-bit integers may take the vector path. */
-function isExactInFloat(opcode: Opcode): boolean {
-  return opcode === Opcode.relu || (opcode >= Opcode.maximum && opcode <= Opcode.le) || opcode >= Opcode.gate;
+/** The narrowest type of lane that holds each value of `dtype`. */
+export function lanesOf(dtype: DType): DType {
+  if (isFloat(dtype)) return isHalf(dtype) ? "float32" : dtype;
+  if (dtype === "uint8" || dtype === "bool") return "uint8";
+  return dtype === "uint32" ? "int64" : ITEM_SIZE[dtype] < 4 ? "int32" : dtype;
 }
 
-function domainOf(dtype: DType): Domain {
-  if (dtype === "float64" || dtype === "uint64") return dtype;
-  return isFloat(dtype) || dtype === "bool" ? "float32" : "int64";
+/** A literal is not rounded to its dtype, so `bytes.lt(300)` needs wider lanes than `bytes` does. */
+export function domainOf(opcode: Opcode, inputs: readonly Value[]): DType {
+  const lanes = lanesOf(inputs[inputs.length - 1].dtype);
+  if (lanes !== "uint8" && lanes !== "int32") return lanes;
+  if (opcode >= Opcode.truncDivide && opcode <= Opcode.bitwiseRightShift) return "int64";
+  // These give the same low bits in lanes of any width.
+  const wraps = (opcode >= Opcode.add && opcode <= Opcode.mul) || (opcode >= Opcode.bitwiseAnd && opcode < Opcode.gate);
+  const fits = ({ literal = 0 }: Value): boolean =>
+    Number(literal) === (lanes === "uint8" ? Number(literal) & 255 : Number(literal) | 0);
+  return wraps || inputs.every(fits) ? lanes : "int64";
 }
 
 function opcodeOf(op: Op): Opcode {
@@ -51,27 +53,42 @@ function opcodeOf(op: Op): Opcode {
 const literalFloat = /* @__PURE__ */ new Float32Array(1);
 const literalWord = /* @__PURE__ */ new Int32Array(literalFloat.buffer);
 
+/** Integers go as int64, whose first bytes are the same literal in any narrower lane. */
+function literalType(domain: DType): DType {
+  return isFloat(domain) ? domain : "int64";
+}
+
 /** A literal goes into the steps themselves, and so takes no memory from the pool. */
-function embed(steps: Steps, domain: Domain, literal: number | bigint): Pointer {
-  if (domain !== "float32") return steps.table(new Int32Array(toStored(domain, [literal]).buffer));
+function embed(steps: Steps, domain: DType, literal: number | bigint): Pointer {
+  if (domain !== "float32") return steps.table(new Int32Array(toStored(literalType(domain), [literal]).buffer));
   literalFloat[0] = Number(literal);
   return steps.table(literalWord);
+}
+
+/** How many elements fit a register in each type that they pass through. A cast passes through lanes of 32 bits or more. */
+function capacityFor(domain: DType, operands: readonly Value[]): number {
+  let widest = ITEM_SIZE[domain];
+  for (const { dtype } of operands) {
+    if (dtype !== domain && widest * ITEM_SIZE[dtype] > 1)
+      widest = Math.max(widest, 4, ITEM_SIZE[lanesOf(dtype)], ITEM_SIZE[lanesOf(domain)]);
+  }
+  return (8 * BLOCK_ELEMENTS) / widest;
 }
 
 function launch(steps: Steps, node: Node<readonly Value[]>, program: Program): void {
   const { inputs } = node;
   const [output] = node.outputs;
-  const { domain, words, registers, movedAs } = program;
+  const { domain, words, registers } = program;
   for (const input of inputs) steps.mayOverwrite(node, input);
   const operands = [...inputs, output];
-  const { sizes, strides, blockRows, blockColumns } = planLoops(operands, (8 * BLOCK_ELEMENTS) / ITEM_SIZE[domain]);
+  const { sizes, strides, blockRows, blockColumns } = planLoops(operands, capacityFor(domain, operands));
 
   const table = new Array<number | Pointer>(4 * operands.length);
   for (let i = 0; i < operands.length; i++) {
     const { literal, dtype } = operands[i];
     const size = literal === undefined ? ITEM_SIZE[dtype] : 0;
     table[4 * i] = literal === undefined ? steps.at(operands[i]) : embed(steps, domain, literal);
-    table[4 * i + 1] = ELEMENT_TYPE[literal === undefined ? (movedAs ?? dtype) : domain];
+    table[4 * i + 1] = ELEMENT_TYPE[literal === undefined ? dtype : domain];
     table[4 * i + 2] = strides[i][1] * size;
     table[4 * i + 3] = strides[i][0] * size;
   }
@@ -86,7 +103,7 @@ function launch(steps: Steps, node: Node<readonly Value[]>, program: Program): v
   const instructionCount = words.length / WORDS_PER_INSTRUCTION;
   const blocksPerTile = Math.ceil(blockCount / Math.ceil((count * Math.max(1, instructionCount)) / ELEMENTS_PER_TILE));
   const work = count * (operands.length + instructionCount);
-  const scratch = REGISTER_TABLE_BYTES + registers * REGISTER_BYTES;
+  const scratch = REGISTER_TABLE_BYTES + (SPARE_REGISTERS + registers) * REGISTER_BYTES;
   kernels.elementwise(
     steps,
     { tiles: Math.ceil(blockCount / blocksPerTile), work, scratch },
@@ -107,18 +124,12 @@ function launch(steps: Steps, node: Node<readonly Value[]>, program: Program): v
   );
 }
 
-function copyProgram({ dtype, literal }: Value, target: Value): Program {
-  if (literal !== undefined) {
-    // Only float32 is stored a vector at a time.
-    const isSmallInteger = Number.isInteger(Number(literal)) && Math.abs(Number(literal)) <= 2 ** 24;
-    return { domain: isSmallInteger ? "float32" : domainOf(dtype), words: [], registers: 1 };
-  }
-  if (dtype === target.dtype) {
-    const movedAs = MOVED_AS[ITEM_SIZE[dtype]];
-    return { domain: domainOf(movedAs === "int64" ? "int64" : "float32"), words: [], registers: 1, movedAs };
-  }
-  const isExact = ITEM_SIZE[dtype] <= 2 || (dtype === "int32" && target.dtype === "float32");
-  return { domain: isExact ? "float32" : domainOf(dtype), words: [], registers: 1 };
+function copyProgram(source: Value): Program {
+  return {
+    domain: source.literal === undefined ? source.dtype : domainOf(Opcode.copy, [source]),
+    words: [],
+    registers: 1,
+  };
 }
 
 /** A link's result takes the register of one that is no longer needed, so that a long chain stays in the cache. */
@@ -151,17 +162,14 @@ export function primitiveBinding(op: Op): Binding {
   return bind(op as Op<readonly Value[]>, {
     // A primitive that can be spelt out in others has only its vector form.
     supports: ([x]) => !op.expand || x.dtype === "float32",
-    prepare(steps, node) {
-      const { dtype } = node.inputs[arity - 1];
-      const isNarrow = ITEM_SIZE[dtype] <= 2 && isExactInFloat(opcode);
-      launch(steps, node, { domain: isNarrow ? "float32" : domainOf(dtype), words, registers: arity + 1 });
-    },
+    prepare: (steps, node) =>
+      launch(steps, node, { domain: domainOf(opcode, node.inputs), words, registers: arity + 1 }),
   });
 }
 
 export const elementwiseBindings: readonly Binding[] = [
   /* @__PURE__ */ bind(copyOp, {
-    prepare: (steps, node) => launch(steps, node, copyProgram(node.inputs[0], node.outputs[0])),
+    prepare: (steps, node) => launch(steps, node, copyProgram(node.inputs[0])),
   }),
   /* @__PURE__ */ bind(chainOp, {
     prepare: (steps, node) => launch(steps, node, chainProgram(node.inputs.length, node.attrs.links)),

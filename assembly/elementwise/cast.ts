@@ -1,0 +1,169 @@
+// Casts a run of neighbouring elements, as convert.ts does one. There are up to three passes, so that few loops serve
+// every pair of types: narrow types widen to 32 bits, the wide types turn into each other, and 32 bits narrow again.
+
+import { ElementType } from "../runtime/types";
+import { fromBFloat16, toBFloat16, toFloat16, widenFloat16s } from "../simd/half";
+import { readElement, sizeShift, writeElement } from "./convert";
+
+/** The wide type that holds each value of `type`. @inline */
+function widened(type: ElementType): ElementType {
+  if (type === ElementType.Uint32) return ElementType.Int64;
+  if (sizeShift(type) >= 2) return type;
+  return type <= ElementType.BFloat16 ? ElementType.Float32 : ElementType.Int32;
+}
+
+function widen(type: ElementType, from: usize, to: usize, count: i32): void {
+  const end = from + ((<usize>count) << sizeShift(type));
+  // biome-ignore format: a table, one type to a line
+  switch (type) {
+    case ElementType.Float16: widenFloat16s(from, count, to, 16); break;
+    case ElementType.BFloat16: for (; from < end; from += 8, to += 16) v128.store(to, fromBFloat16(v128.load16x4_u(from))); break;
+    case ElementType.Int8: for (; from < end; from += 4, to += 16) v128.store(to, i32x4.extend_low_i16x8_s(v128.load8x8_s(from))); break;
+    case ElementType.Int16: for (; from < end; from += 8, to += 16) v128.store(to, v128.load16x4_s(from)); break;
+    case ElementType.Uint16: for (; from < end; from += 8, to += 16) v128.store(to, v128.load16x4_u(from)); break;
+    case ElementType.Uint32: for (; from < end; from += 8, to += 16) v128.store(to, v128.load32x2_u(from)); break;
+    default:
+      for (; from < end; from += 8, to += 32) {
+        const words = v128.load8x8_u(from);
+        v128.store(to, i32x4.extend_low_i16x8_u(words));
+        v128.store(to, i32x4.extend_high_i16x8_u(words), 16);
+      }
+  }
+}
+
+/** Wasm has no lanes for these. An integer goes through 64 bits, so that it wraps. @inline */
+function castEach<From extends number, To extends number>(from: usize, end: usize, to: usize): void {
+  for (; from < end; from += sizeof<From>(), to += sizeof<To>()) {
+    store<To>(to, isFloat<To>() ? <To>load<From>(from) : <To>(<i64>load<From>(from)));
+  }
+}
+
+/** The low halves of four 64-bit lanes. @inline */
+function lowHalves(a: v128, b: v128): v128 {
+  return v128.shuffle<u32>(a, b, 0, 2, 4, 6);
+}
+
+/** Between two wide types. From 64 bits to Bool, it writes an int32 for each element that is 0 where that is. */
+function recast(type: ElementType, target: ElementType, from: usize, to: usize, count: i32): void {
+  const end = from + ((<usize>count) << sizeShift(type));
+  if (type === ElementType.Int32) {
+    if (target === ElementType.Float32)
+      for (; from < end; from += 16, to += 16) v128.store(to, f32x4.convert_i32x4_s(v128.load(from)));
+    else if (target === ElementType.Float64)
+      for (; from < end; from += 8, to += 16) v128.store(to, f64x2.convert_low_i32x4_s(v128.load64_zero(from)));
+    else for (; from < end; from += 8, to += 16) v128.store(to, v128.load32x2_s(from));
+  } else if (target === ElementType.Bool) {
+    // Only a float's sign does not count.
+    const bits = i64x2.splat(type === ElementType.Float64 ? i64.MAX_VALUE : -1);
+    for (; from < end; from += 32, to += 16) {
+      const a = v128.and(v128.load(from), bits);
+      const b = v128.and(v128.load(from, 16), bits);
+      v128.store(to, v128.or(lowHalves(a, b), v128.shuffle<u32>(a, b, 1, 3, 5, 7)));
+    }
+  } else if (type >= ElementType.Int64 && target === ElementType.Int32) {
+    for (; from < end; from += 32, to += 16) v128.store(to, lowHalves(v128.load(from), v128.load(from, 16)));
+  } else if (type === ElementType.Float32 && target === ElementType.Float64) {
+    for (; from < end; from += 8, to += 16) v128.store(to, f64x2.promote_low_f32x4(v128.load64_zero(from)));
+  } else if (type === ElementType.Float64 && target === ElementType.Float32) {
+    for (; from < end; from += 16, to += 8) v128.store64_lane(to, f32x4.demote_f64x2_zero(v128.load(from)), 0);
+  } else if (type === ElementType.Float32 && target === ElementType.Int32) {
+    const limit = f32x4.splat(2147483648);
+    for (; from < end; from += 16, to += 16) {
+      const x = v128.load(from);
+      if (v128.any_true(f32x4.ge(f32x4.abs(x), limit))) castEach<f32, i32>(from, from + 16, to);
+      else v128.store(to, i32x4.trunc_sat_f32x4_s(x));
+    }
+  } else if (target === ElementType.Uint64) {
+    for (; from < end; from += 1 << sizeShift(type), to += 8)
+      writeElement<f64>(to, target, readElement<f64>(from, type));
+  } else if (type === ElementType.Float32) castEach<f32, i64>(from, end, to);
+  else if (type === ElementType.Float64) {
+    if (target === ElementType.Int32) castEach<f64, i32>(from, end, to);
+    else castEach<f64, i64>(from, end, to);
+  } else if (type === ElementType.Int64) {
+    if (target === ElementType.Float32) castEach<i64, f32>(from, end, to);
+    else castEach<i64, f64>(from, end, to);
+  } else if (target === ElementType.Float32) castEach<u64, f32>(from, end, to);
+  else castEach<u64, f64>(from, end, to);
+}
+
+/** The low words of eight 32-bit lanes. @inline */
+function lowWords(a: v128, b: v128, mask: v128): v128 {
+  return i16x8.narrow_i32x4_u(v128.and(a, mask), v128.and(b, mask));
+}
+
+/** Eight 32-bit lanes as words that are 0 where the lanes are, as far as `bits` go. @inline */
+function saturatedWords(from: usize, bits: v128): v128 {
+  return i16x8.narrow_i32x4_s(v128.and(v128.load(from), bits), v128.and(v128.load(from, 16), bits));
+}
+
+function narrow(type: ElementType, target: ElementType, from: usize, to: usize, count: i32): void {
+  const end = from + ((<usize>count) << 2);
+  if (sizeShift(target)) {
+    const mask = i32x4.splat(0xffff);
+    for (; from < end; from += 32, to += 16) {
+      let a = v128.load(from);
+      let b = v128.load(from, 16);
+      if (target <= ElementType.BFloat16) {
+        a = target === ElementType.Float16 ? toFloat16(a) : toBFloat16(a);
+        b = target === ElementType.Float16 ? toFloat16(b) : toBFloat16(b);
+      }
+      v128.store(to, lowWords(a, b, mask));
+    }
+  } else if (target === ElementType.Bool) {
+    const bits = i32x4.splat(type === ElementType.Float32 ? i32.MAX_VALUE : -1);
+    const one = i8x16.splat(1);
+    for (; from < end; from += 64, to += 16) {
+      v128.store(
+        to,
+        i8x16.min_u(i8x16.narrow_i16x8_s(saturatedWords(from, bits), saturatedWords(from + 32, bits)), one),
+      );
+    }
+  } else {
+    const bits = i32x4.splat(0xff);
+    for (; from < end; from += 64, to += 16) {
+      v128.store(to, i8x16.narrow_i16x8_u(saturatedWords(from, bits), saturatedWords(from + 32, bits)));
+    }
+  }
+}
+
+/** Whether the bits of an element of `type` already are those of its cast. @inline */
+export function needsNoCast(type: ElementType, target: ElementType): bool {
+  const areIntegers = min(type, target) >= ElementType.Int8 && target !== ElementType.Bool;
+  return type === target || (areIntegers && sizeShift(type) === sizeShift(target));
+}
+
+/**
+ * Casts `count` elements, rounded up to a multiple of 16, between types that need it. `spare` has room
+ * for them in their wide type.
+ */
+export function castRun(
+  type: ElementType,
+  target: ElementType,
+  from: usize,
+  to: usize,
+  count: i32,
+  spare: usize,
+): void {
+  if (!sizeShift(type) && target === ElementType.Bool) {
+    const one = i8x16.splat(1);
+    for (let i: usize = 0; i < <usize>count; i += 16) v128.store(to + i, i8x16.min_u(v128.load(from + i), one));
+    return;
+  }
+  const wide = widened(type);
+  if (wide !== type) {
+    const isLast = needsNoCast(wide, target);
+    widen(type, from, isLast ? to : spare, count);
+    if (isLast) return;
+    from = spare;
+  }
+  const narrows = sizeShift(target) < 2;
+  let carrier = target === ElementType.Uint32 ? ElementType.Int32 : widened(target);
+  if (target === ElementType.Bool) carrier = sizeShift(wide) === 3 ? target : wide;
+  if (carrier !== wide) {
+    // This never widens before a narrowing, so it can work in place.
+    recast(wide, carrier, from, narrows ? spare : to, count);
+    from = spare;
+  }
+  if (narrows) narrow(carrier, target, from, to, count);
+}

@@ -1,0 +1,118 @@
+// The functions on float64 lanes, which float32 also uses for its rarer ones, against JavaScript's Math.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { linspace, scope, tensor } from "lanewise";
+import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
+
+const SPECIAL = [
+  0,
+  0.5,
+  1,
+  2,
+  3,
+  8,
+  10,
+  1000,
+  0.1,
+  2 ** 25,
+  1e-45,
+  1e-310,
+  3e38,
+  1.7e308,
+  Infinity,
+  Number.NaN,
+].flatMap((x) => [x, -x]);
+const scattered = (count, spread) => Array.from({ length: count }, (_, i) => spread * Math.sin(i * i + spread));
+const POINTS = [
+  ...SPECIAL,
+  ...[1, 4, 50, 760, 2e8].flatMap((spread) => scattered(600, spread)),
+  ...scattered(1200, 740).map((power, i) => (-1) ** i * Math.exp(power)),
+  ...scattered(300, 36).map((power) => 1 + Math.sign(power) * Math.exp(-Math.abs(power))),
+  ...scattered(301, 6e7).map((turns) => (Math.round(turns) * Math.PI) / 2),
+];
+
+const RARE = ["log2", "log10", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"];
+const COMMON = ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"];
+const withDivisorSign = (rest, b) => (rest !== 0 && rest < 0 !== b < 0 ? rest + b : rest);
+const BINARY = {
+  // C, and so PyTorch, has 1 here where JavaScript has NaN.
+  pow: (a, b) => (a === 1 || (a === -1 && Math.abs(b) === Infinity) ? 1 : a ** b),
+  atan2: Math.atan2,
+  fmod: (a, b) => a % b,
+  remainder: (a, b) => withDivisorSign(a % b, b),
+};
+
+/** A few units in the last place for float64. Float32 gets little more than its rounding. */
+const BOUNDS = { float64: 8e-16, float32: 6.5e-8 };
+const LEAST = { float64: 5e-324, float32: 1.5e-45 };
+
+function assertClose(dtype, actual, exact, describe, isExact = false) {
+  if (Object.is(actual, dtype === "float32" ? Math.fround(exact) : exact)) return;
+  const isClose = Math.abs(actual - exact) <= Math.max(BOUNDS[dtype] * Math.abs(exact), LEAST[dtype]);
+  if (isExact || !isClose || exact === 0 || !Number.isFinite(exact))
+    assert.fail(`${describe()} is ${actual}, not ${exact}`);
+}
+
+for (const kernels of KERNEL_BUILDS) {
+  const { device } = testBackend({ kernels });
+
+  test(`${kernels}: functions of one operand keep their bounds, and their zeros, infinities and NaNs`, () =>
+    scope(() => {
+      for (const [dtype, names] of Object.entries({ float32: RARE, float64: [...RARE, ...COMMON, "sigmoid"] })) {
+        const x = tensor(POINTS, { dtype, device });
+        const points = x.dataSync();
+        for (const name of names) {
+          const reference = Math[name] ?? ((a) => 1 / (1 + Math.exp(-a)));
+          for (const [i, y] of x[name]().dataSync().entries()) {
+            assertClose(dtype, y, reference(points[i]), () => `${dtype} ${name}(${points[i]})`);
+          }
+        }
+      }
+    }));
+
+  test(`${kernels}: so do those of two, and remainders are exact`, () =>
+    scope(() => {
+      const values = [...SPECIAL, ...[1, 30, 1e6].flatMap((spread) => scattered(25, spread))];
+      for (const dtype of ["float32", "float64"]) {
+        const x = tensor(values, { dtype, device });
+        const points = x.dataSync();
+        for (const [name, reference] of Object.entries(BINARY)) {
+          for (const [i, y] of x.unsqueeze(1)[name](x).dataSync().entries()) {
+            const [a, b] = [points[Math.floor(i / points.length)], points[i % points.length]];
+            assertClose(dtype, y, reference(a, b), () => `${dtype} ${name}(${a}, ${b})`, /mod|rem/.test(name));
+          }
+        }
+      }
+    }));
+
+  test(`${kernels}: powers and logarithms that are whole come out whole`, () =>
+    scope(() => {
+      const exponents = [0, 1, 2, 3, 4, 5, 6, 7];
+      for (const dtype of ["float32", "float64"]) {
+        for (const base of [2, 3, -7, 10]) {
+          const powers = tensor(base, { dtype, device }).pow(tensor(exponents, { dtype, device }));
+          assert.deepEqual(
+            powers.toArray(),
+            exponents.map((n) => Number(BigInt(base) ** BigInt(n))),
+          );
+          if (`log${base}` in powers) assert.deepEqual(powers[`log${base}`]().toArray(), exponents);
+        }
+      }
+    }));
+
+  test(`${kernels}: ordinary operands never reach the host's Math`, (context) => {
+    const spies = [...RARE, ...COMMON, "pow", "atan2"].map((name) => context.mock.method(Math, name));
+    const { device } = testBackend({ kernels });
+    const calls = () => spies.reduce((total, spy) => total + spy.mock.callCount(), 0);
+    scope(() => {
+      const x = linspace(0.1, 0.9, 64, { device });
+      const before = calls();
+      for (const name of RARE) (name === "acosh" ? x.add(1) : x)[name]();
+      for (const name of COMMON) x.double()[name]();
+      x.mul(1e6).sin().atan2(x).relu().pow(1.7).neg().pow(5);
+      assert.equal(calls(), before);
+      x.mul(1e30).sin();
+      assert.ok(calls() > before);
+    });
+  });
+}
