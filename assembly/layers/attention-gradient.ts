@@ -38,8 +38,8 @@ function firstRowOf(args: AttentionArgs, result: usize, head: i32, rows: i32, wi
 }
 
 /**
- * A tile is a part of one head. The scratch holds a product's, 64 bytes, one row of scores and two blocks of them, and in panels
- * the keys twice, the values, and a block of the wider of the queries and the output's gradient.
+ * A tile is a part of one head. The scratch holds a product's, 64 bytes, one row of scores and two blocks of them. Then
+ * come panels: the keys twice, the values, and a block of the queries or of the output's gradient.
  * @kernel
  */
 export function attentionGradient(args: AttentionGradientArgs, tile: i32, scratch: usize): void {

@@ -163,7 +163,8 @@ function prepareGradient(steps: Steps, node: Node<AttentionBackwardInputs, Atten
   const [gradQuery, gradKey, gradValue] = [byQuery, ...terms].map((result) => steps.at(result));
   const scoresPitch = 4 * (roundUp(keys, 16) + 32);
   const widths = args.keyWidth + args.valueWidth;
-  const panels = packedSize(widths, keys) + packedSize(keys + kernels.GRADIENT_BLOCK, widths);
+  const panels =
+    packedSize(widths, keys) + packedSize(keys, args.keyWidth) + packedSize(kernels.GRADIENT_BLOCK, widths);
   const scratch = kernels.PRODUCT_SCRATCH + 64 + (2 * kernels.GRADIENT_BLOCK + 1) * scoresPitch + 4 * panels;
   kernels.attentionGradient(
     steps,

@@ -59,7 +59,7 @@ function multiplyPacked(
 ): void {
   const depth = b.shape[b.rank - 2];
   const columns = b.shape[b.rank - 1];
-  // A strip may not span two items, since it takes neighbouring rows together.
+  // Strips can be copied from columns, but not across the items of a batch, and a lone row has no strip.
   const isByColumns = left.rank === 2 && left.shape[0] > 1 && left.strides[0] === 1 && left.strides[1] > 1;
   const a = isByColumns
     ? { shape: left.shape, strides: left.strides, pointer: steps.at(left) }
