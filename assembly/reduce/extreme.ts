@@ -3,7 +3,7 @@
 import { ElementType, Flag } from "../runtime/types";
 import { choose } from "../simd/lanes";
 import { AxisArgs, blockEnd, firstInner, firstOuter, lineAt, lineStep } from "./axis";
-import { Combiner, isFloatType, sortKey } from "./scalar";
+import { Combiner } from "./scalar";
 import { foldRowBy } from "./vector";
 
 @unmanaged
@@ -38,23 +38,35 @@ function placesInColumns(args: ExtremeArgs, source: usize): v128 {
   return places;
 }
 
-function placeByKeys(args: ExtremeArgs, source: usize): i32 {
-  const step = lineStep(args);
-  let best: u64 = 0;
+/** A new extreme is rare, so the branch costs little. @inline */
+function placeAmong<T extends number>(source: usize, step: usize, length: i32, greatest: bool): i32 {
+  let best = load<T>(source);
   let place = 0;
-  for (let i = 0; i < args.length; i++) {
-    let key = sortKey(args.type, source + step * i);
-    if (key === u64.MAX_VALUE && isFloatType(args.type)) return i;
-    if (!args.greatest) key = ~key;
-    if (key > best) {
-      best = key;
-      place = i;
-    }
+  for (let i = 0; i < length; i++, source += step) {
+    const x = load<T>(source);
+    if (greatest ? x <= best : x >= best) continue;
+    if (x !== x) return i;
+    best = x;
+    place = i;
   }
   return place;
 }
 
-/** The target is int64 [outer, inner]. @kernel */
+function placeInLine(args: ExtremeArgs, source: usize): i32 {
+  const step = lineStep(args);
+  const length = args.length;
+  const greatest = <bool>args.greatest;
+  // biome-ignore format: a table, one type to a line
+  switch (args.type) {
+    case ElementType.Float32: return args.inner === 1 && length >= 16 ? placeInRow(args, source) : placeAmong<f32>(source, step, length, greatest);
+    case ElementType.Float64: return placeAmong<f64>(source, step, length, greatest);
+    case ElementType.Int32: return placeAmong<i32>(source, step, length, greatest);
+    case ElementType.Int64: return placeAmong<i64>(source, step, length, greatest);
+    default: return placeAmong<u64>(source, step, length, greatest);
+  }
+}
+
+/** The source has 32 or 64 bits and is not uint32. The target is int64 [outer, inner]. @kernel */
 export function locateExtremes(args: ExtremeArgs, tile: i32, _scratch: usize): void {
   const isFloat32 = args.type === ElementType.Float32;
   const first = firstOuter(args, tile);
@@ -70,7 +82,7 @@ export function locateExtremes(args: ExtremeArgs, tile: i32, _scratch: usize): v
         v128.store(target, i64x2.extend_high_i32x4_u(places), 16);
         inner += 4;
       } else {
-        store<i64>(target, isFloat32 && args.inner === 1 ? placeInRow(args, source) : placeByKeys(args, source));
+        store<i64>(target, placeInLine(args, source));
         inner++;
       }
     }

@@ -1,15 +1,18 @@
 // Sequences and patterns.
 
+import { apply } from "../core/apply.js";
 import { checkInteger, checkNumber } from "../core/arguments.js";
 import type { Backend } from "../core/backend.js";
 import { type DType, isBigInteger } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
-import { hostArrayType } from "../core/host-array.js";
+import { hostArrayType, type TypedArray } from "../core/host-array.js";
+import { untraced } from "../core/mode.js";
+import type { Op } from "../core/op.js";
 import { checkLimits, MAX_ELEMENTS } from "../core/shape.js";
 import { allocate, type Value } from "../core/value.js";
 import { eq } from "./compare.js";
-import { cast } from "./copy.js";
+import { cast, scalar } from "./copy.js";
 import { constant } from "./transfer.js";
 import { reshape } from "./view.js";
 
@@ -26,14 +29,50 @@ function checkRoom(backend: Backend, dtype: DType, count: number): void {
   framed(() => backend.write(allocate(backend, { dtype, shape: [count] }).storage, 0, new Uint8Array(0)));
 }
 
-/** A constant vector of `element(0)`, `element(1)` and so on. */
-export function sequence(who: string, backend: Backend, dtype: DType, count: number, element: (i: number) => number) {
+/** An array for the host to fill with the elements of a constant. */
+export function hostElements(who: string, backend: Backend, dtype: DType, count: number): TypedArray {
   checkLimits(who, [count]);
   if (count > QUICK_COUNT) checkRoom(backend, dtype, count);
-  const elements = new (hostArrayType(dtype))(count);
+  return new (hostArrayType(dtype))(count);
+}
+
+/** A constant vector of `element(0)`, `element(1)` and so on. */
+export function sequence(who: string, backend: Backend, dtype: DType, count: number, element: (i: number) => number) {
+  const elements = hostElements(who, backend, dtype, count);
   const isBig = isBigInteger(dtype);
   for (let i = 0; i < count; i++) elements[i] = isBig ? BigInt(Math.trunc(element(i))) : element(i);
   return constant(backend, dtype, [count], elements);
+}
+
+/** Numbers `step` apart. The first `rising` count on from `start`, and the rest back from `end`, which is the last. */
+interface Ramp {
+  readonly count: number;
+  readonly step: number;
+  readonly start: number;
+  readonly rising: number;
+  readonly end: number;
+}
+
+/** Its input only gives the device and the dtype. */
+export const rampOp: Op<readonly [Value], Ramp> = {
+  name: "ramp",
+  infer: ([{ dtype }], { count }) => ({ dtype, shape: [count] }),
+};
+
+/** Up to this many, the host is as quick as a kernel. */
+const SHORT_RAMP = 256;
+
+/** A constant, as a `sequence` is, so the kernel runs even during a trace. */
+function ramp(who: string, backend: Backend, dtype: DType, attrs: Ramp): Value {
+  const { count, step, start, rising, end } = attrs;
+  checkLimits(who, [count]);
+  const inputs = [scalar(backend, dtype, 0)] as const;
+  if (count <= SHORT_RAMP || !backend.supports(rampOp, inputs, attrs)) {
+    return sequence(who, backend, dtype, count, (i) => (i < rising ? start + i * step : end - (count - 1 - i) * step));
+  }
+  const result = untraced(() => apply(rampOp, inputs, attrs));
+  result.storage.constant = true;
+  return result;
 }
 
 /** From `start` up to, and not including, `end`. It is empty if `step` leads away from `end`. */
@@ -41,7 +80,8 @@ export function arange(backend: Backend, dtype: DType, start: number, end: numbe
   const span = checkFinite("arange", "end", end) - checkFinite("arange", "start", start);
   if (checkFinite("arange", "step", step) === 0) fail("ARGUMENT", "arange: step must not be 0");
   if (dtype === "bool") fail("DTYPE", "arange: cannot count in bool");
-  return sequence("arange", backend, dtype, Math.max(Math.ceil(span / step), 0), (i) => start + i * step);
+  const count = Math.max(Math.ceil(span / step), 0);
+  return ramp("arange", backend, dtype, { count, step, start, rising: count, end });
 }
 
 /** 0 to `count - 1`, as a vector along the first of `rank` dimensions. */
@@ -61,8 +101,7 @@ export function columnsAndDiagonal(backend: Backend, rows: number, columns: numb
 export function linspace(backend: Backend, dtype: DType, start: number, end: number, count: number): Value {
   const span = checkFinite("linspace", "end", end) - checkFinite("linspace", "start", start);
   const step = span / Math.max(checkInteger("linspace", "steps", count, 0) - 1, 1);
-  const element = (i: number): number => (2 * i < count ? start + i * step : end - (count - 1 - i) * step);
-  return sequence("linspace", backend, dtype, count, element);
+  return ramp("linspace", backend, dtype, { count, step, start, rising: Math.ceil(count / 2), end });
 }
 
 export function eye(backend: Backend, dtype: DType, rows: number, columns = rows): Value {

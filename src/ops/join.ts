@@ -117,7 +117,7 @@ interface Padding {
   readonly element: Scalar;
 }
 
-function paddedSpec(x: Value, { before, after }: Padding): Spec {
+export function paddedSpec(x: Value, { before, after }: Omit<Padding, "element">): Spec {
   const shape = x.shape.map((size, dim) => before[dim] + size + after[dim]);
   return { dtype: x.dtype, shape, strides: stridesLike(x, shape) };
 }

@@ -63,14 +63,13 @@ export function windowsOf(shape: Shape, { size, sliding }: PoolGeometry): Window
     const inputSize = shape[2 + dim];
     if (!sliding) return adaptiveWindows(inputSize, outputSize);
     const step = sliding.dilation[dim];
-    const firsts: number[] = [];
-    const counts: number[] = [];
+    const [firsts, counts] = [new Int32Array(outputSize), new Int32Array(outputSize)];
     for (let output = 0; output < outputSize; output++) {
       const start = output * sliding.stride[dim] - sliding.padBefore[dim];
       const skipped = tapsBefore(0, start, sliding, dim);
       const count = tapsBefore(inputSize, start, sliding, dim) - skipped;
-      firsts.push(count > 0 ? start + skipped * step : 0);
-      counts.push(count);
+      firsts[output] = count > 0 ? start + skipped * step : 0;
+      counts[output] = count;
     }
     return { inputSize, firsts, counts, step };
   });
@@ -90,7 +89,7 @@ export function hasEmptyWindow(shape: Shape, { size, sliding }: PoolGeometry): b
 }
 
 /** How many taps of each window lie in the input or its padding. Those that hang over the end do not count. */
-export function paddedCounts({ inputSize, firsts }: Windows, sliding: SlidingGeometry, dim: number): number[] {
+export function paddedCounts({ inputSize, firsts }: Windows, sliding: SlidingGeometry, dim: number): Int32Array {
   const end = sliding.padBefore[dim] + inputSize + sliding.padAfter[dim];
   return firsts.map((_, output) => tapsBefore(end, output * sliding.stride[dim], sliding, dim));
 }

@@ -4,16 +4,17 @@ import { apply, checkValue } from "../core/apply.js";
 import { checkChoice, checkInteger } from "../core/arguments.js";
 import type { Scalar } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
+import { stridesLike } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { checkShape, formatShape, normalizeDim, normalizeDims, range, replaceAt, type Shape } from "../core/shape.js";
 import { Value } from "../core/value.js";
 import { clone } from "./copy.js";
-import { sequence } from "./create.js";
+import { hostElements, sequence } from "./create.js";
 import { resultType } from "./elementwise.js";
 import { asIndices, indexSelect } from "./indexing.js";
-import { cat, padConstant } from "./join.js";
+import { cat, padConstant, paddedSpec } from "./join.js";
 import type { Dims } from "./reduce.js";
-import { toNumbers } from "./transfer.js";
+import { constant, toHost } from "./transfer.js";
 import { expand, narrow, permute, reshape, unsqueeze } from "./view.js";
 
 /** `count` slices along `dim`, of which slice `i` is slice `from(i)` of `x`. */
@@ -30,11 +31,21 @@ function modulo(i: number, size: number): number {
   return ((i % size) + size) % size;
 }
 
+export const flipOp: Op<readonly [Value], { readonly dims: readonly number[] }> = {
+  name: "flip",
+  infer: ([x]) => ({ dtype: x.dtype, shape: x.shape, strides: stridesLike(x) }),
+  expand: ([x], { dims }) =>
+    apartFrom(
+      x,
+      dims.reduce((y, dim) => reindexed("flip", y, dim, x.shape[dim], (i) => x.shape[dim] - 1 - i), x),
+    ),
+  gradient: ({ grad, attrs }) => [apply(flipOp, [grad], attrs)],
+};
+
 export function flip(x: Value, dims: Dims): Value {
-  const flipped = normalizeDims("flip", dims, checkValue("flip", x).rank)
-    .filter((dim) => dim < x.rank)
-    .reduce((y, dim) => reindexed("flip", y, dim, x.shape[dim], (i) => x.shape[dim] - 1 - i), x);
-  return apartFrom(x, flipped);
+  return apply(flipOp, [x], {
+    dims: normalizeDims("flip", dims, checkValue("flip", x).rank).filter((dim) => dim < x.rank),
+  });
 }
 
 export const rollOp: Op<readonly [Value], { readonly dim: number; readonly shift: number }> = {
@@ -97,14 +108,20 @@ export function repeat(x: Value, repeats: readonly number[]): Value {
   return tile(x, repeats);
 }
 
+function countsIn(who: string, repeats: Value): Float64Array {
+  const { data } = toHost(who, asIndices(who, repeats));
+  const counts = new Float64Array(data.length);
+  for (let i = 0; i < counts.length; i++) counts[i] = checkInteger(who, "a count", Number(data[i]), 0);
+  return counts;
+}
+
 /** Each slice along `dim` several times in a row. Without `dim` it repeats the elements of the flattened tensor. */
 export function repeatInterleave(x: Value, repeats: number | Value, dim?: number): Value {
   const who = "repeatInterleave";
   const { rank, numel, shape } = checkValue(who, x);
   const axis = normalizeDim(who, dim ?? 0, rank);
   if (dim === undefined || rank === 0) return repeatInterleave(reshape(x, [numel]), repeats, 0);
-  const counts = repeats instanceof Value ? toNumbers(who, asIndices(who, repeats)) : [repeats];
-  for (const count of counts) checkInteger(who, "a count", count, 0);
+  const counts = repeats instanceof Value ? countsIn(who, repeats) : [checkInteger(who, "a count", repeats, 0)];
   if (counts.length === 1) {
     const copies = expand(unsqueeze(x, axis + 1), shape.toSpliced(axis + 1, 0, counts[0]));
     return apartFrom(x, reshape(copies, replaceAt(shape, axis, shape[axis] * counts[0])));
@@ -112,12 +129,13 @@ export function repeatInterleave(x: Value, repeats: number | Value, dim?: number
   if (counts.length !== shape[axis]) {
     fail("SHAPE", `${who}: ${counts.length} counts do not fit dim ${axis} of ${formatShape(shape)}`);
   }
-  let [slice, end] = [-1, 0];
-  const total = counts.reduce((sum, count) => sum + count, 0);
-  return reindexed(who, x, axis, total, (i) => {
-    while (i >= end) end += counts[++slice];
-    return slice;
-  });
+  let total = 0;
+  for (let slice = 0; slice < counts.length; slice++) total += counts[slice];
+  const sources = hostElements(who, x.backend, "int32", total);
+  for (let slice = 0, at = 0; slice < counts.length; slice++) {
+    for (const end = at + counts[slice]; at < end; at++) sources[at] = slice;
+  }
+  return indexSelect(x, axis, constant(x.backend, "int32", [total], sources));
 }
 
 export type PadMode = "constant" | "reflect" | "replicate" | "circular";
@@ -138,10 +156,7 @@ interface InsidePadding {
 /** Padding with elements of `x` itself. */
 export const padFromInsideOp: Op<readonly [Value], InsidePadding> = {
   name: "padFromInside",
-  infer: ([{ dtype, shape }], { before, after }) => ({
-    dtype,
-    shape: shape.map((size, dim) => before[dim] + size + after[dim]),
-  }),
+  infer: ([x], padding) => paddedSpec(x, padding),
   expand([x], { before, after, mode }) {
     const padded = x.shape.reduceRight((y, size, dim) => {
       if (before[dim] === 0 && after[dim] === 0) return y;

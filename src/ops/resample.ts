@@ -10,7 +10,7 @@ import type { Value } from "../core/value.js";
 import { clamp } from "./arithmetic.js";
 import { cast, clone } from "./copy.js";
 import { checkFloat } from "./reduce.js";
-import { isIdentity, type Taps } from "./taps.js";
+import { repeatsOf, type Taps } from "./taps.js";
 import { round } from "./unary.js";
 
 export interface ResampleAttrs {
@@ -58,7 +58,9 @@ export const resampleOp: Op<readonly [Value], ResampleAttrs> = {
  */
 export function resample(x: Value, axes: readonly (Taps | undefined)[]): Value {
   const passes = axes.flatMap((taps, i) =>
-    taps && !isIdentity(taps) ? [{ dim: x.rank - axes.length + i, taps, transposed: false }] : [],
+    taps && (taps.firsts.length !== taps.inputSize || repeatsOf(taps) !== 1)
+      ? [{ dim: x.rank - axes.length + i, taps, transposed: false }]
+      : [],
   );
   if (passes.length === 0) return clone(x);
   // Shrink first and grow last. A pass along an outer dimension has the longest runs, so it gets the larger tensor.

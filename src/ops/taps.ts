@@ -8,15 +8,15 @@ const MOST_OUTPUTS = 2 ** 24;
 /** Output `o` reads `counts[o]` inputs, from `firsts[o]` on and `step` apart. All of them lie in [0, inputSize). */
 export interface Windows {
   readonly inputSize: number;
-  readonly firsts: readonly number[];
-  readonly counts: readonly number[];
+  readonly firsts: Int32Array;
+  readonly counts: Int32Array;
   readonly step: number;
 }
 
 /** Windows with weights. Each output has `width` of them: one for each input that it reads, or just one for all. */
 export interface Taps extends Windows {
   readonly width: number;
-  readonly weights: readonly number[];
+  readonly weights: Float64Array;
 }
 
 /** An interpolation kernel: the weight of a sample at a distance. It is zero from `radius` on. */
@@ -53,9 +53,9 @@ export function checkOutputSize(who: string, size: number): void {
 /** Each output copies the input that `source` names, or the nearest edge. */
 export function nearestTaps(inputSize: number, outputSize: number, source: (output: number) => number): Taps {
   checkOutputSize("resize", outputSize);
-  const firsts = Array.from({ length: outputSize }, (_, output) => clampIndex(source(output), inputSize));
-  const ones = firsts.map(() => 1);
-  return { inputSize, firsts, counts: ones, step: 1, width: 1, weights: ones };
+  const firsts = new Int32Array(outputSize);
+  for (let output = 0; output < outputSize; output++) firsts[output] = clampIndex(source(output), inputSize);
+  return averageTaps({ inputSize, firsts, counts: new Int32Array(outputSize).fill(1), step: 1 });
 }
 
 /** Each output is the mean of the inputs around its position, weighted by the filter. */
@@ -64,9 +64,8 @@ export function filterTaps(inputSize: number, outputSize: number, sampling: Samp
   const { filter, stretch = 1, excludeOutside = false } = sampling;
   const reach = filter.radius * stretch;
   const width = Math.min(Math.ceil(2 * reach), inputSize);
-  const firsts: number[] = [];
-  const counts: number[] = [];
-  const weights: number[] = new Array(outputSize * width).fill(0);
+  const [firsts, counts] = [new Int32Array(outputSize), new Int32Array(outputSize)];
+  const weights = new Float64Array(outputSize * width);
   for (let output = 0; output < outputSize; output++) {
     const position = Math.min(Math.max(sampling.position(output), -reach), inputSize - 1 + reach);
     const lowest = Math.floor(position - reach) + 1;
@@ -82,8 +81,8 @@ export function filterTaps(inputSize: number, outputSize: number, sampling: Samp
       total += weight;
     }
     for (let tap = 0; tap < count; tap++) weights[output * width + tap] /= total || 1;
-    firsts.push(first);
-    counts.push(count);
+    firsts[output] = first;
+    counts[output] = count;
   }
   return { inputSize, firsts, counts, step: 1, width, weights };
 }
@@ -91,21 +90,28 @@ export function filterTaps(inputSize: number, outputSize: number, sampling: Samp
 /** `outputSize` windows that cover the input as evenly as whole elements allow. */
 export function adaptiveWindows(inputSize: number, outputSize: number): Windows {
   checkOutputSize("resize", outputSize);
-  const firsts = Array.from({ length: outputSize }, (_, output) => Math.floor((output * inputSize) / outputSize));
+  const firsts = new Int32Array(outputSize).map((_, output) => Math.floor((output * inputSize) / outputSize));
   const counts = firsts.map((first, output) => Math.ceil(((output + 1) * inputSize) / outputSize) - first);
   return { inputSize, firsts, counts, step: 1 };
 }
 
 /** Each output is its window's sum over its divisor, which by default makes that the mean. */
-export function averageTaps(windows: Windows, divisors: readonly number[] = windows.counts): Taps {
-  return { ...windows, width: 1, weights: divisors.map((divisor) => 1 / divisor) };
+export function averageTaps(windows: Windows, divisors = windows.counts): Taps {
+  const weights = new Float64Array(divisors.length);
+  for (let output = 0; output < weights.length; output++) weights[output] = 1 / divisors[output];
+  return { ...windows, width: 1, weights };
 }
 
-/** Whether every output is the input at its own place. */
-export function isIdentity({ inputSize, firsts, counts, width, weights }: Taps): boolean {
-  const copies = (first: number, output: number): boolean =>
-    first === output && counts[output] === 1 && weights[output * width] === 1;
-  return firsts.length === inputSize && firsts.every(copies);
+/** How many times in a row the outputs copy each input, or 0 if they do something else. */
+export function repeatsOf({ inputSize, firsts, counts, width, weights }: Taps): number {
+  const repeats = firsts.length / inputSize;
+  if (!Number.isInteger(repeats)) return 0;
+  for (let input = 0, output = 0; input < inputSize; input++) {
+    for (const end = output + repeats; output < end; output++) {
+      if (firsts[output] !== input || counts[output] !== 1 || weights[output * width] !== 1) return 0;
+    }
+  }
+  return repeats;
 }
 
 function clampIndex(index: number, size: number): number {

@@ -83,6 +83,11 @@ export class StepCode {
   table(entries: ArrayLike<number | Pointer>): Pointer {
     this.begin(0, { tiles: 0, work: 0 }, entries.length);
     const offset = this.length * 4;
+    if (entries instanceof Int32Array) {
+      this.words.set(entries, this.length);
+      this.length += entries.length;
+      return { region: this.self, offset };
+    }
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i];
       if (typeof entry === "number") this.int(entry);

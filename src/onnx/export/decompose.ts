@@ -122,7 +122,7 @@ function adaptivePool(op: Op, x: Value, attrs: PoolGeometry): Value | undefined 
   if (kernel.every(Number.isInteger)) return op === avgPoolOp ? avgPool(x, kernel) : maxPool(x, kernel);
   if (op === avgPoolOp) return op.expand?.([x], attrs) as Value;
   return windowsOf(x.shape, attrs).reduce((y, { firsts, counts }, dim) => {
-    const maxima = firsts.map((first, i) => amax(narrow(y, 2 + dim, first, counts[i]), 2 + dim, true));
+    const maxima = Array.from(firsts, (first, i) => amax(narrow(y, 2 + dim, first, counts[i]), 2 + dim, true));
     return cat(maxima, 2 + dim);
   }, x);
 }

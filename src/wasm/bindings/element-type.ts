@@ -1,4 +1,4 @@
-import type { DType } from "../../core/dtype.js";
+import { type DType, ITEM_SIZE, isFloat, isHalf } from "../../core/dtype.js";
 import { ElementType } from "../generated/kernels.js";
 
 export const ELEMENT_TYPE: Readonly<Record<DType, ElementType>> = {
@@ -16,3 +16,10 @@ export const ELEMENT_TYPE: Readonly<Record<DType, ElementType>> = {
   uint64: ElementType.Uint64,
   bool: ElementType.Bool,
 };
+
+/** The narrowest type of lane that holds each value of `dtype`. */
+export function lanesOf(dtype: DType): DType {
+  if (isFloat(dtype)) return isHalf(dtype) ? "float32" : dtype;
+  if (dtype === "uint8" || dtype === "bool") return "uint8";
+  return dtype === "uint32" ? "int64" : ITEM_SIZE[dtype] < 4 ? "int32" : dtype;
+}

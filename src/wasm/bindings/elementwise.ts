@@ -1,15 +1,16 @@
-import { type DType, ITEM_SIZE, isFloat, isHalf } from "../../core/dtype.js";
+import { type DType, ITEM_SIZE, isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
 import { toStored } from "../../core/host-array.js";
 import type { Node, Op } from "../../core/op.js";
 import type { Value } from "../../core/value.js";
 import { chainOp, type Link } from "../../ops/chain.js";
 import { copyOp } from "../../ops/copy.js";
+import { rampOp } from "../../ops/create.js";
 import * as kernels from "../generated/kernels.js";
 import { BLOCK_ELEMENTS, Opcode, REGISTER_BYTES, REGISTER_TABLE_BYTES, SPARE_REGISTERS } from "../generated/kernels.js";
-import type { Pointer } from "../step-code.js";
+import { advance, type Pointer } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
-import { ELEMENT_TYPE } from "./element-type.js";
+import { ELEMENT_TYPE, lanesOf } from "./element-type.js";
 import { planLoops } from "./elementwise-loops.js";
 
 interface Program {
@@ -24,13 +25,6 @@ const WORDS_PER_INSTRUCTION = 5;
 
 /** Some 10 µs of work. */
 const ELEMENTS_PER_TILE = 32768;
-
-/** The narrowest type of lane that holds each value of `dtype`. */
-export function lanesOf(dtype: DType): DType {
-  if (isFloat(dtype)) return isHalf(dtype) ? "float32" : dtype;
-  if (dtype === "uint8" || dtype === "bool") return "uint8";
-  return dtype === "uint32" ? "int64" : ITEM_SIZE[dtype] < 4 ? "int32" : dtype;
-}
 
 /** A literal is not rounded to its dtype, so `bytes.lt(300)` needs wider lanes than `bytes` does. */
 export function domainOf(opcode: Opcode, inputs: readonly Value[]): DType {
@@ -167,7 +161,23 @@ export function primitiveBinding(op: Op): Binding {
   });
 }
 
+const ramp = /* @__PURE__ */ bind(rampOp, {
+  prepare(steps, { outputs: [y], attrs: { count, step, start, rising, end } }) {
+    const size = ITEM_SIZE[y.dtype];
+    const part = (first: number, length: number, origin: number, originAt: number): void => {
+      const output = steps.table([advance(steps.at(y), first * size), ELEMENT_TYPE[y.dtype], 0, size]);
+      const originStepAndPlace = steps.table(new Int32Array(Float64Array.of(origin, step, originAt).buffer));
+      const scratch = (1 + SPARE_REGISTERS) * REGISTER_BYTES;
+      const launch = { tiles: Math.ceil(length / BLOCK_ELEMENTS), work: length, scratch };
+      kernels.ramp(steps, launch, { output, count: length, originStepAndPlace });
+    };
+    part(0, rising, start, 0);
+    if (rising < count) part(rising, count - rising, end, count - rising - 1);
+  },
+});
+
 export const elementwiseBindings: readonly Binding[] = [
+  ramp,
   /* @__PURE__ */ bind(copyOp, {
     prepare: (steps, node) => launch(steps, node, copyProgram(node.inputs[0])),
   }),

@@ -13,6 +13,7 @@ import { orderBindings } from "./order.js";
 import { poolBindings } from "./pool.js";
 import { quantBindings } from "./quant.js";
 import { randomBindings } from "./random.js";
+import { rearrangeBindings } from "./rearrange.js";
 import { reduceBindings } from "./reduce.js";
 import { resampleBindings } from "./resample.js";
 import { scanBindings } from "./scan.js";
@@ -35,6 +36,7 @@ export function allBindings(): readonly Binding[] {
     ...poolBindings,
     ...quantBindings,
     ...randomBindings,
+    ...rearrangeBindings,
     ...reduceBindings,
     ...resampleBindings,
     ...scanBindings,

@@ -34,12 +34,18 @@ export function inVectors(count: number): number {
 
 /** As assembly/layers/windows.ts reads it. */
 export function windowsTable(steps: Steps, { inputSize, firsts, counts, step }: Windows): Pointer {
-  const words = [inputSize, firsts.length, step];
-  for (let output = 0; output < firsts.length; output++) words.push(firsts[output], counts[output]);
+  const words = new Int32Array(3 + 2 * firsts.length);
+  words.set([inputSize, firsts.length, step]);
+  for (let output = 0; output < firsts.length; output++) {
+    words[3 + 2 * output] = firsts[output];
+    words[4 + 2 * output] = counts[output];
+  }
   return steps.table(words);
 }
 
 /** The most inputs that any window reads, and at least 1. */
 export function longestWindow({ counts }: Windows): number {
-  return counts.reduce((longest, count) => Math.max(longest, count), 1);
+  let longest = 1;
+  for (let output = 0; output < counts.length; output++) longest = Math.max(longest, counts[output]);
+  return longest;
 }

@@ -4,14 +4,14 @@ import type { Value } from "../../core/value.js";
 import { maxPoolBackwardOp, maxPoolIndicesOp, maxPoolOp } from "../../ops/pool.js";
 import { type PoolGeometry, windowsOf } from "../../ops/pool-geometry.js";
 import { isByte } from "../../ops/quantized/convert.js";
-import type { Windows } from "../../ops/taps.js";
+import { adaptiveWindows } from "../../ops/taps.js";
 import * as kernels from "../generated/kernels.js";
 import type { Launch, Pointer } from "../step-code.js";
 import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
 import { inVectors, LEAST_RUN, longestWindow, perTile, windowsTable } from "./lines.js";
 
 /** Stands for a spatial dimension that the input does not have. */
-const SINGLE: Windows = { inputSize: 1, firsts: [0], counts: [1], step: 1 };
+const SINGLE = /* @__PURE__ */ adaptiveWindows(1, 1);
 
 /** Operations, loads included, for each element that a window reads. */
 const WORK = 4;

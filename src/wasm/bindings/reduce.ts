@@ -4,9 +4,10 @@ import { numel } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { amaxOp, aminOp, argmaxOp, argminOp, meanOp, prodOp, type ReductionOp, sumOp } from "../../ops/reduce.js";
 import * as kernels from "../generated/kernels.js";
-import { Combiner } from "../generated/kernels.js";
+import { Combiner, FOLD_SCRATCH } from "../generated/kernels.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { alongAxis, ELEMENTS_PER_TILE, linesAlong, linesOf } from "./axis.js";
+import { ELEMENT_TYPE, lanesOf } from "./element-type.js";
 
 /** Partial results of this many columns stay in the first-level cache. */
 const COLUMNS_PER_TILE = 1024;
@@ -44,8 +45,9 @@ function fold(steps: Steps, combiner: Combiner, x: Value, dims: readonly number[
     const target = isLast ? steps.at(output) : steps.workspace(numel(runs) * ITEM_SIZE[output.dtype]);
     const linesPerTile = Math.max(ELEMENTS_PER_TILE / chunk, Math.min(lines.inner, COLUMNS_PER_TILE));
     const { launch, args } = alongAxis(dtype, source, target, lines, linesPerTile);
-    const folding = { ...args, combiner, chunk, divisor: isLast ? divisor : 1 };
-    kernels.foldLines(steps, { ...launch, tiles: launch.tiles * chunks }, folding);
+    const lanes = ELEMENT_TYPE[combiner >= Combiner.Max ? lanesOf(dtype) : output.dtype];
+    const folding = { ...args, combiner, lanes, chunk, divisor: isLast ? divisor : 1 };
+    kernels.foldLines(steps, { ...launch, tiles: launch.tiles * chunks, scratch: FOLD_SCRATCH }, folding);
     source = target;
   }
 }
@@ -62,8 +64,11 @@ function bindFold(op: ReductionOp, combiner: Combiner): Binding {
 function bindPlace(op: ReductionOp, greatest: boolean): Binding {
   return bind(op, {
     prepare(steps, { inputs: [x], attrs: { dims }, outputs: [output] }) {
-      const [source, lines] = linesAlong(steps, x, dims[0], x);
-      const { launch, args } = alongAxis(x.dtype, source, steps.at(output), lines, ELEMENTS_PER_TILE / lines.length);
+      const dtype = ITEM_SIZE[x.dtype] < 4 ? "int32" : lanesOf(x.dtype);
+      const wide = dtype === x.dtype ? x : steps.temporary({ dtype, shape: x.shape, strides: stridesLike(x) });
+      if (wide !== x) steps.copy(x, wide);
+      const [source, lines] = linesAlong(steps, wide, dims[0], x);
+      const { launch, args } = alongAxis(dtype, source, steps.at(output), lines, ELEMENTS_PER_TILE / lines.length);
       kernels.locateExtremes(steps, launch, { ...args, greatest });
     },
   });

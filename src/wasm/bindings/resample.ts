@@ -1,5 +1,7 @@
-import { stridesLike } from "../../core/layout.js";
+import { contiguousStrides, stridesLike } from "../../core/layout.js";
+import { Value } from "../../core/value.js";
 import { resampleOp } from "../../ops/resample.js";
+import { repeatsOf } from "../../ops/taps.js";
 import * as kernels from "../generated/kernels.js";
 import { allFloat32, type Binding, bind } from "../steps.js";
 import { aroundDim, inVectors, LEAST_RUN, longestWindow, perTile, windowsTable } from "./lines.js";
@@ -8,7 +10,14 @@ const resample = bind(resampleOp, {
   supports: (inputs) => allFloat32(inputs),
   prepare(steps, { inputs: [x], outputs: [y], attrs: { dim, taps, transposed } }) {
     const { outer, inner } = aroundDim(x, dim);
-    const input = steps.at(steps.arranged(x, stridesLike(x)));
+    const source = steps.arranged(x, stridesLike(x));
+    const repeats = transposed ? 0 : repeatsOf(taps);
+    if (repeats > 0) {
+      const shape = [x.numel / inner, repeats, inner];
+      const view = ({ storage, dtype, offset }: Value, strides: number[]) =>
+        new Value(storage, dtype, { shape, strides, offset });
+      return steps.copy(view(source, [inner, 0, 1]), view(y, contiguousStrides(shape)));
+    }
     const [outputSize, count] = [taps.firsts.length, longestWindow(taps)];
     const takesRows = !transposed && inner === 1;
     const parts = transposed || takesRows ? outer : outer * outputSize;
@@ -21,7 +30,7 @@ const resample = bind(resampleOp, {
     const launch = { tiles, work: 4 * parts * linesPerPart * Math.max(inner, 4) };
     const windows = windowsTable(steps, taps);
     const weights = steps.table(new Int32Array(new Float32Array(taps.weights).buffer));
-    const pointers = { input, output: steps.at(y), windows, weights };
+    const pointers = { input: steps.at(source), output: steps.at(y), windows, weights };
     const kernel = transposed ? kernels.resampleTransposed : takesRows ? kernels.resampleRows : kernels.resample;
     kernel(steps, launch, { ...pointers, width: taps.width, parts, partsPerTile, inner, innerPerTile });
   },

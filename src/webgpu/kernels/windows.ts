@@ -23,7 +23,7 @@ function pooling(op: typeof maxPoolOp, result: string): KernelEntry {
     prepare(steps, { inputs: [x], attrs, outputs: [y] }) {
       const windows = [ONE_PLACE, ONE_PLACE, ...windowsOf(x.shape, attrs)].slice(-3);
       const [depth, height] = windows.map(({ firsts }) => firsts.length);
-      const table = windows.flatMap(({ firsts, counts }) => firsts.flatMap((first, i) => [first, counts[i]]));
+      const table = windows.flatMap(({ firsts, counts }) => [...firsts].flatMap((first, i) => [first, counts[i]]));
       const [plane, row, column] = [3, 2, 1].map((back) => indexAlong(y.rank, y.rank - back < 2 ? -1 : y.rank - back));
       const isFloat = domainOf(x.dtype) === "float";
       const wins = isFloat

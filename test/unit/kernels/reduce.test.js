@@ -226,3 +226,44 @@ test("results are bit-identical at any thread count", () => {
   });
   for (const results of more) assert.deepEqual(results, one);
 });
+
+test("other dtypes in long rows, narrow and wide columns, and many short lines", () => {
+  onEachBuild((backend) => {
+    for (const dtype of ["float64", "uint8", "int16", "int32", "int64", "bool"]) {
+      const offset = dtype.startsWith("int") ? -100 : 0;
+      for (const shape of [
+        [2, 777, 1],
+        [1, 301, 3],
+        [1, 3, 1100],
+        [1100, 3, 1],
+        [400, 2, 3],
+      ]) {
+        checkFolds(
+          randomValue(backend, dtype, shape, (u) => Math.floor(u * (dtype === "bool" ? 2 : 250)) + offset),
+          [1],
+        );
+      }
+    }
+    checkFolds(
+      randomValue(backend, "float32", [1100, 3], (u) => 1 + u),
+      [1],
+    );
+    const withNaN = fromHost(
+      backend,
+      "float64",
+      [300],
+      Array.from({ length: 300 }, (_, i) => (i === 290 ? Number.NaN : i)),
+    );
+    assert.deepEqual(
+      [amax, amin, argmax, argmin].flatMap((op) => read(op(withNaN))),
+      [Number.NaN, Number.NaN, 290, 290],
+    );
+  });
+});
+
+test("a float64 sum keeps several totals, so small terms outlast a large one", () => {
+  onEachBuild((backend) => {
+    const terms = Array.from({ length: 512 }, (_, i) => (i === 0 ? 2 ** 53 : 1));
+    assert.ok(read(sum(fromHost(backend, "float64", [512], terms)))[0] >= 2 ** 53 + 508);
+  });
+});
