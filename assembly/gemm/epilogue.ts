@@ -18,6 +18,11 @@ export class Epilogue {
   curve: Opcode;
 }
 
+/** The scale of the channels from `channel` on, or 0. @inline */
+export function scaleFrom(epilogue: Epilogue, channel: i32): usize {
+  return epilogue.scale ? epilogue.scale + bytes(channel) : 0;
+}
+
 /** The bias of the channels from `channel` on, or 0. @inline */
 export function biasFrom(epilogue: Epilogue, channel: i32): usize {
   return epilogue.bias ? epilogue.bias + bytes(channel) : 0;
@@ -33,7 +38,7 @@ export function residualFor(epilogue: Epilogue, place: usize): usize {
  * `spare` is 16 bytes of scratch, and is written only after the sums are read.
  */
 export function finishRow(epilogue: Epilogue, sums: usize, place: usize, channel: i32, count: i32, spare: usize): void {
-  const scale = epilogue.scale ? epilogue.scale + bytes(channel) : 0;
+  const scale = scaleFrom(epilogue, channel);
   const bias = biasFrom(epilogue, channel);
   const residual = residualFor(epilogue, place);
   const low = f32x4.splat(epilogue.low);

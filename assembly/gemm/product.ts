@@ -13,10 +13,10 @@ import { Opcode } from "../elementwise/opcode";
 import { unaryRow } from "../elementwise/vector";
 import { ceilDiv } from "../runtime/types";
 import { storeTransposed } from "../simd/lanes";
-import { biasFrom, Epilogue, finishRow, residualFor } from "./epilogue";
+import { biasFrom, Epilogue, residualFor, scaleFrom } from "./epilogue";
 import { bytes, listed } from "./loops";
 import { copyVectors, prefetch } from "./rows";
-import { multiplyLoneRow, multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
+import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
 
 /** A `Product`, the edge and the strip. @shared */
 export const PRODUCT_SCRATCH: i32 = 33792;
@@ -24,8 +24,8 @@ export const PRODUCT_SCRATCH: i32 = 33792;
 /** From this many floats on, a run is worth fetching before it is copied. */
 const LONG_RUN = 128;
 
-/** A float32 sum drifts as it outgrows its terms, so a lone row is cut into passes too, though no layer is this deep. */
-const LONE_DEPTH = 32768;
+/** A float32 sum drifts as it outgrows its terms, so a lone row is cut into passes too. */
+const LONE_DEPTH = 8192;
 
 const EDGE_AT: usize = 256;
 export const STRIP_AT: usize = 512;
@@ -81,10 +81,9 @@ export function setRight(product: Product, panels: usize, depth: i32, columns: i
 /** C = A @ B, through the epilogue if there is one, or else C += A @ B if `accumulate`. */
 export function multiply(product: Product, c: usize, cStride: usize, accumulate: bool): void {
   const epilogue = changetype<Epilogue>(product.epilogue);
-  // A scale needs the bare sum, so then the epilogue follows in cache instead of in registers.
-  const inRegisters = product.epilogue !== 0 && !epilogue.scale;
+  const hasEpilogue = product.epilogue !== 0;
   const depth = product.wholeDepth;
-  // A lone row that is contiguous needs no strip, and so takes the panels whole, as one stream.
+  // A lone row that is contiguous needs no strip, and so takes the panels whole.
   const isLone = product.stripRows === 1 && !product.runOffsets;
   const mostDepth = isLone ? LONE_DEPTH : STRIP_DEPTH;
   const passDepth = depth > mostDepth ? ceilDiv(depth, ceilDiv(depth, mostDepth)) : depth;
@@ -93,20 +92,24 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
   const isInStrips = isLone || (product.aStride === STRIP_PITCH && !product.rowOffsets && !product.runOffsets);
   const ownStrip = product.strip;
   product.cStride = cStride;
-  product.bias = inRegisters ? biasFrom(epilogue, product.channel) : 0;
+  // Each pass scales its own sum. The bias is not to be scaled, and so comes after a scale.
+  const bias = hasEpilogue ? biasFrom(epilogue, product.channel) : 0;
+  product.scale = hasEpilogue ? scaleFrom(epilogue, product.channel) : 0;
+  product.shift = bias;
+  product.bias = product.scale ? 0 : bias;
   product.clamps = 0;
-  let addend = inRegisters ? residualFor(epilogue, c) : accumulate ? c : 0;
+  let addend = hasEpilogue ? residualFor(epilogue, c) : accumulate ? c : 0;
   let done = 0;
   do {
     product.depth = min(passDepth, depth - done);
     product.panels = product.b + PANEL_STEP * done;
     const isLast = done + product.depth === depth;
-    if (isLast && inRegisters) {
+    if (isLast && hasEpilogue) {
       product.low = epilogue.low;
       product.high = epilogue.high;
       product.clamps = <i32>(epilogue.low > -Infinity || epilogue.high < Infinity);
     }
-    const finishes = isLast && product.epilogue !== 0 && (!inRegisters || epilogue.curve !== Opcode.copy);
+    const curves = isLast && hasEpilogue && epilogue.curve !== Opcode.copy;
     for (let row = 0; row < product.rows; ) {
       const rows = nextStripRows(product.rows - row, product.stripRows);
       const offset = cStride * row;
@@ -114,12 +117,12 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
       else if (product.columnStride) copyColumns(product, row, rows, done);
       else if (hasShortRuns) copyShortRuns(product, row, rows);
       else copyStrip(product, row, rows, done);
-      if (product.stripRows === 1) multiplyLoneRow(product, c, addend);
-      else multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
-      if (finishes) finishStrip(product, rows, c + offset);
+      multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
+      if (curves) curveStrip(product, rows, c + offset);
       row += rows;
     }
     product.bias = 0;
+    product.shift = 0;
     addend = c;
     done += passDepth;
   } while (done < depth);
@@ -191,10 +194,7 @@ function copyColumns(product: Product, firstRow: i32, rows: i32, skipped: i32): 
   }
 }
 
-function finishStrip(product: Product, rows: i32, c: usize): void {
+function curveStrip(product: Product, rows: i32, c: usize): void {
   const epilogue = changetype<Epilogue>(product.epilogue);
-  for (; rows > 0; rows--, c += product.cStride) {
-    if (epilogue.scale) finishRow(epilogue, c, c, product.channel, product.columns, product.edge);
-    else unaryRow(epilogue.curve, c, product.columns, product.edge);
-  }
+  for (; rows > 0; rows--, c += product.cStride) unaryRow(epilogue.curve, c, product.columns, product.edge);
 }

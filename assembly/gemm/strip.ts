@@ -1,8 +1,8 @@
 // The micro-kernels. A strip is a few rows of A, copied to a fixed pitch so that one pointer reaches them all. A panel
 // is 8 columns of B, stored depth first. Each output starts from its bias and takes its terms in order of depth, so a
-// result does not depend on how the rows are cut into strips. Only a product of one row, which is never cut, differs.
+// result does not depend on how the rows are cut into strips.
 
-import { Flag } from "../runtime/types";
+import { ceilDiv, Flag } from "../runtime/types";
 import { clamp, multiplyAdd, storeLanes } from "../simd/lanes";
 import { bytes } from "./loops";
 
@@ -18,7 +18,7 @@ export const STRIP_DEPTH: i32 = 1024;
 /** One cache line more than a row, so that the rows fall in different sets. */
 export const STRIP_PITCH: usize = STRIP_DEPTH * 4 + 64;
 
-/** c = clamp(bias + strip @ panels + addend), for one strip. */
+/** c = clamp((bias + strip @ panels) * scale + shift + addend), for one strip. */
 @unmanaged
 export class Pass {
   strip: usize;
@@ -27,8 +27,10 @@ export class Pass {
   panelStride: usize;
   columns: i32;
   cStride: usize;
-  /** A float for each column, or 0. */
+  /** Each is a float for each column, or 0. There is no shift without a scale. */
   bias: usize;
+  scale: usize;
+  shift: usize;
   clamps: Flag;
   low: f32;
   high: f32;
@@ -41,32 +43,29 @@ export function multiplyStrip(pass: Pass, rows: i32, c: usize, addend: usize): v
   if (rows === 6) multiplySixRows(pass, c, addend);
   else if (rows === 4) multiplyFourRows(pass, c, addend);
   else if (rows === 8) multiplyEightRows(pass, c, addend);
-  else multiplySpareRow(pass, c, addend);
+  else multiplyOneRow(pass, c, addend);
 }
 
 // With 4 rows, the sums, both vectors of B and every splat fit in x86's 16 registers, in any order of loads.
 function multiplyFourRows(pass: Pass, c: usize, addend: usize): void {
-  multiplyRows(4, pass, 0, c, addend);
+  multiplyRows(4, pass, c, addend);
 }
 
 // Twelve sums keep two FMA units 98% busy, against 91% for eight, but fit only if each splat is used as it is loaded.
 function multiplySixRows(pass: Pass, c: usize, addend: usize): void {
-  multiplyRows(6, pass, 0, c, addend);
+  multiplyRows(6, pass, c, addend);
 }
 
 // For ARM's 32 registers and up to four FMA units.
 function multiplyEightRows(pass: Pass, c: usize, addend: usize): void {
-  multiplyRows(8, pass, 0, c, addend);
+  multiplyRows(8, pass, c, addend);
 }
 
 /** `rows` is a constant, so the tests on it compile away. @inline */
-function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend: usize): void {
-  let panel = pass.panels + pass.panelStride * (firstColumn / PANEL_COLUMNS);
-  for (let column = firstColumn; column < pass.columns; column += PANEL_COLUMNS, panel += pass.panelStride) {
-    // Where only the left half of a panel exists, reading the right half of an operand could leave the memory.
-    const half: usize = pass.columns - column > 4 ? 16 : 0;
-    let left0 = biasAt(pass, bytes(column));
-    let right0 = biasAt(pass, bytes(column) + half);
+function multiplyRows(rows: i32, pass: Pass, c: usize, addend: usize): void {
+  for (let column = 0, panel = pass.panels; column < pass.columns; column += PANEL_COLUMNS, panel += pass.panelStride) {
+    let left0 = leftAt(pass.bias, column);
+    let right0 = rightAt(pass, pass.bias, column);
     let left1 = left0;
     let right1 = right0;
     let left2 = left0;
@@ -93,21 +92,15 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
       const a0 = v128.load32_splat(a, 0 * STRIP_PITCH);
       left0 = multiplyAdd(a0, bLeft, left0);
       right0 = multiplyAdd(a0, bRight, right0);
-      if (rows > 1) {
-        const a1 = v128.load32_splat(a, 1 * STRIP_PITCH);
-        left1 = multiplyAdd(a1, bLeft, left1);
-        right1 = multiplyAdd(a1, bRight, right1);
-      }
-      if (rows > 2) {
-        const a2 = v128.load32_splat(a, 2 * STRIP_PITCH);
-        left2 = multiplyAdd(a2, bLeft, left2);
-        right2 = multiplyAdd(a2, bRight, right2);
-      }
-      if (rows > 3) {
-        const a3 = v128.load32_splat(a, 3 * STRIP_PITCH);
-        left3 = multiplyAdd(a3, bLeft, left3);
-        right3 = multiplyAdd(a3, bRight, right3);
-      }
+      const a1 = v128.load32_splat(a, 1 * STRIP_PITCH);
+      left1 = multiplyAdd(a1, bLeft, left1);
+      right1 = multiplyAdd(a1, bRight, right1);
+      const a2 = v128.load32_splat(a, 2 * STRIP_PITCH);
+      left2 = multiplyAdd(a2, bLeft, left2);
+      right2 = multiplyAdd(a2, bRight, right2);
+      const a3 = v128.load32_splat(a, 3 * STRIP_PITCH);
+      left3 = multiplyAdd(a3, bLeft, left3);
+      right3 = multiplyAdd(a3, bRight, right3);
       if (rows > 4) {
         const a4 = v128.load32_splat(a, 4 * STRIP_PITCH);
         left4 = multiplyAdd(a4, bLeft, left4);
@@ -133,17 +126,40 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
     }
 
     // One test for all the rows: in a shallow product, a branch for each row shows.
+    if (pass.scale) {
+      const leftScale = leftAt(pass.scale, column);
+      const leftShift = leftAt(pass.shift, column);
+      left0 = multiplyAdd(left0, leftScale, leftShift);
+      left1 = multiplyAdd(left1, leftScale, leftShift);
+      left2 = multiplyAdd(left2, leftScale, leftShift);
+      left3 = multiplyAdd(left3, leftScale, leftShift);
+      left4 = multiplyAdd(left4, leftScale, leftShift);
+      left5 = multiplyAdd(left5, leftScale, leftShift);
+      left6 = multiplyAdd(left6, leftScale, leftShift);
+      left7 = multiplyAdd(left7, leftScale, leftShift);
+      const rightScale = rightAt(pass, pass.scale, column);
+      const rightShift = rightAt(pass, pass.shift, column);
+      right0 = multiplyAdd(right0, rightScale, rightShift);
+      right1 = multiplyAdd(right1, rightScale, rightShift);
+      right2 = multiplyAdd(right2, rightScale, rightShift);
+      right3 = multiplyAdd(right3, rightScale, rightShift);
+      right4 = multiplyAdd(right4, rightScale, rightShift);
+      right5 = multiplyAdd(right5, rightScale, rightShift);
+      right6 = multiplyAdd(right6, rightScale, rightShift);
+      right7 = multiplyAdd(right7, rightScale, rightShift);
+    }
     if (addend) {
       const from = addend + bytes(column);
+      const half = rightHalfAt(pass, column);
       const stride = pass.cStride;
       left0 = f32x4.add(left0, v128.load(from));
       right0 = f32x4.add(right0, v128.load(from + half));
-      if (rows > 1) left1 = f32x4.add(left1, v128.load(from + stride));
-      if (rows > 1) right1 = f32x4.add(right1, v128.load(from + half + stride));
-      if (rows > 2) left2 = f32x4.add(left2, v128.load(from + 2 * stride));
-      if (rows > 2) right2 = f32x4.add(right2, v128.load(from + half + 2 * stride));
-      if (rows > 3) left3 = f32x4.add(left3, v128.load(from + 3 * stride));
-      if (rows > 3) right3 = f32x4.add(right3, v128.load(from + half + 3 * stride));
+      left1 = f32x4.add(left1, v128.load(from + stride));
+      right1 = f32x4.add(right1, v128.load(from + half + stride));
+      left2 = f32x4.add(left2, v128.load(from + 2 * stride));
+      right2 = f32x4.add(right2, v128.load(from + half + 2 * stride));
+      left3 = f32x4.add(left3, v128.load(from + 3 * stride));
+      right3 = f32x4.add(right3, v128.load(from + half + 3 * stride));
       if (rows > 4) left4 = f32x4.add(left4, v128.load(from + 4 * stride));
       if (rows > 4) right4 = f32x4.add(right4, v128.load(from + half + 4 * stride));
       if (rows > 5) left5 = f32x4.add(left5, v128.load(from + 5 * stride));
@@ -177,9 +193,9 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
     const to = select<usize>(pass.edge, c + bytes(column), width < PANEL_COLUMNS);
     const toStride = select<usize>(PANEL_STEP, pass.cStride, width < PANEL_COLUMNS);
     storeRow(left0, right0, to);
-    if (rows > 1) storeRow(left1, right1, to + toStride);
-    if (rows > 2) storeRow(left2, right2, to + 2 * toStride);
-    if (rows > 3) storeRow(left3, right3, to + 3 * toStride);
+    storeRow(left1, right1, to + toStride);
+    storeRow(left2, right2, to + 2 * toStride);
+    storeRow(left3, right3, to + 3 * toStride);
     if (rows > 4) storeRow(left4, right4, to + 4 * toStride);
     if (rows > 5) storeRow(left5, right5, to + 5 * toStride);
     if (rows > 6) storeRow(left6, right6, to + 6 * toStride);
@@ -193,124 +209,106 @@ function multiplyRows(rows: i32, pass: Pass, firstColumn: i32, c: usize, addend:
  * turn of a loop unless it has met the same sum before the loop. @inline
  */
 function keepRowAddresses(rows: i32, strip: usize): void {
-  if (rows > 1) v128.load32_splat(strip, 1 * STRIP_PITCH);
-  if (rows > 2) v128.load32_splat(strip, 2 * STRIP_PITCH);
-  if (rows > 3) v128.load32_splat(strip, 3 * STRIP_PITCH);
+  v128.load32_splat(strip, 1 * STRIP_PITCH);
+  v128.load32_splat(strip, 2 * STRIP_PITCH);
+  v128.load32_splat(strip, 3 * STRIP_PITCH);
   if (rows > 4) v128.load32_splat(strip, 4 * STRIP_PITCH);
   if (rows > 5) v128.load32_splat(strip, 5 * STRIP_PITCH);
   if (rows > 6) v128.load32_splat(strip, 6 * STRIP_PITCH);
   if (rows > 7) v128.load32_splat(strip, 7 * STRIP_PITCH);
 }
 
-// A row that the strips leave over takes four panels at a time, for eight independent sums.
-function multiplySpareRow(pass: Pass, c: usize, addend: usize): void {
-  const stride = pass.panelStride;
-  let column = 0;
-  for (let panel = pass.panels; column + 32 <= pass.columns; column += 32, panel += 4 * stride) {
-    const at = bytes(column);
-    let left0 = biasAt(pass, at);
-    let right0 = biasAt(pass, at + 16);
-    let left1 = biasAt(pass, at + 32);
-    let right1 = biasAt(pass, at + 48);
-    let left2 = biasAt(pass, at + 64);
-    let right2 = biasAt(pass, at + 80);
-    let left3 = biasAt(pass, at + 96);
-    let right3 = biasAt(pass, at + 112);
-    const end = panel + PANEL_STEP * pass.depth;
-    for (let a = pass.strip, b = panel; b !== end; a += 4, b += PANEL_STEP) {
-      const factor = v128.load32_splat(a);
-      left0 = multiplyAdd(factor, v128.load(b), left0);
-      right0 = multiplyAdd(factor, v128.load(b, 16), right0);
-      left1 = multiplyAdd(factor, v128.load(b + stride), left1);
-      right1 = multiplyAdd(factor, v128.load(b + stride, 16), right1);
-      left2 = multiplyAdd(factor, v128.load(b + 2 * stride), left2);
-      right2 = multiplyAdd(factor, v128.load(b + 2 * stride, 16), right2);
-      left3 = multiplyAdd(factor, v128.load(b + 3 * stride), left3);
-      right3 = multiplyAdd(factor, v128.load(b + 3 * stride, 16), right3);
-    }
-    const low = f32x4.splat(pass.low);
-    const high = f32x4.splat(pass.high);
-    storeSums(left0, right0, c + at, addend ? addend + at : 0, 16, pass.clamps, low, high);
-    storeSums(left1, right1, c + at + 32, addend ? addend + at + 32 : 0, 16, pass.clamps, low, high);
-    storeSums(left2, right2, c + at + 64, addend ? addend + at + 64 : 0, 16, pass.clamps, low, high);
-    storeSums(left3, right3, c + at + 96, addend ? addend + at + 96 : 0, 16, pass.clamps, low, high);
-  }
-  multiplyRows(1, pass, column, c, addend);
-}
-
 /**
- * A product of one row waits for memory, which gives one stream a third more than it gives four. So this reads the
- * panels in order, and finds its eight independent sums along the depth.
+ * One row waits for memory, which gives several distant streams more than it gives one, or several that are near. So
+ * this walks through the four quarters of the panels at once. Past the last panel, the first of the four stands in.
  */
-export function multiplyLoneRow(pass: Pass, c: usize, addend: usize): void {
-  for (let column = 0, panel = pass.panels; column < pass.columns; column += PANEL_COLUMNS, panel += pass.panelStride) {
-    const width = pass.columns - column;
-    const half: usize = width > 4 ? 16 : 0;
-    let left0 = biasAt(pass, bytes(column));
-    let right0 = biasAt(pass, bytes(column) + half);
-    let left1 = f32x4.splat(0);
-    let right1 = left1;
-    let left2 = left1;
-    let right2 = left1;
-    let left3 = left1;
-    let right3 = left1;
+function multiplyOneRow(pass: Pass, c: usize, addend: usize): void {
+  const quarter = PANEL_COLUMNS * ceilDiv(pass.columns, 4 * PANEL_COLUMNS);
+  for (let column0 = 0; column0 < quarter; column0 += PANEL_COLUMNS) {
+    const column1 = columnOr(pass, column0 + quarter, column0);
+    const column2 = columnOr(pass, column0 + 2 * quarter, column0);
+    const column3 = columnOr(pass, column0 + 3 * quarter, column0);
+    let left0 = leftAt(pass.bias, column0);
+    let right0 = rightAt(pass, pass.bias, column0);
+    let left1 = leftAt(pass.bias, column1);
+    let right1 = rightAt(pass, pass.bias, column1);
+    let left2 = leftAt(pass.bias, column2);
+    let right2 = rightAt(pass, pass.bias, column2);
+    let left3 = leftAt(pass.bias, column3);
+    let right3 = rightAt(pass, pass.bias, column3);
+
     let a = pass.strip;
-    let b = panel;
-    for (const end = panel + PANEL_STEP * (pass.depth & ~3); b !== end; a += 16, b += 4 * PANEL_STEP) {
-      // Loads are the limit here, so the four factors share one.
-      const factors = v128.load(a);
-      const a0 = v128.shuffle<f32>(factors, factors, 0, 0, 0, 0);
-      left0 = multiplyAdd(a0, v128.load(b), left0);
-      right0 = multiplyAdd(a0, v128.load(b, 16), right0);
-      const a1 = v128.shuffle<f32>(factors, factors, 1, 1, 1, 1);
-      left1 = multiplyAdd(a1, v128.load(b, 32), left1);
-      right1 = multiplyAdd(a1, v128.load(b, 48), right1);
-      const a2 = v128.shuffle<f32>(factors, factors, 2, 2, 2, 2);
-      left2 = multiplyAdd(a2, v128.load(b, 64), left2);
-      right2 = multiplyAdd(a2, v128.load(b, 80), right2);
-      const a3 = v128.shuffle<f32>(factors, factors, 3, 3, 3, 3);
-      left3 = multiplyAdd(a3, v128.load(b, 96), left3);
-      right3 = multiplyAdd(a3, v128.load(b, 112), right3);
+    let b0 = panelAt(pass, column0);
+    let b1 = panelAt(pass, column1);
+    let b2 = panelAt(pass, column2);
+    let b3 = panelAt(pass, column3);
+    const end = a + bytes(pass.depth);
+    /** @unroll */
+    while (a !== end) {
+      const factor = v128.load32_splat(a);
+      left0 = multiplyAdd(factor, v128.load(b0), left0);
+      right0 = multiplyAdd(factor, v128.load(b0, 16), right0);
+      left1 = multiplyAdd(factor, v128.load(b1), left1);
+      right1 = multiplyAdd(factor, v128.load(b1, 16), right1);
+      left2 = multiplyAdd(factor, v128.load(b2), left2);
+      right2 = multiplyAdd(factor, v128.load(b2, 16), right2);
+      left3 = multiplyAdd(factor, v128.load(b3), left3);
+      right3 = multiplyAdd(factor, v128.load(b3, 16), right3);
+      a += 4;
+      b0 += PANEL_STEP;
+      b1 += PANEL_STEP;
+      b2 += PANEL_STEP;
+      b3 += PANEL_STEP;
     }
-    for (const end = panel + PANEL_STEP * pass.depth; b !== end; a += 4, b += PANEL_STEP) {
-      const a0 = v128.load32_splat(a);
-      left0 = multiplyAdd(a0, v128.load(b), left0);
-      right0 = multiplyAdd(a0, v128.load(b, 16), right0);
-    }
-    const left = f32x4.add(f32x4.add(left0, left1), f32x4.add(left2, left3));
-    const right = f32x4.add(f32x4.add(right0, right1), f32x4.add(right2, right3));
-    const to = width < PANEL_COLUMNS ? pass.edge : c + bytes(column);
-    const from = addend ? addend + bytes(column) : 0;
-    storeSums(left, right, to, from, half, pass.clamps, f32x4.splat(pass.low), f32x4.splat(pass.high));
-    if (width < PANEL_COLUMNS) storeEdge(pass, 1, c + bytes(column), width);
+    finishPanel(pass, left0, right0, column0, c, addend);
+    if (column1 !== column0) finishPanel(pass, left1, right1, column1, c, addend);
+    if (column2 !== column0) finishPanel(pass, left2, right2, column2, c, addend);
+    if (column3 !== column0) finishPanel(pass, left3, right3, column3, c, addend);
   }
 }
 
 /** @inline */
-function biasAt(pass: Pass, offset: usize): v128 {
-  return pass.bias ? v128.load(pass.bias + offset) : f32x4.splat(0);
+function columnOr(pass: Pass, column: i32, standIn: i32): i32 {
+  return select<i32>(column, standIn, column < pass.columns);
 }
 
 /** @inline */
-function storeSums(
-  left: v128,
-  right: v128,
-  to: usize,
-  addend: usize,
-  half: usize,
-  clamps: Flag,
-  low: v128,
-  high: v128,
-): void {
+function panelAt(pass: Pass, column: i32): usize {
+  return pass.panels + pass.panelStride * (<u32>column / PANEL_COLUMNS);
+}
+
+/** Where only the left half of a panel exists, reading the right half of an operand could leave the memory. @inline */
+function rightHalfAt(pass: Pass, column: i32): usize {
+  return pass.columns - column > 4 ? 16 : 0;
+}
+
+/** The left half of a panel's floats in `row`, or zeros if that is 0. @inline */
+function leftAt(row: usize, column: i32): v128 {
+  return row ? v128.load(row + bytes(column)) : f32x4.splat(0);
+}
+
+/** @inline */
+function rightAt(pass: Pass, row: usize, column: i32): v128 {
+  return row ? v128.load(row + bytes(column) + rightHalfAt(pass, column)) : f32x4.splat(0);
+}
+
+/** What `multiplyRows` does after its loop, for one row. */
+function finishPanel(pass: Pass, left: v128, right: v128, column: i32, c: usize, addend: usize): void {
+  if (pass.scale) {
+    left = multiplyAdd(left, leftAt(pass.scale, column), leftAt(pass.shift, column));
+    right = multiplyAdd(right, rightAt(pass, pass.scale, column), rightAt(pass, pass.shift, column));
+  }
   if (addend) {
-    left = f32x4.add(left, v128.load(addend));
-    right = f32x4.add(right, v128.load(addend + half));
+    left = f32x4.add(left, leftAt(addend, column));
+    right = f32x4.add(right, rightAt(pass, addend, column));
   }
-  if (clamps) {
-    left = clamp(left, low, high);
-    right = clamp(right, low, high);
+  if (pass.clamps) {
+    left = clamp(left, f32x4.splat(pass.low), f32x4.splat(pass.high));
+    right = clamp(right, f32x4.splat(pass.low), f32x4.splat(pass.high));
   }
-  storeRow(left, right, to);
+  const width = pass.columns - column;
+  storeLanes(c + bytes(column), left, width);
+  if (width > 4) storeLanes(c + bytes(column) + 16, right, width - 4);
 }
 
 /** @inline */
