@@ -1,8 +1,9 @@
 import { ceilDiv } from "../runtime/types";
 import { Epilogue } from "./epilogue";
-import { bytes, listOffsets, offsetAt } from "./loops";
+import { bytes, listed, listOffsets, offsetAt } from "./loops";
 import { packedBytes } from "./pack";
-import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "./product";
+import { beginProduct, fetchMeanwhile, multiply, PRODUCT_SCRATCH, passDepthOf, setLeft, setRight } from "./product";
+import { STRIP_DEPTH } from "./strip";
 
 /**
  * A batch of products with packed B. Row `m` of A starts at `offsetAt(rowLoops, m)` and is made of runs, so a
@@ -52,6 +53,17 @@ export function gemm(args: GemmArgs, tile: i32, scratch: usize): void {
 
   const panels = args.panels + offsetAt(args.bBatchLoops, item) + packedBytes(args.depth, column);
   setRight(product, panels, args.depth, min(args.tileColumns, args.columns - column));
+  // The operand with more bytes to come is fetched ahead: this tile's share of B's next block, or its own later rows.
+  const nextColumns = min(args.tileColumns, args.columns - column - product.columns);
+  if (nextColumns > 0 && args.tileColumns > args.rows) {
+    const share = packedBytes(args.depth, nextColumns) / rowBlocks;
+    const block = panels + packedBytes(args.depth, args.tileColumns);
+    fetchMeanwhile(product, block + share * (tile % rowBlocks), share, args.depth);
+  } else if (rows > args.stripRows && !args.columnStride) {
+    const first = listed(product.rowOffsets, args.stripRows);
+    const size = <i32>(listed(product.rowOffsets, rows - 1) - first);
+    if (size > 0) fetchMeanwhile(product, product.a + first, size, passDepthOf(args.depth, STRIP_DEPTH));
+  }
   product.epilogue = changetype<usize>(args);
   product.channel = item * args.batchChannels + column;
   const c = args.output + args.outputBatchStride * item + args.outputStride * row + bytes(column);

@@ -16,7 +16,7 @@ import { storeTransposed } from "../simd/lanes";
 import { biasFrom, Epilogue, residualFor, scaleFrom } from "./epilogue";
 import { bytes, listed } from "./loops";
 import { copyVectors, prefetch } from "./rows";
-import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH } from "./strip";
+import { multiplyStrip, PANEL_STEP, Pass, STRIP_DEPTH, STRIP_PITCH, touchesOf } from "./strip";
 
 /** A `Product`, the edge and the strip. @shared */
 export const PRODUCT_SCRATCH: i32 = 33792;
@@ -26,6 +26,9 @@ const LONG_RUN = 128;
 
 /** A float32 sum drifts as it outgrows its terms, so a lone row is cut into passes too. */
 const LONE_DEPTH = 8192;
+
+/** Touches that are further apart than this outrun the memory. */
+const LONGEST_AHEAD_STEP: usize = 32;
 
 const EDGE_AT: usize = 256;
 export const STRIP_AT: usize = 512;
@@ -49,6 +52,8 @@ export class Product extends Pass {
   /** If not 0, the epilogue, and the channel of C's first column. */
   epilogue: usize;
   channel: i32;
+  /** Where the touches must stop. */
+  aheadEnd: usize;
 }
 
 export function beginProduct(scratch: usize, stripRows: i32): Product {
@@ -60,6 +65,9 @@ export function beginProduct(scratch: usize, stripRows: i32): Product {
   product.runOffsets = 0;
   product.columnStride = 0;
   product.epilogue = 0;
+  product.ahead = scratch;
+  product.aheadStep = 0;
+  product.aheadEnd = scratch;
   return product;
 }
 
@@ -78,6 +86,14 @@ export function setRight(product: Product, panels: usize, depth: i32, columns: i
   product.columns = columns;
 }
 
+/** Has the next `multiply` bring `size` bytes into the cache over its first `depth` terms. Call it after the setters. */
+export function fetchMeanwhile(product: Product, from: usize, size: usize, depth: i32): void {
+  const touches = touchesOf(depth, product.columns) * ceilDiv(product.rows, product.stripRows);
+  product.ahead = from;
+  product.aheadStep = min<usize>((size + touches) / (touches + 1), LONGEST_AHEAD_STEP);
+  product.aheadEnd = from + size;
+}
+
 /** C = A @ B, through the epilogue if there is one, or else C += A @ B if `accumulate`. */
 export function multiply(product: Product, c: usize, cStride: usize, accumulate: bool): void {
   const epilogue = changetype<Epilogue>(product.epilogue);
@@ -85,8 +101,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
   const depth = product.wholeDepth;
   // A lone row that is contiguous needs no strip, and so takes the panels whole.
   const isLone = product.stripRows === 1 && !product.runOffsets;
-  const mostDepth = isLone ? LONE_DEPTH : STRIP_DEPTH;
-  const passDepth = depth > mostDepth ? ceilDiv(depth, ceilDiv(depth, mostDepth)) : depth;
+  const passDepth = passDepthOf(depth, isLone ? LONE_DEPTH : STRIP_DEPTH);
   const hasShortRuns = product.runOffsets !== 0 && product.runLength < LONG_RUN && passDepth === depth;
   // Rows that already lie as a strip's do are read where they are.
   const isInStrips = isLone || (product.aStride === STRIP_PITCH && !product.rowOffsets && !product.runOffsets);
@@ -110,6 +125,7 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
       product.clamps = <i32>(epilogue.low > -Infinity || epilogue.high < Infinity);
     }
     const curves = isLast && hasEpilogue && epilogue.curve !== Opcode.copy;
+    const touches = touchesOf(product.depth, product.columns);
     for (let row = 0; row < product.rows; ) {
       const rows = nextStripRows(product.rows - row, product.stripRows);
       const offset = cStride * row;
@@ -117,7 +133,9 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
       else if (product.columnStride) copyColumns(product, row, rows, done);
       else if (hasShortRuns) copyShortRuns(product, row, rows);
       else copyStrip(product, row, rows, done);
+      if (product.aheadStep * touches > product.aheadEnd - product.ahead) product.aheadStep = 0;
       multiplyStrip(product, rows, c + offset, addend ? addend + offset : 0);
+      product.ahead += product.aheadStep * touches;
       if (curves) curveStrip(product, rows, c + offset);
       row += rows;
     }
@@ -127,6 +145,11 @@ export function multiply(product: Product, c: usize, cStride: usize, accumulate:
     done += passDepth;
   } while (done < depth);
   product.strip = ownStrip;
+}
+
+/** The depth of the fewest even passes of at most `most`. @inline */
+export function passDepthOf(depth: i32, most: i32): i32 {
+  return depth > most ? ceilDiv(depth, ceilDiv(depth, most)) : depth;
 }
 
 /** Strips of 4 make up what whole strips leave, and single rows the rest. @inline */

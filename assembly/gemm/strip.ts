@@ -36,6 +36,9 @@ export class Pass {
   high: f32;
   /** Room for 8 rows of one panel, where a last panel that is narrow leaves its results. */
   edge: usize;
+  /** Where a pass of several rows starts to touch memory, and how far it moves on after each touch. */
+  ahead: usize;
+  aheadStep: usize;
 }
 
 /** Runs a pass on 1, 4, 6 or 8 rows. `addend` is laid out as `c` is, and may be `c` or 0. @inline */
@@ -63,6 +66,8 @@ function multiplyEightRows(pass: Pass, c: usize, addend: usize): void {
 
 /** `rows` is a constant, so the tests on it compile away. @inline */
 function multiplyRows(rows: i32, pass: Pass, c: usize, addend: usize): void {
+  let ahead = pass.ahead;
+  const aheadStep = pass.aheadStep;
   for (let column = 0, panel = pass.panels; column < pass.columns; column += PANEL_COLUMNS, panel += pass.panelStride) {
     let left0 = leftAt(pass.bias, column);
     let right0 = rightAt(pass, pass.bias, column);
@@ -87,6 +92,8 @@ function multiplyRows(rows: i32, pass: Pass, c: usize, addend: usize): void {
     keepRowAddresses(rows, a);
     /** @unroll */
     while (b !== end) {
+      /** @once */
+      ahead = touch(ahead, aheadStep);
       const bLeft = v128.load(b);
       const bRight = v128.load(b, 16);
       const a0 = v128.load32_splat(a, 0 * STRIP_PITCH);
@@ -202,6 +209,20 @@ function multiplyRows(rows: i32, pass: Pass, c: usize, addend: usize): void {
     if (rows > 7) storeRow(left7, right7, to + 7 * toStride);
     if (width < PANEL_COLUMNS) storeEdge(pass, rows, c + bytes(column), width);
   }
+}
+
+/**
+ * WebAssembly has no prefetch, and a load that misses soon stops the arithmetic. But loads that creep through memory
+ * lead the processor's own prefetcher on, and so seldom miss. @inline
+ */
+function touch(address: usize, step: usize): usize {
+  load<u8>(address);
+  return address + step;
+}
+
+/** How many touches a pass of several rows makes: one in each turn of the unrolled loop. @inline */
+export function touchesOf(depth: i32, columns: i32): usize {
+  return ceilDiv(depth, 4) * ceilDiv(columns, PANEL_COLUMNS);
 }
 
 /**

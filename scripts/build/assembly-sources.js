@@ -14,12 +14,15 @@ const UNROLLED_TURNS = 4;
 /**
  * Repeats the body of each `while` loop that is tagged `@unroll`, with the loop's test between the copies. V8 checks the
  * stack once a turn, and unrolls only small loops itself. The tests also keep Binaryen from interleaving the copies,
- * which would spill registers. The formatter's indentation tells where a body ends.
+ * which would spill registers. A line tagged `@once` stays in the first copy alone. The formatter's indentation tells
+ * where a body ends.
  */
 export function unrollLoops(text) {
   const loop = new RegExp(String.raw`^( *)${tagged("unroll")}while (\(.*\)) (\{$[^]*?^\1\})`, "gm");
-  const repeated = (_, _indent, test, body) =>
-    `while ${test} {${Array(UNROLLED_TURNS).fill(body).join(` if (!${test}) break; `)}}`;
+  const repeated = (_, _indent, test, body) => {
+    const later = ` if (!${test}) break; ${body.replace(new RegExp(`${tagged("once")}.*`, "g"), "")}`;
+    return `while ${test} {${body}${later.repeat(UNROLLED_TURNS - 1)}}`;
+  };
   const unrolled = text.replace(loop, repeated);
   if (new RegExp(tagged("unroll")).test(unrolled)) throw new Error("@unroll must stand before an innermost while loop");
   return unrolled;

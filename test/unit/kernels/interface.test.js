@@ -39,21 +39,26 @@ test("an elementwise op with no opcode is refused", () => {
   });
 });
 
-test("a loop tagged @unroll is repeated, and takes as many turns as before", () => {
+test("a loop tagged @unroll does the same work in a quarter of the turns", () => {
   const body = `
   const seen = [];
+  let turns = 0;
   /** @unroll */
   while (seen.length < count) {
+    /** @once */
+    turns++;
     // Each copy has its own scope.
     const next = seen.length;
     if (next >= 0) {
       seen.push(next);
     }
   }
-  return seen;`;
+  return [seen, turns];`;
   const unrolled = unrollLoops(body);
   assert.equal(unrolled.match(/seen\.push/g).length, 4);
   const run = new Function("count", unrolled);
-  for (let count = 0; count < 10; count++) assert.deepEqual(run(count), [...Array(count).keys()]);
+  for (let count = 0; count < 10; count++) {
+    assert.deepEqual(run(count), [[...Array(count).keys()], Math.ceil(count / 4)]);
+  }
   assert.throws(() => unrollLoops(body.replace(/while .*/, "for (;;) {")), /must stand before an innermost while loop/);
 });
