@@ -63,6 +63,33 @@ test("products of several passes, tiles and packing blocks are right", () => {
   checkEach(cases, checkProduct);
 });
 
+test("a scale reaches every pass of a deep product, and the bias only one", () => {
+  const random = seeded(4);
+  const cases = [1, 11].map((rows) => {
+    const [a, b] = [random.array([rows, 8200]), random.array([8200, 13])];
+    const [scale, bias] = [random.array([13]), random.array([13])];
+    const { shape, data } = referenceMatmul(a, b);
+    const expected = { shape, data: data.map((sum, i) => sum * scale.data[i % 13] + bias.data[i % 13]) };
+    return { operands: [a, b, scale, bias], expected };
+  });
+  checkEach(cases, (backend, { operands, expected }) => {
+    const inputs = operands.map((operand) => upload(backend, operand));
+    assertClose(apply(matmulOp, inputs, {}), expected, `${expected.shape[0]} rows`, 1e-5);
+  });
+});
+
+test("a row by packed weights gives the same bits alone as in a strip", () => {
+  const random = seeded(5);
+  const cases = [3, 8, 9, 17, 25, 33, 70].map((columns) => [random.array([1, 301]), columns]);
+  checkEach(cases, (backend, [row, columns]) => {
+    const a = upload(backend, row);
+    // With no stride of 1, B is packed even for one row.
+    const b = expand(fromHost(backend, "float32", [], [0.3]), [301, columns]);
+    const inStrip = elementsOf(matmul(expand(a, [12, 301]), b)).slice(0, columns);
+    assert.deepEqual(elementsOf(matmul(a, b)), inStrip);
+  });
+});
+
 test("a left factor that lies by columns, as a weight's gradient has, is not transposed in memory first", () => {
   onEachBuild((backend) => {
     const [a, b] = [500, 8].map((columns) => upload(backend, seeded(1).array([400, columns])));
