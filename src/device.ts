@@ -13,7 +13,7 @@ export interface DeviceOptions {
   threads?: number;
   /** The most bytes that the device's memory may grow to: from 1 MiB up to the default, 4 GiB. */
   maxMemory?: number;
-  /** Whether 3×3 convolutions may use Winograd's algorithm, which is faster and a little less exact. By default, yes. */
+  /** Whether convolutions may use Winograd's algorithm, which is faster and a little less exact. By default, yes. */
   winograd?: boolean;
   /** Which build of the kernels to use. By default the fastest that the engine has; "simd" rounds alike on all. */
   kernels?: "simd" | "relaxed-simd";

@@ -22,7 +22,9 @@ function elementAt(matrix: Matrix, index: i32): usize {
 
 @unmanaged
 export class TransformPlanesArgs {
-  matrix: usize;
+  /** A `Matrix` for each side. */
+  outer: usize;
+  inner: usize;
   /** [inputs][inputs] planes, `fromPlane` bytes apart. */
   from: usize;
   fromPlane: i32;
@@ -35,13 +37,15 @@ export class TransformPlanesArgs {
 export function transformPlanes(args: TransformPlanesArgs, tile: i32, scratch: usize): void {
   const at = bytes(tile * PLANE_BLOCK);
   const count = min(PLANE_BLOCK, args.count - tile * PLANE_BLOCK);
-  const matrix = changetype<Matrix>(args.matrix);
-  transformSquares(matrix, args.from + at, args.fromPlane, args.to + at, bytes(args.count), count, scratch);
+  const outer = changetype<Matrix>(args.outer);
+  const inner = changetype<Matrix>(args.inner);
+  transformRectangles(outer, inner, args.from + at, args.fromPlane, args.to + at, bytes(args.count), count, scratch);
 }
 
-/** to = matrix @ from @ matrix.T, for `count` squares side by side. `halfway` holds [inputs][outputs][PLANE_BLOCK]. */
-export function transformSquares(
-  matrix: Matrix,
+/** to = outer @ from @ inner.T, for `count` rectangles side by side. `halfway` holds [inputs][outputs][PLANE_BLOCK]. */
+export function transformRectangles(
+  outer: Matrix,
+  inner: Matrix,
   from: usize,
   fromPlane: usize,
   to: usize,
@@ -49,35 +53,26 @@ export function transformSquares(
   count: i32,
   halfway: usize,
 ): void {
+  if (outer.outputs === 1) {
+    transformLine(inner, from, fromPlane, to, toPlane, count);
+    return;
+  }
   const block = bytes(PLANE_BLOCK);
+  const row = block * inner.outputs;
   for (; count > 0; count -= PLANE_BLOCK, from += block, to += block) {
     const some = min(count, PLANE_BLOCK);
-    for (let y = 0; y < matrix.inputs; y++) {
-      transformLine(
-        matrix,
-        from + fromPlane * matrix.inputs * y,
-        fromPlane,
-        halfway + block * matrix.outputs * y,
-        block,
-        some,
-      );
+    for (let y = 0; y < outer.inputs; y++) {
+      transformLine(inner, from + fromPlane * inner.inputs * y, fromPlane, halfway + row * y, block, some);
     }
-    for (let x = 0; x < matrix.outputs; x++) {
-      transformLine(
-        matrix,
-        halfway + block * x,
-        block * matrix.outputs,
-        to + toPlane * x,
-        toPlane * matrix.outputs,
-        some,
-      );
+    for (let x = 0; x < inner.outputs; x++) {
+      transformLine(outer, halfway + block * x, row, to + toPlane * x, toPlane * inner.outputs, some);
     }
   }
 }
 
 function transformLine(matrix: Matrix, from: usize, fromStep: usize, to: usize, toStep: usize, count: i32): void {
-  if (matrix.inputs === 3 && matrix.outputs === 6) {
-    threeTapsToSixPoints(matrix, from, fromStep, to, toStep, count);
+  if (matrix.inputs === 3 && matrix.outputs >= 6) {
+    threeTapsToPoints(matrix, from, fromStep, to, toStep, count);
     return;
   }
   for (let output = 0; output < matrix.outputs; output++, to += toStep) {
@@ -89,15 +84,8 @@ function transformLine(matrix: Matrix, from: usize, fromStep: usize, to: usize, 
   }
 }
 
-/** The transform that a model repeats on every run, so it uses what it knows: the points are 0, two pairs and infinity. */
-function threeTapsToSixPoints(
-  matrix: Matrix,
-  from: usize,
-  fromStep: usize,
-  to: usize,
-  toStep: usize,
-  count: i32,
-): void {
+/** The transform that a model repeats on every run, so it uses what it knows: the points are 0, pairs and infinity. */
+function threeTapsToPoints(matrix: Matrix, from: usize, fromStep: usize, to: usize, toStep: usize, count: i32): void {
   const atZero = v128.load32_splat(elementAt(matrix, 0));
   const a0 = v128.load32_splat(elementAt(matrix, 3));
   const a1 = v128.load32_splat(elementAt(matrix, 4));
@@ -105,6 +93,7 @@ function threeTapsToSixPoints(
   const b0 = v128.load32_splat(elementAt(matrix, 9));
   const b1 = v128.load32_splat(elementAt(matrix, 10));
   const b2 = v128.load32_splat(elementAt(matrix, 11));
+  const last = matrix.outputs - 1;
   for (const end = from + bytes(count); from < end; from += 16, to += 16) {
     const tap0 = v128.load(from);
     const tap1 = v128.load(from + fromStep);
@@ -112,6 +101,11 @@ function threeTapsToSixPoints(
     v128.store(to, f32x4.mul(atZero, tap0));
     storePair(multiplyAdd(a2, tap2, f32x4.mul(a0, tap0)), f32x4.mul(a1, tap1), to + toStep, toStep);
     storePair(multiplyAdd(b2, tap2, f32x4.mul(b0, tap0)), f32x4.mul(b1, tap1), to + 3 * toStep, toStep);
-    v128.store(to + 5 * toStep, tap2);
+    if (last > 5) {
+      const c0 = f32x4.mul(v128.load32_splat(elementAt(matrix, 15)), tap0);
+      const c1 = f32x4.mul(v128.load32_splat(elementAt(matrix, 16)), tap1);
+      storePair(multiplyAdd(v128.load32_splat(elementAt(matrix, 17)), tap2, c0), c1, to + 5 * toStep, toStep);
+    }
+    v128.store(to + last * toStep, tap2);
   }
 }

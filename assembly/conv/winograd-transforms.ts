@@ -1,10 +1,10 @@
 // Winograd's one-dimensional transforms, each applied to `size` bytes of channels at once, in whole vectors. The points
-// are 0, one to three pairs ±p, and infinity, in that order: four for F(2, 3), six for F(4, 3) and eight for F(4, 5).
+// are 0, one to three pairs ±p, and infinity, in that order. F(m, r), of m outputs and r taps, has m + r - 1 of them.
 // The values at a pair are an even part plus and minus an odd part, which halves the arithmetic.
 
 import { multiplyAdd } from "../simd/lanes";
 
-/** One pair of points, with the constants that its transforms need. The binding computes a table of them. */
+/** One pair of points, with the constants that its transforms need. The binding computes a table of three. */
 @unmanaged
 class Pair {
   point: f32;
@@ -112,14 +112,10 @@ function toEightPoints(pairs: usize, from: usize, fromStep: usize, to: usize, to
   }
 }
 
-/** The side of the square of outputs that a patch gives. @inline */
-export function outputsOf(points: i32): i32 {
-  return points === 4 ? 2 : 4;
-}
-
-/** A line of points becomes a line of outputs: output i is the sum of the values, each times its point to the i. @inline */
+/** A line of points becomes a line of outputs: output i is the sum of the values, each times its point to the i. */
 export function pointsToOutputs(
   points: i32,
+  outputs: i32,
   pairs: usize,
   from: usize,
   fromStep: usize,
@@ -127,78 +123,60 @@ export function pointsToOutputs(
   toStep: usize,
   size: usize,
 ): void {
-  if (points === 6) toFourOutputsFromSix(pairs, from, fromStep, to, toStep, size);
-  else if (points === 8) toFourOutputsFromEight(pairs, from, fromStep, to, toStep, size);
-  else toTwoOutputs(from, fromStep, to, toStep, size);
-}
-
-function toTwoOutputs(from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
   for (const end = from + size; from < end; from += 16, to += 16) {
-    const plus = v128.load(from + fromStep);
-    const minus = v128.load(from + 2 * fromStep);
-    v128.store(to, f32x4.add(f32x4.add(plus, minus), v128.load(from)));
-    v128.store(to + toStep, f32x4.add(f32x4.sub(plus, minus), v128.load(from + 3 * fromStep)));
-  }
-}
-
-function toFourOutputsFromSix(pairs: usize, from: usize, fromStep: usize, to: usize, toStep: usize, size: usize): void {
-  toFourOutputs(6, pairs, from, fromStep, to, toStep, size);
-}
-
-function toFourOutputsFromEight(
-  pairs: usize,
-  from: usize,
-  fromStep: usize,
-  to: usize,
-  toStep: usize,
-  size: usize,
-): void {
-  toFourOutputs(8, pairs, from, fromStep, to, toStep, size);
-}
-
-/** `points` is a constant, so the test on it compiles away. @inline */
-function toFourOutputs(
-  points: i32,
-  pairs: usize,
-  from: usize,
-  fromStep: usize,
-  to: usize,
-  toStep: usize,
-  size: usize,
-): void {
-  const a = pointOf(pairs, 0);
-  const b = pointOf(pairs, 1);
-  const aa = squareOf(pairs, 0);
-  const bb = squareOf(pairs, 1);
-  for (const end = from + size; from < end; from += 16, to += 16) {
-    const plusA = v128.load(from + fromStep);
-    const minusA = v128.load(from + 2 * fromStep);
-    const plusB = v128.load(from + 3 * fromStep);
-    const minusB = v128.load(from + 4 * fromStep);
-    const evenA = f32x4.add(plusA, minusA);
-    const evenB = f32x4.add(plusB, minusB);
-    const oddA = f32x4.mul(a, f32x4.sub(plusA, minusA));
-    const oddB = f32x4.mul(b, f32x4.sub(plusB, minusB));
-    let y0 = f32x4.add(f32x4.add(evenA, evenB), v128.load(from));
-    let y1 = f32x4.add(oddA, oddB);
-    let y2 = multiplyAdd(bb, evenB, f32x4.mul(aa, evenA));
-    let y3 = multiplyAdd(bb, oddB, multiplyAdd(aa, oddA, v128.load(from + (points - 1) * fromStep)));
-    if (points === 8) {
-      const plusC = v128.load(from + 5 * fromStep);
-      const minusC = v128.load(from + 6 * fromStep);
-      const evenC = f32x4.add(plusC, minusC);
-      const oddC = f32x4.mul(pointOf(pairs, 2), f32x4.sub(plusC, minusC));
-      const cc = squareOf(pairs, 2);
-      y0 = f32x4.add(y0, evenC);
-      y1 = f32x4.add(y1, oddC);
-      y2 = multiplyAdd(cc, evenC, y2);
-      y3 = multiplyAdd(cc, oddC, y3);
+    let evenA = evenPart(from + fromStep, fromStep);
+    let oddA = oddPart(pairs, 0, from + fromStep, fromStep);
+    let evenB = f32x4.splat(0);
+    let oddB = evenB;
+    let evenC = evenB;
+    let oddC = evenB;
+    if (points > 4) {
+      evenB = evenPart(from + 3 * fromStep, fromStep);
+      oddB = oddPart(pairs, 1, from + 3 * fromStep, fromStep);
     }
-    v128.store(to, y0);
-    v128.store(to + toStep, y1);
-    v128.store(to + 2 * toStep, y2);
-    v128.store(to + 3 * toStep, y3);
+    if (points > 6) {
+      evenC = evenPart(from + 5 * fromStep, fromStep);
+      oddC = oddPart(pairs, 2, from + 5 * fromStep, fromStep);
+    }
+    // Only the first output has the value at 0, and only the last the value at infinity.
+    v128.store(to, f32x4.add(sumOfThree(evenA, evenB, evenC), v128.load(from)));
+    let at = to + toStep;
+    let y = sumOfThree(oddA, oddB, oddC);
+    for (let left = outputs - 2; left > 0; left -= 2) {
+      v128.store(at, y);
+      at += toStep;
+      const aa = squareOf(pairs, 0);
+      const bb = squareOf(pairs, 1);
+      const cc = squareOf(pairs, 2);
+      evenA = f32x4.mul(aa, evenA);
+      evenB = f32x4.mul(bb, evenB);
+      evenC = f32x4.mul(cc, evenC);
+      y = sumOfThree(evenA, evenB, evenC);
+      if (left === 1) break;
+      v128.store(at, y);
+      at += toStep;
+      oddA = f32x4.mul(aa, oddA);
+      oddB = f32x4.mul(bb, oddB);
+      oddC = f32x4.mul(cc, oddC);
+      y = sumOfThree(oddA, oddB, oddC);
+    }
+    v128.store(at, f32x4.add(y, v128.load(from + (points - 1) * fromStep)));
   }
+}
+
+/** @inline */
+function evenPart(pair: usize, step: usize): v128 {
+  return f32x4.add(v128.load(pair), v128.load(pair + step));
+}
+
+/** @inline */
+function oddPart(pairs: usize, index: i32, pair: usize, step: usize): v128 {
+  return f32x4.mul(pointOf(pairs, index), f32x4.sub(v128.load(pair), v128.load(pair + step)));
+}
+
+/** @inline */
+function sumOfThree(a: v128, b: v128, c: v128): v128 {
+  return f32x4.add(f32x4.add(a, b), c);
 }
 
 /** The transpose of `pointsToOutputs` for four outputs, which evaluates them as a polynomial. Gradients take it. */

@@ -43,7 +43,19 @@ export function finishRow(epilogue: Epilogue, sums: usize, place: usize, channel
   const residual = residualFor(epilogue, place);
   const low = f32x4.splat(epilogue.low);
   const high = f32x4.splat(epilogue.high);
-  for (let at: usize = 0, left = count; left > 0; at += 16, left -= 4) {
+  let at: usize = 0;
+  // The commonest case takes two vectors for each test.
+  for (const whole = bias && !scale ? bytes(count & ~7) : 0; at !== whole; at += 32) {
+    let left = f32x4.add(v128.load(sums + at), v128.load(bias + at));
+    let right = f32x4.add(v128.load(sums + at, 16), v128.load(bias + at, 16));
+    if (residual) {
+      left = f32x4.add(left, v128.load(residual + at));
+      right = f32x4.add(right, v128.load(residual + at, 16));
+    }
+    v128.store(place + at, clamp(left, low, high));
+    v128.store(place + at, clamp(right, low, high), 16);
+  }
+  for (let left = count - <i32>(at >> 2); left > 0; at += 16, left -= 4) {
     let x = v128.load(sums + at);
     if (scale) x = f32x4.mul(x, v128.load(scale + at));
     if (bias) x = f32x4.add(x, v128.load(bias + at));

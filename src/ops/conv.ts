@@ -20,7 +20,10 @@ import { checkEpilogue, checkFactorTypes, type EpilogueAttrs, type ProductInputs
 import { biasedProduct, hostMultiplyAdd } from "./product.js";
 import { permute, squeeze, unsqueeze } from "./view.js";
 
-export interface ConvAttrs extends ConvGeometry, EpilogueAttrs {}
+export interface ConvAttrs extends ConvGeometry, EpilogueAttrs {
+  /** Makes the result contiguous instead of channels-last. Only plans set it, in place of a copy. */
+  readonly planar?: boolean;
+}
 
 export interface FilterGradientAttrs extends ConvGeometry {
   /** The filter's shape, and the gapless strides that its gradient takes. */
@@ -139,7 +142,7 @@ function spatial({ shape }: Value): Shape {
 
 function resultSpec(who: string, inputs: ProductInputs, attrs: ConvAttrs, shape: Shape): Spec {
   checkEpilogue(who, inputs, attrs, shape, shape[1]);
-  return { dtype: inputs[0].dtype, shape, strides: channelsLastStrides(shape) };
+  return { dtype: inputs[0].dtype, shape, strides: attrs.planar ? undefined : channelsLastStrides(shape) };
 }
 
 function checkRanks(who: string, x: Value, weight: Value): void {

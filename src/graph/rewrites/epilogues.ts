@@ -2,12 +2,12 @@
 // activation(product * scale + bias + residual). A batch norm arrives here as a multiplication and an addition.
 
 import { broadcastStrides, hasStrides, isContiguous, reshapedStrides, sameLayout } from "../../core/layout.js";
-import type { Node, Op } from "../../core/op.js";
+import { isNodeOf, type Node, type Op } from "../../core/op.js";
 import { sameShape } from "../../core/shape.js";
 import { coversStorage, type Value } from "../../core/value.js";
 import { geluOp, geluTanhOp, hardswishOp, reluOp, sigmoidOp, siluOp } from "../../ops/activation.js";
 import { addOp, clampOp, mulOp } from "../../ops/arithmetic.js";
-import { convOp, convTransposeOp } from "../../ops/conv.js";
+import { type ConvAttrs, convOp, convTransposeOp } from "../../ops/conv.js";
 import { copyOp } from "../../ops/copy.js";
 import type { Activation, EpilogueAttrs, ProductInputs } from "../../ops/epilogue.js";
 import { matmulOp, storedLinearOp } from "../../ops/matmul.js";
@@ -98,4 +98,17 @@ export const fuseEpilogue: Rewrite = (node, graph) => {
     if (inputs) return finish(product, inputs, product.attrs);
   }
   return undefined;
+};
+
+/** Has a convolution write its channels one after another, where a copy would only have put them so. */
+export const fusePlanarCopy: Rewrite = (node, graph) => {
+  if (!isNodeOf(node, copyOp)) return undefined;
+  const [[original], [copy]] = [node.inputs, node.outputs];
+  const conv = graph.producerOf(original) as Node<ProductInputs, ConvAttrs> | undefined;
+  if (!conv || (conv.op !== convOp && conv.op !== convTransposeOp) || !graph.hasNoOtherReader(original))
+    return undefined;
+  const isTransposing = sameShape(original.shape, copy.shape) && isContiguous(copy) && !isContiguous(original);
+  if (!isTransposing || copy.dtype !== "float32" || !graph.isDefinedByWrite(copy)) return undefined;
+  const attrs = { ...conv.attrs, planar: true };
+  return graph.backend.supports(conv.op, conv.inputs, attrs) ? { ...conv, attrs, outputs: node.outputs } : undefined;
 };

@@ -6,7 +6,7 @@ import { recognizeActivation } from "./activations.js";
 import { recognizeAttention } from "./attention.js";
 import { fuseChain } from "./chains.js";
 import { readThroughCopies, reuseResults, writeThroughCopies } from "./copies.js";
-import { fuseEpilogue } from "./epilogues.js";
+import { fuseEpilogue, fusePlanarCopy } from "./epilogues.js";
 import { absorbAffine, recognizeNorm } from "./norms.js";
 
 /** Larger patterns go first, before a smaller fusion takes a piece out of them. */
@@ -17,7 +17,7 @@ export function rewriteAll(
 ): { nodes: readonly Node[]; hoisted: readonly Node[] } {
   const passes = [
     [readThroughCopies, recognizeActivation, recognizeNorm, absorbAffine, recognizeAttention, reuseResults()],
-    [fuseEpilogue, writeThroughCopies, fuseChain],
+    [fuseEpilogue, fusePlanarCopy, writeThroughCopies, fuseChain],
   ];
   const weights = new Set(boundary.weights);
   const hoisted: Node[] = [];

@@ -1,39 +1,37 @@
+import { channelsLastStrides, hasStrides } from "../../core/layout.js";
 import { numel } from "../../core/shape.js";
 import { convFilterGradientOp, convOp, convTransposeOp } from "../../ops/conv.js";
 import { allFloat32, type Binding, bind, type Steps } from "../steps.js";
-import type { ConvNode } from "./products/conv-node.js";
+import { rankMethods } from "./products/conv-method.js";
+import { type ConvNode, convShape } from "./products/conv-node.js";
 import { prepareDepthwise } from "./products/depthwise.js";
 import { epilogueOf } from "./products/epilogue.js";
 import { prepareFilterGradient } from "./products/filter-gradient.js";
 import { gemm, packed, packedSize } from "./products/gemm.js";
 import { paddedImage, pixelLoops, windowLoops } from "./products/image.js";
 import { loop, loopsOf, nested } from "./products/loops.js";
+import { preparePlanar } from "./products/planar.js";
 import { prepareTransposed } from "./products/transposed.js";
 import { prepareWinograd } from "./products/winograd.js";
-import { chooseWinograd } from "./products/winograd-rule.js";
-
-/** The depthwise kernel takes all its taps in one float32 sum, which would drift past this many. */
-const MOST_DEPTHWISE_TAPS = 2 ** 15;
 
 function prepareConvolution(steps: Steps, node: ConvNode): void {
   const transposed = node.op === convTransposeOp;
-  const { groups } = node.attrs;
   const [x, weight] = node.inputs;
-  const output = node.outputs[0].shape;
-  const [items, , ...sizes] = transposed ? x.shape : output;
-  const size = {
-    geometry: node.attrs,
-    kernel: weight.shape.slice(2),
-    channels: x.shape[1],
-    output,
-    windows: items * numel(sizes),
-  };
-  const winograd = steps.settings.winograd && chooseWinograd(size);
-  const isDepthwise = groups > 1 && groups === x.shape[1] && (transposed || numel(size.kernel) <= MOST_DEPTHWISE_TAPS);
-  if (winograd) prepareWinograd(steps, node, winograd, transposed);
-  else if (isDepthwise) prepareDepthwise(steps, node, transposed);
-  else if (transposed) prepareTransposed(steps, node);
-  else prepareDirect(steps, node);
+  const [y] = node.outputs;
+  const shape = convShape(x, weight, y, node.attrs, transposed);
+  const [{ name, variant }] = rankMethods(shape, steps.settings);
+  if (name === "planar") {
+    preparePlanar(steps, node, shape);
+    return;
+  }
+  const strides = channelsLastStrides(y.shape);
+  const result = hasStrides(y, strides) ? y : steps.temporary({ dtype: y.dtype, shape: y.shape, strides });
+  const channelsLast = { ...node, outputs: [result] };
+  if (variant) prepareWinograd(steps, channelsLast, variant, transposed);
+  else if (name === "depthwise") prepareDepthwise(steps, channelsLast, transposed);
+  else if (name === "transposed") prepareTransposed(steps, channelsLast);
+  else prepareDirect(steps, channelsLast);
+  if (result !== y) steps.copy(result, y);
 }
 
 /** A matrix product whose rows are the windows of the input, read in place. */

@@ -173,7 +173,7 @@ const filterGradient = (): KernelEntry =>
 export const convKernels = (): KernelEntry[] => [
   ...[convOp, convTransposeOp].map((op) =>
     kernel(op, {
-      supports: allFloat32,
+      supports: (inputs, { planar }) => !planar && allFloat32(inputs),
       prepare: (steps, { inputs, attrs, outputs: [y] }) =>
         convolve(steps, inputs, y, attrs, floatArithmetic(inputs, attrs), op === convTransposeOp),
     }),

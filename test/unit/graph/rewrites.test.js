@@ -84,6 +84,17 @@ plans(
   (x, w, scale, shift) => conv2d(x, w).mul(scale).add(shift).clamp(0, 6),
   "conv",
 );
+const FILTERED = [
+  [2, 3, 6, 7],
+  [5, 3, 3, 3],
+];
+plans("a convolution writes a contiguous result itself", FILTERED, (x, w) => conv2d(x, w).relu().contiguous(), "conv");
+plans(
+  "a convolution that is also read channels-last is copied",
+  FILTERED,
+  (x, w) => [conv2d(x, w)].flatMap((y) => [y.contiguous(), y.neg()]),
+  "conv copy neg",
+);
 plans(
   "a product that is read twice keeps its value",
   [X, W],

@@ -241,7 +241,7 @@ test("what follows from the weights alone is computed once, for every shape", as
   const { liveBytes } = device.memory();
   assertNear(run({ x: filled([1, WIDTH, 2], 1) }).y, Array(2 * WIDTH).fill(121));
   assert.deepEqual(counts, { compile: 1, run: 0 });
-  assert.deepEqual(model.plan.ops, ["conv", "copy"]);
+  assert.deepEqual(model.plan.ops, ["conv"]);
   assert.ok(device.memory().liveBytes < liveBytes + WIDTH * WIDTH, "the weight was packed again");
 });
 

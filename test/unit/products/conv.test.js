@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { apply } from "../../../dist/core/apply.js";
-import { contiguousStrides } from "../../../dist/core/layout.js";
+import { channelsLastStrides, contiguousStrides } from "../../../dist/core/layout.js";
 import { conv, convFilterGradientOp, convOp, convTranspose, convTransposeOp } from "../../../dist/ops/conv.js";
 import { cast } from "../../../dist/ops/copy.js";
 import { fromHost } from "../../../dist/ops/transfer.js";
 import { expand } from "../../../dist/ops/view.js";
-import { chooseWinograd } from "../../../dist/wasm/bindings/products/winograd-rule.js";
+import { rankMethods } from "../../../dist/wasm/bindings/products/conv-method.js";
+import { convShape } from "../../../dist/wasm/bindings/products/conv-node.js";
 import { onEachBuild } from "../../support/devices.js";
 import {
   anyEpilogue,
@@ -21,6 +22,11 @@ import {
 
 const DIRECT_ERROR = 2e-6;
 const WINOGRAD_ERROR = 1e-5;
+
+// Settings that take one kind of method wherever it can serve, whatever it costs.
+const CHANNELS_LAST = { winograd: false, convMethods: ["direct", "transposed", "depthwise"] };
+const PLANAR = { winograd: false, convMethods: ["planar"] };
+const WINOGRAD = { convMethods: ["winograd"] };
 
 /** `channels` and `filters` are for one group. */
 function convCase(random, { items = 1, groups = 1, channels, filters, sizes, kernel, error = DIRECT_ERROR, ...rest }) {
@@ -49,7 +55,7 @@ function convCase(random, { items = 1, groups = 1, channels, filters, sizes, ker
   };
 }
 
-/** Checks the convolution, its transpose and its filter gradient, and the first two with an epilogue. */
+/** Checks the convolution, its transpose and its filter gradient, and the first two with an epilogue, in both orders. */
 function checkCase(backend, { arrays, layouts, geometry, extra, expected, epilogues, error }, dtype = "float32") {
   const label = `${arrays.map(({ shape }) => `[${shape}]`).join(" ")} ${JSON.stringify([geometry, layouts])}`;
   const [x, weight, y] = arrays.map((array, i) => cast(upload(backend, array, layouts[i]), dtype));
@@ -66,8 +72,17 @@ function checkCase(backend, { arrays, layouts, geometry, extra, expected, epilog
     [convTransposeOp, y],
   ].forEach(([op, input], i) => {
     const { activation, tolerance } = epilogues[i];
-    const fused = apply(op, [input, weight, ...epilogues[i].upload(backend)], { ...exact, activation });
-    assertClose(fused, epilogues[i].expected, `${op.name} with an epilogue ${label}`, tolerance);
+    for (const planar of [false, true]) {
+      const fused = apply(op, [input, weight, ...epilogues[i].upload(backend)], { ...exact, activation, planar });
+      assertClose(fused, epilogues[i].expected, `${op.name} with an epilogue, planar: ${planar} ${label}`, tolerance);
+    }
+  });
+}
+
+function checkCases(cases, settings) {
+  checkEach(cases, (backend, item) => {
+    backend.settings = { ...backend.settings, ...settings };
+    checkCase(backend, item);
   });
 }
 
@@ -103,8 +118,14 @@ const grouped = ({ pick }) => ({ groups: pick([2, 3]), channels: pick([2, 3, 8])
 const depthwise = ({ pick }) => ({ groups: pick([2, 3, 5, 8, 14, 16, 23, 36]), channels: 1, filters: pick([1, 1, 2]) });
 
 for (const [name, grouping] of Object.entries({ dense, grouped, depthwise })) {
-  test(`${name} convolutions are right in any geometry and layout`, () => {
-    checkEach(anyCases(name.length, 70, grouping), checkCase, { winograd: false });
+  test(`${name} convolutions are right in any geometry and layout, by each method`, () => {
+    const cases = anyCases(name.length, 70, grouping);
+    checkCases(cases, CHANNELS_LAST);
+    const flat = cases.filter(({ geometry }) => geometry.stride.length < 3);
+    checkCases(flat, PLANAR);
+    const loosened = ({ tolerance, ...rest }) => ({ ...rest, tolerance: (tolerance * WINOGRAD_ERROR) / DIRECT_ERROR });
+    const rough = flat.map((item) => ({ ...item, error: WINOGRAD_ERROR, epilogues: item.epilogues.map(loosened) }));
+    checkCases(rough, WINOGRAD);
   });
 }
 
@@ -125,31 +146,84 @@ test("convolutions of several tiles, passes and parts are right", () => {
     { channels: 0, filters: 3, sizes: [4, 4], kernel: [3, 3], padBefore: 1 },
     { channels: 2, filters: 3, sizes: [4, 4], kernel: [3, 3], padBefore: 1, items: 0 },
   ].map((spec) => convCase(random, spec));
-  checkEach(cases, checkCase, { winograd: false });
+  for (const method of [CHANNELS_LAST, PLANAR]) checkCases(cases, method);
 });
+
+test("planar convolutions are right over several tiles, in rows short and long, for each block of filters", () => {
+  const random = seeded(8);
+  const cases = [
+    { channels: 1, filters: 1, sizes: [4500], kernel: [9], padBefore: 4 },
+    { channels: 2, filters: 2, sizes: [13, 270], kernel: [3, 2], padBefore: 1, dilation: [2, 5] },
+    { channels: 2, filters: 11, sizes: [60, 37], kernel: [2, 3], padBefore: [0, 2] },
+    { channels: 1, filters: 7, sizes: [2101], kernel: [2], stride: 3, groups: 2 },
+    { channels: 3, filters: 1, sizes: [50, 5], kernel: [4, 1], stride: 2, padBefore: 6 },
+  ].map((spec) => convCase(random, spec));
+  checkCases(cases, PLANAR);
+});
+
+/** How a device would compute the convolution of these shapes, with Winograd's variant as F(outputs, taps). */
+function methodOf(shapes, geometry, { transposed = false, strides = channelsLastStrides, ...settings } = {}) {
+  const [x, weight, y] = shapes.map((shape) => ({ shape, strides: strides(shape) }));
+  const [{ name, variant }] = rankMethods(convShape(x, weight, y, geometry, transposed), {
+    winograd: true,
+    ...settings,
+  });
+  if (!variant) return name;
+  const sides = variant.sides.filter(({ points }) => points > 1).map(({ outputs, taps }) => `F(${outputs}, ${taps})`);
+  return sides.join(" ") + (variant.keepsTaps ? " from taps" : "");
+}
 
 test("each Winograd variant is right, within its error", () => {
   const random = seeded(7);
-  const cases = [
-    { channels: 32, filters: 32, sizes: [16, 16], kernel: [3, 3], padBefore: 1 },
-    { channels: 29, filters: 43, sizes: [15, 13], kernel: [3, 3], padBefore: [0, 3], padAfter: [2, 1], items: 2 },
-    { channels: 70, filters: 67, sizes: [2, 6], kernel: [3, 3], padBefore: 1, items: 9 },
-    { channels: 22, filters: 37, sizes: [12, 11], kernel: [5, 5], padBefore: 1, items: 2 },
-    // Large enough to be kept as taps.
-    { channels: 331, filters: 305, sizes: [4, 8], kernel: [3, 3], padBefore: 1 },
-  ].map((spec) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
-  const chosen = cases.map(({ arrays: [x, weight, y], geometry }) => {
-    const variant = chooseWinograd({
-      geometry,
-      kernel: weight.shape.slice(2),
-      channels: x.shape[1],
-      output: y.shape,
-      windows: y.data.length / y.shape[1],
-    });
-    return `F(${variant?.outputs}, ${variant?.taps})`;
-  });
-  assert.deepEqual(chosen, ["F(4, 3)", "F(4, 3)", "F(2, 3)", "F(4, 5)", "F(4, 3)"]);
-  checkEach(cases, checkCase);
+  const table = [
+    ["F(4, 3) F(4, 3)", { channels: 32, filters: 32, sizes: [16, 16], kernel: [3, 3], padBefore: 1 }],
+    ["F(4, 3) F(4, 3)", { channels: 29, filters: 43, sizes: [15, 13], kernel: [3, 3], padBefore: [0, 3], items: 2 }],
+    ["F(2, 3) F(2, 3)", { channels: 70, filters: 67, sizes: [2, 6], kernel: [3, 3], padBefore: 1, items: 9 }],
+    ["F(4, 5) F(4, 5)", { channels: 22, filters: 37, sizes: [12, 11], kernel: [5, 5], padBefore: 1, items: 2 }],
+    ["F(4, 3) F(4, 3) from taps", { channels: 331, filters: 305, sizes: [4, 8], kernel: [3, 3], padBefore: 1 }],
+    ["F(5, 4) F(3, 2)", { channels: 3, filters: 10, sizes: [31, 22], kernel: [7, 4], padBefore: 3, stride: 2 }],
+    ["F(6, 3) from taps", { channels: 331, filters: 305, sizes: [9], kernel: [3], padBefore: 2, dilation: 2 }],
+    ["F(5, 4)", { channels: 9, filters: 6, sizes: [900], kernel: [11], padBefore: 15, dilation: 3 }],
+    ["F(5, 4)", { channels: 5, filters: 9, sizes: [23, 6], kernel: [7, 1], padBefore: [3, 0], groups: 2 }],
+    ["F(4, 5)", { channels: 50, filters: 5, sizes: [130], kernel: [125], padBefore: 1 }],
+    ["F(7, 2)", { channels: 6, filters: 13, sizes: [3, 150], kernel: [1, 16], padBefore: [0, 4], stride: [2, 8] }],
+  ];
+  const cases = table.map(([, spec]) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
+  const shapesOf = ({ arrays }) => arrays.map(({ shape }) => shape);
+  assert.deepEqual(
+    cases.map((item) => methodOf(shapesOf(item), item.geometry, WINOGRAD)),
+    table.map(([variant]) => variant),
+  );
+  checkCases(cases, WINOGRAD);
+});
+
+test("the usual shapes get the methods that suit them", () => {
+  const choice = (channels, filters, kernel, sizes, { stride = 1, dilation = 1, groups = 1, ...options } = {}) => {
+    const each = (setting) => kernel.map(() => setting);
+    const padBefore = kernel.map((taps) => ((taps - 1) * dilation) >> 1);
+    const geometry = { stride: each(stride), dilation: each(dilation), padBefore, groups };
+    const outputSizes = sizes.map((size) => (options.transposed ? size * stride : size / stride));
+    const shapes = [
+      [1, channels, ...sizes],
+      [0, 0, ...kernel],
+      [1, filters, ...outputSizes],
+    ];
+    return methodOf(shapes, geometry, options);
+  };
+  assert.equal(choice(8, 1, [5, 5], [256, 256]), "planar");
+  assert.equal(choice(32, 1, [7, 3], [172, 264]), "planar");
+  assert.equal(choice(1, 1, [256], [44100]), "planar");
+  assert.equal(choice(3, 3, [5, 5], [256, 256], { groups: 3 }), "planar");
+  assert.equal(choice(144, 144, [3, 3], [56, 56], { groups: 144, strides: contiguousStrides }), "planar");
+  assert.equal(choice(144, 144, [3, 3], [56, 56], { groups: 144 }), "depthwise");
+  assert.equal(choice(64, 256, [1, 1], [56, 56]), "direct");
+  assert.equal(choice(128, 64, [2, 2], [28, 28], { stride: 2, transposed: true }), "transposed");
+  assert.equal(choice(64, 64, [3, 3], [56, 56]), "F(4, 3) F(4, 3)");
+  assert.equal(choice(64, 64, [3, 3], [56, 56], { winograd: false }), "direct");
+  assert.equal(choice(128, 128, [11], [5000], { dilation: 5 }), "F(5, 4)");
+  assert.equal(choice(128, 128, [11], [5000], { dilation: 5, winograd: false }), "direct");
+  assert.equal(choice(768, 768, [128], [250], { groups: 16 }), "F(5, 4)");
+  assert.equal(choice(128, 64, [16], [1000], { stride: 8, transposed: true }), "F(7, 2)");
 });
 
 test("a NaN reaches the 16 outputs of its Winograd patch, or without Winograd the 9 windows that hold it", () => {
@@ -164,6 +238,17 @@ test("a NaN reaches the 16 outputs of its Winograd patch, or without Winograd th
       { winograd },
     );
   }
+});
+
+test("without Winograd, a NaN reaches only the windows that hold it, for few filters too", () => {
+  onEachBuild(
+    (backend) => {
+      const x = fromHost(backend, "float32", [1, 500], new Float32Array(500).with(250, Number.NaN));
+      const weight = expand(fromHost(backend, "float32", [], [1]), [1, 1, 7]);
+      assert.equal(elementsOf(conv(x, weight)).filter(Number.isNaN).length, 7);
+    },
+    { winograd: false },
+  );
 });
 
 test("padding may differ between the sides", () => {

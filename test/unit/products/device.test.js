@@ -52,6 +52,9 @@ const CALLS = [
   ...convolution(27, 27, 30, 3, { groups: 27 }),
   ...convolution(35, 70, 22, 3),
   ...convolution(21, 30, 16, 5),
+  ...convolution(2, 11, 71, 3, { stride: 2 }),
+  ...convolution(5, 1, 140, 3),
+  ...convolution(32, 48, 23, 7, { stride: 2, groups: 2 }).slice(0, 2),
   ...convolution(331, 305, 4, 3).slice(0, 1),
 ].map((call) => ({ ...call, arrays: call.arrays.map((shape) => shape && random.array(shape)) }));
 

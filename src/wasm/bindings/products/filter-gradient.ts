@@ -14,13 +14,14 @@ import {
 } from "../../generated/kernels.js";
 import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
+import { type ConvShape, convShape } from "./conv-node.js";
 import { windowOn } from "./epilogue.js";
-import { paddedImage, pixelLoops, windowLoops, withRepeatedChannels } from "./image.js";
+import { paddedImage, pixelLoops, windowLoops, withChannelsLast, withRepeatedChannels } from "./image.js";
 import { evenBlock, FLOAT, loop, loopTable, roundUp } from "./loops.js";
 import { stripRows } from "./tiling.js";
 import { patchesOf, planeBytes } from "./winograd.js";
 import { filterMatrix, transformPlanes } from "./winograd-filters.js";
-import { chooseWinograd, type Winograd } from "./winograd-rule.js";
+import { LEAST_GAIN, WEIGHT_COST, type Winograd, winogradVariants } from "./winograd-rule.js";
 
 type GradientNode = Node<readonly [Value, Value], FilterGradientAttrs>;
 
@@ -36,15 +37,19 @@ const TILE_POINTS = 32 * 1024;
 export function prepareFilterGradient(steps: Steps, node: GradientNode): void {
   const [x, grad] = node.inputs;
   const [result] = node.outputs;
-  const size = {
-    geometry: node.attrs,
-    kernel: result.shape.slice(2),
-    channels: x.shape[1],
-    output: grad.shape,
-    windows: grad.numel / grad.shape[1],
-  };
-  const winograd = steps.settings.winograd && chooseWinograd(size, 4);
+  const shape = convShape(x, result, grad, node.attrs);
+  const winograd = steps.settings.winograd && gradientVariant(shape);
   steps.copy(winograd ? winogradGradient(steps, node, winograd) : directGradient(steps, node), result);
+}
+
+/** The gradient has transforms for squares of four outputs alone, and takes its filter in one part. */
+function gradientVariant(shape: ConvShape): Winograd | undefined {
+  const { groups, channels, filters, axes, windows } = shape;
+  const { taps } = axes[0];
+  const isPlain = groups === 1 && axes.every((axis) => axis.taps === taps && axis.stride * axis.dilation === 1);
+  const [variant] = isPlain && (taps === 3 || taps === 5) ? winogradVariants(shape) : [];
+  const directCost = taps ** 2 * channels * filters * (windows + WEIGHT_COST);
+  return variant?.sides[0].outputs === 4 && LEAST_GAIN * variant.cost < directCost ? variant : undefined;
 }
 
 function directGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNode): Value {
@@ -73,13 +78,17 @@ function directGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNode
 }
 
 /** At each point, the gradient is that of a 1x1 filter, whose pixels are the patches. */
-function winogradGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNode, variant: Winograd): Value {
-  const { taps, points } = variant;
-  const [, filters, ...sizes] = grad.shape;
+function winogradGradient(steps: Steps, node: GradientNode, variant: Winograd): Value {
+  const { attrs } = node;
+  const [x, grad] = node.inputs;
+  const { sides } = variant;
+  const { taps, points } = sides[0];
+  const filters = grad.shape[1];
   const window = roundUp(x.shape[1], 4);
-  const toPoints = (image: Value, ofOutput: boolean): { to: Pointer; plane: number; count: number } => {
-    const [side, padBefore] = ofOutput ? [variant.outputs, [0, 0]] : [points, attrs.padBefore];
-    const { table, count } = patchesOf(steps, image, variant, sizes, side, padBefore);
+  const toPoints = (value: Value, ofOutput: boolean): { to: Pointer; plane: number; count: number } => {
+    const image = withChannelsLast(steps, value);
+    const geometry = ofOutput ? { ...attrs, padBefore: [0, 0] } : attrs;
+    const { table, count } = patchesOf(steps, image, convShape(image, node.outputs[0], grad, geometry), sides);
     const patchFloats = points * points * roundUp(image.shape[1], 4);
     const plane = planeBytes(count, image.shape[1]);
     const to = steps.workspace(points * points * plane);
@@ -87,7 +96,7 @@ function winogradGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNo
     const launch = {
       tiles: Math.ceil(count / tilePatches),
       work: 16 * count * patchFloats,
-      scratch: patchFloats * FLOAT,
+      scratch: 2 * patchFloats * FLOAT,
     };
     kernels.winogradPoints(steps, launch, { patches: table, ofOutput, to, plane, tilePatches });
     return { to, plane, count };
@@ -107,11 +116,11 @@ function winogradGradient(steps: Steps, { inputs: [x, grad], attrs }: GradientNo
     filters,
   });
 
-  const rows = filterMatrix(variant);
+  const rows = filterMatrix(sides[0]);
   const transposed = range(taps).map((tap) => rows.map((row) => row[tap]));
   const plane = filters * window;
   const result = steps.temporary({ dtype: "float32", shape: [taps, taps, plane] });
-  transformPlanes(steps, transposed, { first: steps.at(sums), stride: plane * FLOAT }, steps.at(result));
+  transformPlanes(steps, [transposed, transposed], { first: steps.at(sums), stride: plane * FLOAT }, steps.at(result));
   return windowOn(result, attrs.shape, [window, 1, taps * plane, plane]);
 }
 

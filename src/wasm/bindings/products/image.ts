@@ -17,9 +17,13 @@ const FEW_CHANNELS = 8;
 
 const PADDED_TILE_FLOATS = 16 * 1024;
 
+export function hasChannelsLast(x: Value): boolean {
+  return x.strides[1] === 1 || x.shape[1] <= 1;
+}
+
 /** `x`, or a copy of it, with the channels of each pixel side by side. */
 export function withChannelsLast(steps: Steps, x: Value): Value {
-  return x.strides[1] === 1 || x.shape[1] <= 1 ? x : steps.arranged(x, channelsLastStrides(x.shape));
+  return hasChannelsLast(x) ? x : steps.arranged(x, channelsLastStrides(x.shape));
 }
 
 /** A channels-last copy of `x` in which each channel comes `times` in a row. */

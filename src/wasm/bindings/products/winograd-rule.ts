@@ -1,74 +1,109 @@
-// When Winograd's algorithm pays. The answer depends on the shapes alone.
+// Which of Winograd's algorithms suits a convolution, and what it costs. The answer depends on the shapes alone.
 
-import type { Shape } from "../../../core/shape.js";
-import type { ConvGeometry } from "../../../ops/conv-geometry.js";
+import { numel } from "../../../core/shape.js";
+import { type ConvAxis, type ConvShape, modulo } from "./conv-node.js";
 import { packedSize } from "./gemm.js";
 import { roundUp } from "./loops.js";
 
-/** F(outputs x outputs, taps x taps), which works on patches of `points` = outputs + taps - 1 on a side. */
-export interface Winograd {
-  readonly outputs: number;
-  readonly taps: number;
+/** F(outputs, taps) along one axis, on `points` = outputs + taps - 1. With one point, nothing is transformed. */
+export interface WinogradSide {
   readonly points: number;
-  /** The points are 0, plus and minus each of these, and infinity. */
-  readonly pairs: readonly number[];
+  readonly taps: number;
+  readonly outputs: number;
+  /** The taps that lie a stride apart are cut into this many runs of `taps`, and the last is filled with zeros. */
+  readonly segments: number;
+  /** The stride's phases: of the input, which are further parts of the filter, or if transposed of the output. */
+  readonly inputPhases: number;
+  readonly outputPhases: number;
+  readonly patches: number;
 }
 
-// The pairs are exact in binary, and spread about 1, which gives less rounding error than the usual 1 and 2.
-const VARIANTS: readonly Winograd[] = [
-  { outputs: 4, taps: 3, points: 6, pairs: [0.625, 1.5] },
-  { outputs: 4, taps: 5, points: 8, pairs: [0.5, 1, 2] },
-  { outputs: 2, taps: 3, points: 4, pairs: [1] },
-];
+export interface Winograd {
+  readonly sides: readonly WinogradSide[];
+  readonly planes: number;
+  /** The rows of each matrix, and how many matrices each point has. */
+  readonly depth: number;
+  readonly matrices: number;
+  /** Whether the filter is kept as taps, which are about as quick to transform again as its larger points are to fetch. */
+  readonly keepsTaps: boolean;
+  readonly cost: number;
+}
 
-// Costs, in multiply-adds of a matrix product: to take one channel of one point through a transform, to fetch one
-// weight from memory, and to make one from the taps. The last two keep Winograd off the smallest images.
-const TRANSFORM_COST = 8;
-const WEIGHT_COST = 8;
+type Choices = readonly (readonly [points: number, taps: number])[];
+
+// A filter has few candidates, since a model keeps the points of each one that some size of its input chooses. Along
+// two sides the errors multiply, and so does the filter's growth.
+// biome-ignore format: a table
+const ALONG_ONE_SIDE: readonly Choices[] = [[[8, 2], [8, 3], [8, 4], [8, 5]]];
+// biome-ignore format: a table
+const ALONG_TWO_SIDES: readonly Choices[] = [[[4, 2], [6, 3], [8, 4], [8, 5]], [[4, 3]]];
+
+// Costs, in multiply-adds of a matrix product: to take one channel of one point through a transform along one side, to
+// fetch one weight from memory, and to make one from the taps. The last two keep Winograd off the smallest images.
+const TRANSFORM_COST = 4;
+export const WEIGHT_COST = 8;
 const FROM_TAPS_COST = 5;
+
+/** The calls of a transform cost about as much as this many more channels. */
+const CALL_CHANNELS = 8;
+
+/** Winograd must win by this much to be worth its rounding error and its memory. */
+export const LEAST_GAIN = 1.25;
 
 /** From this many channels times filters on, the points of a 3x3 filter would take over 14 MB. */
 const LARGE_FILTER = 100_000;
 
-/** The calls of a transform cost about as much as this many more channels. */
-const CALL_CHANNELS = 16;
+/** Points of more floats than this must be at most `MOST_GROWTH` times the filter. */
+const MANY_POINTS = 36 * LARGE_FILTER;
+const MOST_GROWTH = 3;
 
-/** Winograd must win by this much to be worth its rounding error and its memory. */
-const LEAST_GAIN = 1.25;
+/** The floats of one patch's points, past which a tile would leave the cache. */
+const MOST_PATCH_FLOATS = 128 * 1024;
 
-/** A large filter is kept as taps, a quarter the size of its points, which are about as quick to make again as to fetch. */
-export function keepsTaps({ points }: Winograd, channels: number, filters: number): boolean {
-  return points === 6 && channels * filters >= LARGE_FILTER;
+function sideOf(axis: ConvAxis, choices: Choices, transposed: boolean): WinogradSide {
+  const { stride, dilation } = axis;
+  const length = Math.ceil(axis.taps / stride);
+  const products = ([points, taps]: Choices[number]): number =>
+    (Math.ceil(length / taps) * points) / (points - taps + 1);
+  const [points, taps] = length > 1 ? choices.reduce((a, b) => (products(b) < products(a) ? b : a)) : [1, 1];
+  const outputs = points - taps + 1;
+  const size = transposed ? Math.ceil((axis.outputSize + modulo(axis.padBefore, stride)) / stride) : axis.outputSize;
+  const span = outputs * dilation;
+  return {
+    points,
+    taps,
+    outputs,
+    segments: Math.ceil(length / taps),
+    inputPhases: transposed ? 1 : Math.min(stride, axis.taps),
+    outputPhases: transposed ? stride : 1,
+    patches: Math.floor(size / span) * dilation + Math.min(size % span, dilation),
+  };
 }
 
-export interface ConvSize {
-  readonly geometry: ConvGeometry;
-  readonly kernel: Shape;
-  readonly channels: number;
-  /** [items, filters, ...sizes] of the image that the patches must cover. */
-  readonly output: Shape;
-  /** How many windows the direct method would multiply. */
-  readonly windows: number;
-}
+/** The variants that could compute a convolution, the one with the largest patches first. */
+export function winogradVariants({ transposed, items, groups, channels, filters, axes }: ConvShape): Winograd[] {
+  const longSides = axes.filter(({ taps, stride }) => taps > stride).length;
+  const hasGaps = transposed && axes.some(({ stride, dilation }) => stride > 1 && dilation > 1);
+  if (axes.length > 2 || longSides === 0 || hasGaps || channels === 0) return [];
+  return (longSides === 1 ? ALONG_ONE_SIDE : ALONG_TWO_SIDES).flatMap((choices) => {
+    const sides = axes.map((axis) => sideOf(axis, choices, transposed));
+    const product = (factor: (side: WinogradSide) => number): number => numel(sides.map(factor));
+    const planes = product((side) => side.points);
+    const parts = product((side) => side.segments * side.inputPhases);
+    const matrices = groups * product((side) => side.outputPhases);
+    const depth = parts * channels;
+    const weights = packedSize(depth, filters);
+    const isWhole = sides.every((side, dim) => side.taps === axes[dim].taps && axes[dim].stride === 1);
+    const hasThreeTaps = sides.every(({ points, taps }) => points === 1 || (points > 4 && taps === 3));
+    const keepsTaps = isWhole && hasThreeTaps && channels * filters >= LARGE_FILTER;
+    const filterSize = groups * channels * filters * numel(axes.map(({ taps }) => taps));
+    const grows = !keepsTaps && planes * matrices * weights > Math.max(MANY_POINTS, MOST_GROWTH * filterSize);
+    if (grows || planes * depth > MOST_PATCH_FLOATS) return [];
 
-/** The variant that pays best, if any does, among those that give at least `leastOutputs` on a side. */
-export function chooseWinograd(
-  { geometry, kernel, channels, output, windows }: ConvSize,
-  leastOutputs = 2,
-): Winograd | undefined {
-  const isPlain = geometry.groups === 1 && [...geometry.stride, ...geometry.dilation].every((step) => step === 1);
-  if (!isPlain || kernel.length !== 2 || kernel[0] !== kernel[1]) return undefined;
-  const [items, filters, height, width] = output;
-  const weights = packedSize(channels, filters);
-  const transforms = TRANSFORM_COST * (roundUp(channels, 4) + roundUp(filters, 4) + CALL_CHANNELS);
-  let best: Winograd | undefined;
-  let least = (kernel[0] ** 2 * channels * filters * (windows + WEIGHT_COST)) / LEAST_GAIN;
-  for (const variant of VARIANTS) {
-    if (variant.taps !== kernel[0] || variant.outputs < leastOutputs) continue;
-    const patches = items * Math.ceil(height / variant.outputs) * Math.ceil(width / variant.outputs);
-    const weightCost = keepsTaps(variant, channels, filters) ? FROM_TAPS_COST : WEIGHT_COST;
-    const cost = variant.points ** 2 * (patches * (weights + transforms) + weightCost * weights);
-    if (cost < least) [best, least] = [variant, cost];
-  }
-  return best;
+    const transformed = parts * (roundUp(channels, 4) + CALL_CHANNELS) + roundUp(filters, 4) + CALL_CHANNELS;
+    const patchCost = weights + longSides * TRANSFORM_COST * transformed;
+    const weightCost = (keepsTaps ? FROM_TAPS_COST : WEIGHT_COST) * weights;
+    const cost = planes * matrices * (items * product((side) => side.patches) * patchCost + weightCost);
+    return { sides, planes, depth, matrices, keepsTaps, cost };
+  });
 }

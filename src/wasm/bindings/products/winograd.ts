@@ -1,66 +1,70 @@
-import { numel, type Shape } from "../../../core/shape.js";
+import { range } from "../../../core/shape.js";
 import type { Value } from "../../../core/value.js";
 import * as kernels from "../../generated/kernels.js";
 import { PANEL_COLUMNS, PLANE_BLOCK, PRODUCT_SCRATCH } from "../../generated/kernels.js";
 import type { Pointer } from "../../step-code.js";
 import type { Settings, Steps } from "../../steps.js";
-import type { ConvNode } from "./conv-node.js";
+import { type ConvNode, type ConvShape, convShape, modulo } from "./conv-node.js";
 import { epilogueOf } from "./epilogue.js";
-import { paddedImage, pixelLoops } from "./image.js";
-import { evenBlock, FLOAT, floatBits, loopTable, roundUp } from "./loops.js";
+import { withChannelsLast } from "./image.js";
+import { evenBlock, FLOAT, floatBits, roundUp } from "./loops.js";
 import { stripRows } from "./tiling.js";
-import { filterMatrix, filterPoints, filterTaps, matrixTable } from "./winograd-filters.js";
-import { keepsTaps, type Winograd } from "./winograd-rule.js";
+import { filterMatrix, filterPlanes, matrixTable, outerFirst, PAIRS } from "./winograd-filters.js";
+import type { Winograd, WinogradSide } from "./winograd-rule.js";
 
 /** The floats of a tile's points, before and after the products, which stay in L2. */
 const TILE_FLOATS = 96 * 1024;
 
-/** Where the filters are transformed on each run, the channels and the filters of a block, whose points stay in L2. */
-const BLOCK_CHANNELS = 64;
+/** Where the filters are transformed on each run: the filters of a block, and its depth in all planes, which stay in L2. */
 const BLOCK_FILTERS = 64;
+const BLOCK_ROWS = 36 * 64;
 
 /** The patches that a tile has if it can: enough to pay for fetching the filters' points, or for making them. */
 const PATCHES_TO_FETCH = 24;
 const PATCHES_TO_TRANSFORM = 54;
 
-/** With a stride of 1, a transposed convolution is a convolution with the filter turned round. */
+/** Each phase of a transposed convolution is a convolution with some of the taps, turned round. */
 export function prepareWinograd(steps: Steps, node: ConvNode, variant: Winograd, transposed: boolean): void {
   const [x, weight] = node.inputs;
-  const [, filters, height, width] = node.outputs[0].shape;
-  const channels = x.shape[1];
-  const padBefore = node.attrs.padBefore.map((pad) => (transposed ? variant.taps - 1 - pad : pad));
-  const patches = patchesOf(steps, x, variant, [height, width], variant.points, padBefore);
-  const planes = variant.points ** 2;
-  const fromTaps = keepsTaps(variant, channels, filters);
-  const fitting = TILE_FLOATS / (planes * (channels + filters));
-  const fewest = fromTaps ? PATCHES_TO_TRANSFORM : PATCHES_TO_FETCH;
-  const { tilePatches, tileFilters } = tileWinograd(steps.settings, patches.count, fitting, fewest, filters);
-  const blockFilters = fromTaps ? evenBlock(tileFilters, BLOCK_FILTERS, PANEL_COLUMNS) : tileFilters;
-  const inputPlane = planeBytes(tilePatches, channels);
-  const filterPlane = fromTaps ? planeBytes(BLOCK_CHANNELS, blockFilters) : 0;
+  const [y] = node.outputs;
+  const { sides, planes, depth, matrices, keepsTaps } = variant;
+  const image = withChannelsLast(steps, x);
+  const shape = convShape(image, weight, y, node.attrs, transposed);
+  const { channels, filters } = shape;
+  const patches = patchesOf(steps, image, shape, sides);
+  const fitting = TILE_FLOATS / (planes * (depth + filters));
+  const fewest = keepsTaps ? PATCHES_TO_TRANSFORM : PATCHES_TO_FETCH;
+  const { tilePatches, tileFilters } = tileWinograd(steps.settings, patches.count, fitting, fewest, filters, matrices);
+  const blockFilters = keepsTaps ? evenBlock(tileFilters, BLOCK_FILTERS, PANEL_COLUMNS) : tileFilters;
+  const blockDepth = keepsTaps ? BLOCK_ROWS / planes : depth;
+  const inputPlane = planeBytes(tilePatches, depth);
+  const filterPlane = keepsTaps ? planeBytes(blockDepth, blockFilters) : 0;
   const outputPlane = planeBytes(tilePatches, blockFilters);
-  const halfwayPlane = planeBytes(1, Math.max(channels, blockFilters, PLANE_BLOCK));
-  const panels = (fromTaps ? filterTaps : filterPoints)(steps, weight, variant, transposed);
+  const halfway = (planes + 8) * planeBytes(1, Math.max(channels, blockFilters, PLANE_BLOCK));
+  const panels = filterPlanes(steps, weight, shape, variant);
+  const [outerMatrix, innerMatrix] = keepsTaps
+    ? outerFirst(sides, sides).map((side) => matrixTable(steps, filterMatrix(side)))
+    : [];
   kernels.winograd(
     steps,
     {
-      tiles: Math.ceil(patches.count / tilePatches) * Math.ceil(filters / tileFilters),
-      work: 2 * patches.count * planes * channels * filters,
-      scratch: PRODUCT_SCRATCH + planes * (inputPlane + filterPlane + outputPlane + halfwayPlane),
+      tiles: matrices * Math.ceil(patches.count / tilePatches) * Math.ceil(filters / tileFilters),
+      work: 2 * matrices * patches.count * planes * depth * filters,
+      scratch: PRODUCT_SCRATCH + planes * (inputPlane + filterPlane + outputPlane) + halfway,
     },
     {
       ...epilogueOf(steps, node),
       patches: patches.table,
       panels: panels.first,
       panelsPlane: panels.stride,
-      filterMatrix: fromTaps ? matrixTable(steps, filterMatrix(variant)) : undefined,
+      outerMatrix,
+      innerMatrix,
       filters,
-      height,
-      width,
+      outputItemStride: y.strides[0] * FLOAT,
       tilePatches,
       tileFilters,
       blockFilters,
-      blockChannels: fromTaps ? BLOCK_CHANNELS : channels,
+      blockDepth,
       inputPlane,
       filterPlane,
       outputPlane,
@@ -74,30 +78,52 @@ export function planeBytes(patches: number, channels: number): number {
   return roundUp(patches * roundUp(channels, 4) * FLOAT, 128) + 64;
 }
 
-/** The `Patches` of assembly/conv/winograd.ts: squares of `side` pixels of `x`, one for each square of the output. */
+/** The `Patches` of assembly/conv/winograd-patches.ts, for a channels-last `image` that is the input of `shape`. */
 export function patchesOf(
   steps: Steps,
-  x: Value,
-  { outputs, points, pairs }: Winograd,
-  outputSizes: Shape,
-  side: number,
-  padBefore: readonly number[],
+  image: Value,
+  { transposed, items, channels, axes }: ConvShape,
+  sides: readonly WinogradSide[],
 ): { table: Pointer; count: number } {
-  const grid = outputSizes.map((size) => Math.ceil(size / outputs));
-  const stride = [outputs, outputs];
-  const image = paddedImage(steps, x, grid, [side, side], { stride, dilation: [1, 1], padBefore });
-  const count = x.shape[0] * numel(grid);
+  const [tops, lefts] = sides.map(({ segments, taps, inputPhases }, dim) => {
+    const { stride, dilation, padBefore } = axes[dim];
+    return range(segments * inputPhases).map((part) => {
+      const skipped = Math.floor(part / inputPhases) * taps;
+      if (transposed) return Math.floor(padBefore / stride) - (skipped + taps - 1) * dilation;
+      return (skipped * stride + (part % inputPhases)) * dilation - padBefore;
+    });
+  });
+  const sideTables = sides.map(({ points, outputs, patches, outputPhases }, dim) => {
+    const axis = axes[dim];
+    const pairs = range(3).map((pair) => PAIRS[points][pair] ?? 0);
+    return steps.table([
+      points,
+      outputs,
+      steps.table(floatBits(pairs.flatMap((point) => [point, point * point, -point * point]))),
+      patches,
+      dim === 0 ? sides[1].patches : 1,
+      axis.dilation,
+      transposed ? 1 : axis.stride,
+      axis.inputSize,
+      axis.inputStride,
+      outputPhases,
+      modulo(axis.padBefore, outputPhases),
+      axis.outputSize,
+      axis.outputStride,
+    ]);
+  });
+  const itemPatches = sides[0].patches * sides[1].patches;
   const table = steps.table([
     steps.at(image),
-    loopTable(steps, pixelLoops(image, grid, stride)),
-    image.strides[2] * FLOAT,
-    image.strides[3] * FLOAT,
-    x.shape[1],
-    count,
-    points,
-    steps.table(floatBits(pairs.flatMap((point) => [point, point * point, -point * point]))),
+    image.strides[0] * FLOAT,
+    channels,
+    itemPatches,
+    items * itemPatches,
+    steps.table(tops.flatMap((top) => lefts.flatMap((left) => outerFirst(sides, [top, left])))),
+    tops.length * lefts.length,
+    ...outerFirst(sides, sideTables),
   ]);
-  return { table, count };
+  return { table, count: items * itemPatches };
 }
 
 /** Each block of filters transforms its patches again, so the filters are cut only to give every thread its share. */
@@ -107,11 +133,12 @@ function tileWinograd(
   fitting: number,
   fewest: number,
   filters: number,
+  matrices: number,
 ): { tilePatches: number; tileFilters: number } {
   const { threads } = settings;
-  const most = Math.min(fitting, patches / (threads > 1 ? 4 * threads : 1));
+  const most = Math.min(fitting, threads > 1 ? (patches * matrices) / (4 * threads) : patches);
   const tilePatches = evenBlock(patches, Math.max(most, fewest), 2);
-  const patchBlocks = Math.ceil(patches / tilePatches);
+  const patchBlocks = matrices * Math.ceil(patches / tilePatches);
   let filterBlocks = 1;
   const idleShare = (tiles: number): number => 1 - tiles / roundUp(tiles, threads);
   while (idleShare(patchBlocks * filterBlocks) > 0.1 && filters / (filterBlocks + 1) >= 32) filterBlocks++;
