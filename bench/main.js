@@ -18,7 +18,7 @@ const USUAL_ENGINES = [
 ];
 const ALL_ENGINES = [...new Set(WORKLOADS.flatMap((workload) => workload.engines))];
 const SECONDS_PER_ROW = 2;
-const SECONDS_TO_PUBLISH = 960;
+const SECONDS_TO_PUBLISH = 1010;
 
 const HELP = `Usage: npm run bench -- [ROW or GROUP]... [options]
 
@@ -157,6 +157,8 @@ if (options.help) {
   const results = [];
   for (const pass of passes) results.push(await runPass(pass, spend));
   if (options.publish) (await import("./report/publish.js")).publish(results, isWhole);
+  else if (positionals.includes("convolutions"))
+    console.log((await import("./report/sections.js")).convolutions(results));
   const rows = results.flatMap((pass) => Object.values(pass.rows));
   if (rows.some((row) => Object.keys(row.errors).length > 0)) process.exitCode = 1;
 }

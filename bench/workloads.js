@@ -1,4 +1,5 @@
 // Every row of the benchmark, as plain data that can be sent to another process or to a page.
+import { convolutionShapes, describeConvolution } from "./runner/convolutions.js";
 
 const ONNX_ENGINES = ["lanewise", "onnxruntime-web", "onnxruntime-native"];
 const WEB_ENGINES = ["lanewise", "onnxruntime-web"];
@@ -35,6 +36,14 @@ function product(size, layout) {
     weight: 0.2,
   };
   return operation(`matmul-${size}-${layout}`, `${size}³ ${layout}`, "matmul", [square, square], options);
+}
+
+/** A model of one convolution, timed from host arrays to host arrays. Its folder is named after all of its shape. */
+function convolution(shape, index) {
+  const title = describeConvolution(shape);
+  const folder = `.cache/bench/convolutions/${JSON.stringify(Object.values(shape)).replace(/\W+/g, "-").slice(1, -1)}`;
+  const row = { id: `conv-${index}`, group: "convolutions", title, kind: "convolution", weight: 0.05 };
+  return { ...row, engines: WEB_ENGINES, shape, folder };
 }
 
 /** The first of these rows is the unit in which the others are also given. */
@@ -181,6 +190,8 @@ export const WORKLOADS = [
   numerical("fft", "256 FFTs of 1,024 complex points, float32", "fft", [[256, 1024, 2]], "float32", "fft.js"),
 
   ...SWEEP_SIZES.flatMap((size) => ["NN", "NT", "TN", "TT"].map((layout) => product(size, layout))),
+
+  ...convolutionShapes().map(convolution),
 
   training("cnn", "CNN, Adam"),
   training("mlp", "784-256-10, SGD", "tfjs-wasm"),

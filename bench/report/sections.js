@@ -1,5 +1,6 @@
 // The generated parts of docs/performance.md. Each takes a run's passes; the first is the headline Node on one thread.
 import { percent, quantity, threeDigits, times } from "../format.js";
+import { median } from "../runner/statistics.js";
 import { WORKLOADS } from "../workloads.js";
 
 const TITLES = {
@@ -91,18 +92,32 @@ function sweep([pass]) {
   return `${table(["Size", ...distinct("size")], rows)}\n\n${describePass(pass)}. The limit reached ${threeDigits(limit)} GFLOP/s.`;
 }
 
+/** The spread of the ratios over onnxruntime-web, and the shapes with the lowest. A failed row counts as 0. */
+export function convolutions([pass]) {
+  const ratioOf = (workload) => ratioOver("onnxruntime-web", pass, workload) ?? 0;
+  const workloads = inGroups("convolutions")
+    .filter(({ id }) => id in pass.rows)
+    .sort((a, b) => ratioOf(a) - ratioOf(b));
+  const ratios = workloads.map(ratioOf);
+  const at = (share) => times(ratios[Math.round(share * (ratios.length - 1))] ?? 0);
+  const spread = `The median of ${ratios.length} shapes is ${times(median(ratios) ?? 0)}, the middle half lies from ${at(0.25)} to ${at(0.75)}`;
+  const behind = `${ratios.filter((ratio) => ratio < 1.2).length} are under 1.2×, and ${ratios.filter((ratio) => ratio < 1).length} under 1×`;
+  return `${spread}, ${behind}. The worst:\n\n${comparison(pass, workloads.slice(0, 5))}`;
+}
+
 function losses(passes) {
   const wins = (peer, values = {}) => values[peer] < values.lanewise;
   const lost = passes.flatMap((pass) =>
-    WORKLOADS.flatMap((workload) =>
+    // The sweep of convolutions counts its own.
+    WORKLOADS.filter(({ group }) => group !== "convolutions").flatMap((workload) =>
       WASM_PEERS.filter((peer) => wins(peer, pass.rows[workload.id]?.values)).map(
         (peer) => `- ${workload.title}, to ${titleOf(peer)} (${describePass(pass)})`,
       ),
     ),
   );
   return lost.length > 0
-    ? `Against other wasm engines, Lanewise lost these rows:\n\n${lost.join("\n")}`
-    : "No other wasm engine won a row.";
+    ? `Against other wasm engines, and outside the sweep of convolutions, Lanewise lost these rows:\n\n${lost.join("\n")}`
+    : "Outside the sweep of convolutions, no other wasm engine won a row.";
 }
 
 export const SECTIONS = {
@@ -116,6 +131,7 @@ export const SECTIONS = {
   ops: compare("ops"),
   numerical,
   sweep,
+  convolutions,
   training: compare("training"),
   startup: compare("startup"),
   losses,

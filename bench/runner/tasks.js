@@ -2,10 +2,12 @@
 // and `scale` converts the time of `run` into the time that is reported.
 import { decodeArray, mapValues } from "../../test/models/arrays.js";
 import { cosineSimilarity, relativeError } from "../../test/models/distance.js";
+import { convolutionError, convolutionOperands } from "./convolutions.js";
 import { readBytes } from "./files.js";
 import { operandsFor, operationError } from "./operations.js";
 
 const TOLERANCE = 1e-3;
+const CONVOLUTION_TOLERANCE = 5e-5;
 const WRITES = 128;
 const BATCH_SIZE = 64;
 /** The loss that so many steps must get below. Chance is 2.3 for an image, and 4.6 for one of 96 tokens. */
@@ -49,6 +51,17 @@ async function modelTask(engine, workload) {
   const model = await engine.loadModel(files, workload);
   const run = () => model.run(inputs);
   return { run, check: async () => checkOutputs(workload, await run(), outputs), dispose: () => model.dispose() };
+}
+
+async function convolutionTask(engine, workload) {
+  const operands = convolutionOperands(workload.shape);
+  const model = await engine.loadModel({ folder: workload.folder, externalData: [] }, workload);
+  const run = () => model.run({ x: operands[0] });
+  const check = async () => {
+    const error = convolutionError(workload.shape, operands, (await run()).y);
+    demand(error <= CONVOLUTION_TOLERANCE, `the result is off by ${error} of its largest value`);
+  };
+  return { run, check, dispose: () => model.dispose() };
 }
 
 /** Runs every case in order. `carried` gives, for each input that is state, the last call's output that feeds it. */
@@ -147,6 +160,7 @@ async function trainingTask(engine, workload) {
 
 const TASKS = {
   model: modelTask,
+  convolution: convolutionTask,
   stream: streamTask,
   language: languageTask,
   operation: operationTask,
