@@ -33,13 +33,15 @@ export async function serve(folder, headers = {}) {
   return { url: `http://127.0.0.1:${server.address().port}`, close: () => server.close().closeAllConnections() };
 }
 
-function findOnPath(program) {
+/** The browser that the environment's `variable` names, or else `program` on the PATH. */
+export function findBrowser(variable, program) {
+  if (process.env[variable]) return process.env[variable];
   const found = process.env.PATH.split(delimiter).find((folder) => existsSync(join(folder, program)));
-  if (!found) throw new Error(`${program} is not on PATH: install it, or name another in the CHROMIUM variable`);
+  if (!found) throw new Error(`${program} is not on PATH: install it, or name another in the ${variable} variable`);
   return join(found, program);
 }
 
 export function launchChromium(flags = []) {
   const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", ...flags];
-  return chromium.launch({ executablePath: process.env.CHROMIUM ?? findOnPath("chromium"), args });
+  return chromium.launch({ executablePath: findBrowser("CHROMIUM", "chromium"), args });
 }

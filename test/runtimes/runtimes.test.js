@@ -11,6 +11,7 @@ import { ISOLATION, serve } from "../browser/support.js";
 import { ROOT } from "../models/reference.js";
 import { assertWorked, createProject, findResult, run, writePage } from "../package/project.js";
 import "../webgpu/lavapipe.js";
+import { FIREFOX_PREFERENCES, findFirefox } from "./firefox.js";
 
 Object.assign(process.env, { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" });
 
@@ -67,22 +68,12 @@ for (const flags of [["no_nodejs_compat"], ["nodejs_compat"]]) {
   });
 }
 
-/** A page's console goes to standard output, and the browser calls nobody. */
-const FIREFOX_PREFERENCES = {
-  "devtools.console.stdout.content": true,
-  "network.dns.disabled": true,
-  "network.trr.mode": 5,
-  "network.captive-portal-service.enabled": false,
-  "network.connectivity-service.enabled": false,
-  "datareporting.policy.dataSubmissionEnabled": false,
-};
-
 async function resultInFirefox(url, profile) {
   mkdirSync(profile);
   const lines = Object.entries(FIREFOX_PREFERENCES).map(([name, value]) => `user_pref("${name}", ${value});\n`);
   writeFileSync(join(profile, "user.js"), lines.join(""));
   const options = { stdio: ["ignore", "pipe", "ignore"], timeout: 120_000 };
-  const firefox = spawn(process.env.FIREFOX ?? "firefox-esr", ["--headless", "--profile", profile, url], options);
+  const firefox = spawn(findFirefox(), ["--headless", "--profile", profile, url], options);
   const exited = once(firefox, "exit");
   try {
     for await (const line of createInterface({ input: firefox.stdout })) if (findResult(line)) return findResult(line);
