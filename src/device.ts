@@ -5,6 +5,7 @@ import type { Backend } from "./core/backend.js";
 import { backendOf, type Device } from "./core/device.js";
 import { describe, fail } from "./core/errors.js";
 import { WasmBackend } from "./wasm/backend.js";
+import { KernelInstance } from "./wasm/instance.js";
 import { buildOfModule } from "./wasm/load.js";
 
 /** How to set a device up. */
@@ -77,6 +78,11 @@ export async function createDevice(options?: DeviceOptions): Promise<Device> {
 /** The device that tensors go to unless another is named. It starts at first use, and again after a `dispose`. */
 export function defaultDevice(): Device {
   return backendFor("defaultDevice").device;
+}
+
+/** @internal The workers of a disposed device wait a moment for the next device. This ends them now. */
+export function endSpareWorkers(): void {
+  KernelInstance.endSpares();
 }
 
 /** The backend of a `device` option. */

@@ -34,9 +34,9 @@ export class Connection<Methods> {
     }
     const { port1, port2 } = new MessageChannel();
     const lock = `lanewise ${Math.random()}`;
-    const start: BackgroundStart = { port: port2, lock, moduleUrl: isNode() ? import.meta.url : undefined };
     const onFailure = (why: string): void => void this.#end("DEVICE", this.#explain(why));
     try {
+      const start: BackgroundStart = { port: port2, lock, moduleUrl: isNode() ? import.meta.url : undefined };
       this.#worker = spawnWorker({ program, url, start, transfer: [port2], onFailure });
     } catch (error) {
       port1.close();

@@ -26,8 +26,11 @@ export function spawnWorker({ program, url, start, transfer = [], onFailure }: S
   if (threads) {
     const options = { workerData: start, transferList: transfer as TransferListItem[], execArgv: [], eval: !url };
     const worker = new threads.Worker(url ?? program.join(""), options);
-    worker.on("error", (error) => onFailure(`${error}`));
-    worker.on("exit", (code) => code !== 0 && onFailure(`it exited with the code ${code}`)).unref();
+    let thrown: unknown;
+    worker.on("error", (error) => {
+      thrown = error;
+    });
+    worker.on("exit", (code) => code !== 0 && onFailure(`${thrown ?? "it was ended"}`)).unref();
     return {
       started: Promise.resolve(),
       keepAlive: (keeps) => (keeps ? worker.ref() : worker.unref()),
@@ -36,21 +39,22 @@ export function spawnWorker({ program, url, start, transfer = [], onFailure }: S
   }
   const address = url ?? URL.createObjectURL(new Blob([...program], { type: "text/javascript" }));
   const worker = new Worker(address);
-  worker.onerror = (event) => onFailure(event.message ?? "its script was blocked or not found");
-  worker.postMessage(start, transfer);
+  worker.onerror = (event) => {
+    // Otherwise it would also be an error of the parent's, which may itself be a worker.
+    event.preventDefault();
+    onFailure(event.message ?? "its script was blocked or not found");
+  };
   const forget = (): unknown => url ?? URL.revokeObjectURL(address as string);
+  const terminate = (): undefined => {
+    forget();
+    worker.terminate();
+  };
+  worker.onmessage = ({ data }) => data === "done" && terminate();
+  worker.postMessage(start, transfer);
   const started = new Promise((resolve) => {
     for (const type of ["message", "error"]) worker.addEventListener(type, resolve);
   });
-  return {
-    started: started.then(forget),
-    keepAlive() {},
-    terminate() {
-      forget();
-      worker.terminate();
-      return undefined;
-    },
-  };
+  return { started: started.then(forget), keepAlive() {}, terminate };
 }
 
 /** In the worker: calls `begin` with the request's `start`. */
@@ -63,4 +67,12 @@ export function onStart<Start>(begin: (start: Start) => void): void {
       begin(event.data);
     };
   }
+}
+
+/**
+ * In a worker that has nothing left to do, which in Node ends by itself. It may not just close: if its parent is a
+ * worker that is ended in the same moment, Chromium never frees that parent.
+ */
+export function askToBeEnded(): void {
+  if (!globalThis.process?.getBuiltinModule) self.postMessage("done");
 }

@@ -96,13 +96,23 @@ export class KernelInstance {
 
   /** Its device is done with it. */
   release(): void {
-    if (this.threads === 1) return;
-    const end = (): void => {
-      spares.delete(this);
-      this.kernels.stopWorkers();
-      promptCollection(this.linear.memory.buffer.byteLength);
-    };
-    spares.set(this, later(end));
+    if (this.threads > 1)
+      spares.set(
+        this,
+        later(() => this.#end()),
+      );
+  }
+
+  /** Ends the workers of disposed devices now, where no device will follow. */
+  static endSpares(): void {
+    for (const spare of spares.keys()) spare.#end();
+  }
+
+  #end(): void {
+    clearTimeout(spares.get(this));
+    spares.delete(this);
+    this.kernels.stopWorkers();
+    promptCollection(this.linear.memory.buffer.byteLength);
   }
 
   #spawnWorkers(): Promise<void>[] {

@@ -1,5 +1,6 @@
 // The whole program of a worker thread. The build bundles it into a string, and into dist/worker.js.
 
+import { askToBeEnded, onStart } from "../core/spawn.js";
 import { importsFor, type KernelExports, type WorkerStart } from "./exports.js";
 
 function serve({ module, memory, thread }: WorkerStart): void {
@@ -14,12 +15,7 @@ function serve({ module, memory, thread }: WorkerStart): void {
   }
 }
 
-const start: WorkerStart | undefined = globalThis.process?.getBuiltinModule?.("node:worker_threads").workerData;
-if (start) serve(start);
-else {
-  self.onmessage = (event: MessageEvent<WorkerStart>): void => {
-    self.postMessage("started");
-    serve(event.data);
-    self.close();
-  };
-}
+onStart((start: WorkerStart) => {
+  serve(start);
+  askToBeEnded();
+});

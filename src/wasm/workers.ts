@@ -1,3 +1,4 @@
+import { spawnWorker } from "../core/spawn.js";
 import type { WorkerStart } from "./exports.js";
 import { WORKER_SOURCE } from "./generated/worker-source.js";
 
@@ -52,21 +53,9 @@ export async function startWorker(
   onFailure: (why: string) => void,
 ): Promise<void> {
   try {
-    const threads = nodeBuiltins()?.("node:worker_threads");
-    if (threads) {
-      const source = url ?? new URL(`data:text/javascript,${encodeURIComponent(WORKER_SOURCE)}`);
-      new threads.Worker(source, { workerData: start, execArgv: [] })
-        .on("error", (error) => onFailure(`${error}`))
-        .unref();
-      return;
-    }
-    const worker = new Worker(url ?? URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" })));
-    worker.onerror = (event: ErrorEvent): void => onFailure(event.message ?? "its script was blocked or not found");
-    worker.postMessage(start);
-    await new Promise((resolve) => {
-      for (const type of ["message", "error"]) worker.addEventListener(type, resolve);
-      setTimeout(resolve, LONGEST_WAIT_MILLISECONDS);
-    });
+    const { started } = spawnWorker({ program: [WORKER_SOURCE], url, start, onFailure });
+    if (!workersNeedEventLoop()) return;
+    await Promise.race([started, new Promise((resolve) => setTimeout(resolve, LONGEST_WAIT_MILLISECONDS))]);
   } catch (error) {
     onFailure(`${error}`);
   }

@@ -1,6 +1,6 @@
 // The installed package in Chromium, through each bundler with no configuration of its own.
 import assert from "node:assert/strict";
-import { cpSync, writeFileSync } from "node:fs";
+import { cpSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
@@ -12,6 +12,9 @@ import { assertWorked, createProject, findResult, writePage } from "./project.js
 
 const NOT_ISOLATED = { threads: 1, note: /not cross-origin isolated.*Cross-Origin-Opener-Policy/ };
 const STRICT_POLICY = { "Content-Security-Policy": "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'" };
+
+const BLOCKED = /^DEVICE loadOnnx: the worker did not start: .*background-worker\.js.*workerUrl/;
+const SCRIPT_TAG_FILES = ["script-tag.js", "exercise.js", "background.js"];
 
 const project = createProject();
 const browser = await launchChromium();
@@ -117,8 +120,20 @@ test("esbuild, minified", async () => {
 test("a script tag", async () => {
   const folder = site("tag", '<script src="/lanewise.min.js"></script>', moduleScript("script-tag.js"));
   cpSync(join(project, "node_modules/lanewise/dist/lanewise.min.js"), join(folder, "lanewise.min.js"));
-  for (const file of ["script-tag.js", "exercise.js"]) cpSync(join(project, file), join(folder, file));
+  for (const file of SCRIPT_TAG_FILES) cpSync(join(project, file), join(folder, file));
   await assertWorksWithAndWithoutIsolation(folder);
+});
+
+test("a script tag from another origin", async (t) => {
+  const cdn = await serve(join(project, "node_modules/lanewise/dist"), { "Access-Control-Allow-Origin": "*" });
+  t.after(cdn.close);
+  const folder = site(
+    "cdn",
+    `<script crossorigin src="${cdn.url}/lanewise.min.js"></script>`,
+    moduleScript("script-tag.js"),
+  );
+  for (const file of SCRIPT_TAG_FILES) cpSync(join(project, file), join(folder, file));
+  assertWorked(await visit(folder, ISOLATION));
 });
 
 test("inside a Web Worker", async () => {
@@ -129,14 +144,25 @@ test("inside a Web Worker", async () => {
 
 test("under a policy of only 'self' and 'wasm-unsafe-eval'", async (t) => {
   const folder = esbuildSite("policy", moduleScript("page.js"));
-  cpSync(join(project, "node_modules/lanewise/dist/worker.js"), join(folder, "worker.js"));
+  for (const file of ["worker.js", "background-worker.js"]) {
+    cpSync(join(project, "node_modules/lanewise/dist", file), join(folder, file));
+  }
   const isolated = { ...STRICT_POLICY, ...ISOLATION };
 
-  await t.test("not isolated", async () => assertWorked(await visit(folder, STRICT_POLICY), NOT_ISOLATED));
+  await t.test("not isolated", async () => {
+    assertWorked(await visit(folder, STRICT_POLICY), { ...NOT_ISOLATED, refusal: BLOCKED });
+  });
   await t.test("isolated, a blocked worker leaves one thread and a note", async () => {
-    assertWorked(await visit(folder, isolated, { threads: 2 }), { threads: 1, note: /workerUrl/ });
+    assertWorked(await visit(folder, isolated, { threads: 2 }), { threads: 1, note: /workerUrl/, refusal: BLOCKED });
   });
   await t.test("isolated, workerUrl brings the threads back", async () => {
+    assertWorked(await visit(folder, isolated, { threads: 2, workerUrl: "/worker.js" }), { threads: 2 });
+  });
+  await t.test("with the condition lanewise-served, the page holds no copy of that file", async () => {
+    const entryPoints = [join(project, "page.js")];
+    const { size } = statSync(join(folder, "page.js"));
+    esbuild.buildSync({ entryPoints, bundle: true, minify: true, outdir: folder, conditions: ["lanewise-served"] });
+    assert.ok(statSync(join(folder, "page.js")).size < size - 500_000);
     assertWorked(await visit(folder, isolated, { threads: 2, workerUrl: "/worker.js" }), { threads: 2 });
   });
   await t.test("without 'wasm-unsafe-eval', the error names it", async () => {

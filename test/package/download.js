@@ -17,12 +17,20 @@ export const CHAT_PAGE = `
   for await (const piece of llm.chat([{ role: "user", content: "Hello" }])) document.body.append(piece);
 `;
 
-/** Minified. The wasm and the worker are inside it. */
-export function bundleOf(page) {
+function build(page, options) {
   const stdin = { contents: page, resolveDir: fileURLToPath(new URL("../..", import.meta.url)) };
-  return Buffer.from(
-    buildSync({ stdin, bundle: true, minify: true, format: "esm", write: false }).outputFiles[0].contents,
-  );
+  return buildSync({ stdin, bundle: true, minify: true, format: "esm", write: false, ...options }).outputFiles;
+}
+
+/** Minified. The wasm and the worker are inside it. */
+export function bundleOf(page, options) {
+  return Buffer.from(build(page, options)[0].contents);
+}
+
+/** What a page that is split into chunks fetches before any `import()`. esbuild calls the page itself stdin. */
+export function firstDownloadOf(page) {
+  const files = build(page, { splitting: true, outdir: "." }).filter(({ path }) => /(stdin|chunk-\w+)\.js$/.test(path));
+  return Buffer.concat(files.map(({ contents }) => contents));
 }
 
 /** Bytes, minified and gzipped. */

@@ -54,7 +54,7 @@ test("publint finds nothing", () => {
 });
 
 test("the types resolve for every entry", () => {
-  const notModules = ["worker.js", "simd.wasm", "relaxed-simd.wasm"];
+  const notModules = ["worker.js", "background-worker.js", "simd.wasm", "relaxed-simd.wasm"];
   // It exits with an error on any problem that concerns an ESM package.
   const report = tool(
     "attw",

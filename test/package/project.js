@@ -28,6 +28,7 @@ export function createProject(dependency = pack()) {
   const folder = temporaryFolder();
   cpSync(join(ROOT, "test/package/app"), folder, { recursive: true });
   cpSync(join(ROOT, "examples/data/fashion-mnist"), join(folder, "public"), { recursive: true });
+  cpSync(join(ROOT, "test/unit/llm/vectors/llama/model.gguf"), join(folder, "public/model.gguf"));
   writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
   run(folder, "npm", "install", "--no-audit", "--prefer-offline", dependency);
   return folder;
@@ -45,8 +46,11 @@ export function findResult(output) {
   return found && JSON.parse(atob(found[1]));
 }
 
-/** `note` is what the device must say about a path that is off; without it, it must say nothing of threads. */
-export function assertWorked(result, { threads = DEFAULT_THREADS, note } = {}) {
+/**
+ * `note` is what the device must say about a path that is off; without it, it must say nothing of threads. `refusal` is
+ * what lanewise/background must say where no worker can start, and `env.wasm.proxy` then does without one.
+ */
+export function assertWorked(result, { threads = DEFAULT_THREADS, note, refusal } = {}) {
   assert.ok(result, "the program reported nothing");
   assert.equal(result.error, undefined);
   assert.equal(result.correct, 921, "PyTorch gets 921 of these 1,000 images right");
@@ -56,4 +60,10 @@ export function assertWorked(result, { threads = DEFAULT_THREADS, note } = {}) {
   assert.equal(result.info.threads, threads);
   if (note) assert.match(result.info.notes.join("\n"), note);
   else assert.doesNotMatch(result.info.notes.join("\n"), /thread|worker/i);
+
+  // One build gives the same bits on any thread, and the calling thread's were checked above.
+  const { onnx, tokens, ort } = result.inWorker;
+  assert.deepEqual(ort, { logits: result.blank, isInWorker: !refusal });
+  if (refusal) assert.match(onnx, refusal);
+  else assert.deepEqual([onnx, tokens], [{ logits: result.blank, threads }, 3]);
 }

@@ -5,7 +5,7 @@ import { expose, type Remote, transfer, wrap } from "comlink";
 import type { Device } from "../../core/device.js";
 import { attribute } from "../../core/errors.js";
 import { onStart } from "../../core/spawn.js";
-import { createDevice } from "../../device.js";
+import { createDevice, endSpareWorkers } from "../../device.js";
 import { isNode } from "../../io/node.js";
 import type { Progress } from "../../io/source.js";
 import { packError } from "../errors.js";
@@ -67,6 +67,10 @@ class Server implements WorkerSide {
     for (const { controller } of calls) controller.abort();
     await Promise.all(calls.map(({ outcome }) => outcome));
     this.#device?.dispose();
+    // Chromium takes two seconds to end a thread that is blocked.
+    endSpareWorkers();
+    // The threads must end with this worker, and not a moment before it: see `askToBeEnded`.
+    if (!isNode()) self.close();
   }
 
   readonly #common: Service<CommonMethods<object>> = {

@@ -1,4 +1,5 @@
 // What every runtime and bundler must manage: run a model, and take a training step.
+import { exerciseBackground } from "./background.js";
 
 /** A model of one Binarizer, from x to y. */
 const BINARIZER = "CAo6LwodCgF4EgF5IglCaW5hcml6ZXI6CmFpLm9ubngubWxaCQoBeBIECgIIAWIDCgF5QgIQFQ==";
@@ -25,7 +26,9 @@ export async function exercise(library, source, options) {
 
   // A worker that cannot start says so a moment later.
   await new Promise((resolve) => setTimeout(resolve, 300));
-  return { correct, positives, weight: line.weight.toArray(), info: defaultDevice().info };
+  const blank = [...model.runSync({ images: library.zeros([1, 1, 28, 28]) }).logits.dataSync()];
+  const inWorker = await exerciseBackground(library, source, options);
+  return { correct, positives, weight: line.weight.toArray(), info: defaultDevice().info, blank, inWorker };
 }
 
 /** The line that the tests look for, on a terminal or a browser's console. */

@@ -1,5 +1,6 @@
 // Every entry that a page can use, so that a bundler has to get through all of them.
 export * from "lanewise";
+export * as background from "lanewise/background";
 export * as data from "lanewise/data";
 export * as fft from "lanewise/fft";
 export * as io from "lanewise/io";
