@@ -41,6 +41,7 @@ function download() {
 const SCRIPTS = {
   everyOp: ["ops.js", "--summary"],
   crowding: ["threads.js"],
+  pageTasks: ["page-tasks.js"],
 };
 
 function printedBy([script, ...args]) {

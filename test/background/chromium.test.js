@@ -20,7 +20,12 @@ after(() => Promise.all([browser.close(), server.close()]));
 const page = await browser.newPage();
 const uncaught = [];
 page.on("pageerror", (error) => uncaught.push(error.message));
-await page.exposeFunction("countTargets", () => page.workers().length);
+// Playwright's own list misses a thread that blocks before it can attach.
+const devTools = await browser.newBrowserCDPSession();
+await page.exposeFunction("countTargets", async () => {
+  const { targetInfos } = await devTools.send("Target.getTargets");
+  return targetInfos.filter(({ type }) => type === "worker").length;
+});
 await page.goto(`${server.url}/app/index.html`);
 
 for (const [name, { expected }] of Object.entries(CASES)) {

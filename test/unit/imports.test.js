@@ -75,3 +75,10 @@ test("no two exported types share a name, but for the Tensor that lanewise/ort t
     ["Tensor"],
   );
 });
+
+test("no module exports a `let`, since the chunks of the background's worker copy what they import", () => {
+  assert.deepEqual(
+    files.filter(({ text }) => /^export (let|var) /m.test(text)).map(({ file }) => file),
+    [],
+  );
+});
