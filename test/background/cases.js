@@ -247,17 +247,17 @@ export const CASES = {
 
   "it has threads of its own, a profile and a plan": {
     async run({ relative, countWorkers }) {
-      const model = await loadOnnx(relative("squaring.onnx"), { threads: 3 });
+      const model = await loadOnnx(relative("squaring.onnx"), { threads: 2 });
       const before = await model.plan();
       const { y } = await model.run(squarings(2));
-      const workers = await countWorkers(3);
+      const workers = await countWorkers(2);
       const [profile, plan] = [await model.profile(squarings(5)), await model.plan()];
       await model.dispose();
       const { calls } = profile.ops.find(({ name }) => name === "matmul");
       const texts = [`${profile}`, profile.toChromeTrace(), `${plan}`, plan.toDot()].map((text) => /matmul/.test(text));
       return [model.deviceInfo.threads, workers, y.data[0], profile.result.y.data[0], calls, before, texts];
     },
-    expected: [3, 3, 1 / 256, 1 / 256, 5, undefined, [true, true, true, true]],
+    expected: [2, 2, 1 / 256, 1 / 256, 5, undefined, [true, true, true, true]],
   },
 
   "it computes on WebGPU, though on a software adapter only if allowed": {
