@@ -52,8 +52,17 @@ enum Move {
   Gather,
   Replace,
   Add,
+  /** The greater or the lesser of two float32s, by the combiner. */
+  Choose,
   /** By the combiner and the type in the arguments. */
   Combine,
+}
+
+/** The vector forms of `max` and `min` take no branch. @inline */
+function chooseFloat(combiner: Combiner, to: usize, from: usize): void {
+  const a = v128.load32_zero(to);
+  const b = v128.load32_zero(from);
+  v128.store32_lane(to, combiner === Combiner.Max ? f32x4.max(a, b) : f32x4.min(a, b), 0);
 }
 
 function combineElement(args: IndexedArgs, to: usize, from: usize): void {
@@ -94,6 +103,7 @@ function moveElements<T extends number>(
     if (move === Move.Gather) store<T>(list, load<T>(picked));
     else if (move === Move.Replace) store<T>(picked, load<T>(list));
     else if (move === Move.Add) store<T>(picked, load<T>(picked) + load<T>(list));
+    else if (move === Move.Choose) chooseFloat(args.combiner, picked, list);
     else combineElement(args, picked, list);
   }
   if (count > 0) checkedIndex(args, indices);
@@ -109,11 +119,13 @@ function moveBits(move: Move, args: IndexedArgs, table: usize, list: usize, indi
 
 function moveEach(args: IndexedArgs, table: usize, list: usize, indices: usize, count: i32): void {
   const adds = args.combiner === Combiner.Add;
+  const chooses = args.combiner >= Combiner.Max && args.type === ElementType.Float32;
   if (!args.scatters) moveBits(Move.Gather, args, table, list, indices, count);
   else if (args.combiner === Combiner.Replace) moveBits(Move.Replace, args, table, list, indices, count);
   else if (adds && args.type === ElementType.Float32) moveElements<f32>(Move.Add, args, table, list, indices, count);
   else if (adds && args.type === ElementType.Int32) moveElements<i32>(Move.Add, args, table, list, indices, count);
   else if (adds && args.type === ElementType.Int64) moveElements<i64>(Move.Add, args, table, list, indices, count);
+  else if (chooses) moveElements<f32>(Move.Choose, args, table, list, indices, count);
   else moveElements<u8>(Move.Combine, args, table, list, indices, count);
 }
 

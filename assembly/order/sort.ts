@@ -4,13 +4,16 @@
 import { sizeShift } from "../elementwise/convert";
 import { isFloatType, sortKey } from "../reduce/scalar";
 import { ElementType } from "../runtime/types";
-import { collectEntries, entryAt, keyOf, keyOfFloat, SORT_ENTRY_BYTES, sortEntries } from "./entries";
+import { collectEntries, entryAt, keyOf, keyOfFloat, keysOfFloats, SORT_ENTRY_BYTES, sortEntries } from "./entries";
 
 /** The key of 2^24. Float32 holds every whole number below that. */
 const FIRST_ROUNDED_KEY: i32 = 0x4b800000;
 
 /** A shorter line is sorted whole, however little of its order is wanted. */
 const LEAST_SAMPLED: i32 = 48;
+
+/** A line this long stays in the first-level cache, where a second pass over it costs less than a sample does. */
+const MOST_FOLDED: i32 = 4096;
 
 @unmanaged
 export class SortArgs {
@@ -72,6 +75,32 @@ function boundOf(sample: usize, size: i32, share: f32, side: i32): i32 {
   return <u32>place < <u32>size ? keyOf(entryAt(sample, place)) : side * i32.MAX_VALUE;
 }
 
+/**
+ * A key that at least `wanted` of a line's are not above, and few more. It folds the line into twice that many columns,
+ * and takes the `wanted`-th of their least keys.
+ */
+function boundOfFew(
+  floats: usize,
+  length: i32,
+  flip: i32,
+  wanted: i32,
+  entries: usize,
+  spare: usize,
+  scratch: usize,
+): i32 {
+  const columns = (2 * wanted + 3) & ~3;
+  const flips = i32x4.splat(flip);
+  for (let column = 0; column < columns; column += 4) {
+    let least = i32x4.splat(i32.MAX_VALUE);
+    for (let i = column; i + 4 <= length; i += columns) {
+      least = i32x4.min_s(least, keysOfFloats(v128.load(floats + (i << 2)), flips));
+    }
+    v128.store(entryAt(entries, column), v128.shuffle<i32>(least, least, 0, 0, 1, 1));
+    v128.store(entryAt(entries, column), v128.shuffle<i32>(least, least, 2, 2, 3, 3), 16);
+  }
+  return keyOf(entryAt(sortEntries(entries, columns, spare, scratch), wanted - 1));
+}
+
 /** As in Floyd and Rivest's selection, a sample gives bounds on the wanted keys, and only those between are sorted. */
 function sortLine(args: SortArgs, line: i32, entries: usize, scratch: usize): void {
   const length = args.length;
@@ -81,7 +110,9 @@ function sortLine(args: SortArgs, line: i32, entries: usize, scratch: usize): vo
   const spare = entryAt(entries, args.capacity);
   let low = i32.MIN_VALUE;
   let high = i32.MAX_VALUE;
-  if (length >= LEAST_SAMPLED && end - first < length / 2) {
+  if (length <= MOST_FOLDED && end <= length >> 3) {
+    high = boundOfFew(floats, length, args.flip, end, entries, spare, scratch);
+  } else if (length >= LEAST_SAMPLED && end - first < length / 2) {
     const size = 1 << ((2 * (31 - clz(length))) / 3);
     for (let i = 0; i < size; i++) {
       // Steps of the golden ratio cover the line evenly, and keep time with no period in it.

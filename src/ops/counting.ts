@@ -36,7 +36,9 @@ export function bincount(x: Value, weights?: Value, minlength = 0): Value {
 
 /** The runs of equal elements that sorting a vector makes. Each function computes what it gives. */
 export interface SortedRuns {
-  /** The index of each distinct element's first occurrence, in ascending order of the elements. */
+  /** The distinct elements, in ascending order. */
+  values(): Value;
+  /** The index of each one's first occurrence. */
   firsts(): Value;
   /** For each element, the number of its run. */
   inverse(): Value;
@@ -53,6 +55,7 @@ export function sortedRuns(who: string, vector: Value, joinsNans = false): Sorte
   const startsRun = padConstant(differs, [numel - pairs], [0], true);
   const starts = maskPositions(who, startsRun);
   return {
+    values: () => indexSelect(sorted, 0, starts),
     firsts: () => indexSelect(order, 0, starts),
     inverse: () => scatter(order, 0, order, sub(cumsum(startsRun, 0), 1)),
     counts: () => sub(slice(padConstant(starts, [0], [1], numel), 0, 1), starts),
@@ -61,9 +64,8 @@ export function sortedRuns(who: string, vector: Value, joinsNans = false): Sorte
 
 /** The distinct elements in ascending order. If wanted, where each element of `x` is among them, and how often each occurs. */
 export function unique(x: Value, wantsInverse: boolean, wantsCounts: boolean): Value[] {
-  const flat = flatten(detach(checkValue("unique", x)));
-  const runs = sortedRuns("unique", flat);
-  const results = [indexSelect(flat, 0, runs.firsts())];
+  const runs = sortedRuns("unique", flatten(checkValue("unique", x)));
+  const results = [runs.values()];
   if (wantsInverse) results.push(reshape(runs.inverse(), x.shape));
   if (wantsCounts) results.push(runs.counts());
   return results;

@@ -2,16 +2,16 @@
 
 import { fail } from "../../core/errors.js";
 import { framed } from "../../core/frame.js";
+import { channelsLastStrides } from "../../core/layout.js";
 import { checkShape, numel, range, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import type { Blending } from "../../ops/blend.js";
-import { cast, full } from "../../ops/copy.js";
-import { bordered, type GridTaps, sample } from "../../ops/grid-sample.js";
+import { cast, full, withStrides } from "../../ops/copy.js";
 import { cat } from "../../ops/join.js";
 import { widened } from "../../ops/reduce.js";
-import { movedim } from "../../ops/regroup.js";
+import { type AxisTaps, type Pooling, sample } from "../../ops/sample.js";
 import { nonMaxSuppression } from "../../ops/suppress.js";
 import { constant, toNumbers } from "../../ops/transfer.js";
+import { expand, flatten, reshape } from "../../ops/view.js";
 import { type OperatorTable, operator } from "../operator.js";
 import { checkRank, checkShapeOf, numberOf } from "./arguments.js";
 
@@ -42,32 +42,36 @@ interface Region {
   readonly axes: readonly (readonly Bin[])[];
 }
 
-/** Regions are pooled together until they read about this many pixels, which keeps their tables in the cache. */
-const READS_AT_ONCE = 2 ** 17;
+/** Regions are pooled together, each as widely as the widest, until they read about this many pixels in a channel. */
+const READS_AT_ONCE = 2 ** 20;
 
-/** Each bin is made as wide as the widest: by zeros for a sum, and for a maximum by its first tap again. */
-function tapsOf(x: Value, bins: readonly Bin[], width: number, shape: Shape, reduce: Blending["reduce"]): GridTaps {
+/** Each bin is made `width` wide: by zeros for a sum, and for a maximum by its first tap again. */
+function tapsOf(
+  x: Value,
+  regions: readonly Region[],
+  axis: number,
+  width: number,
+  size: Shape,
+  pooling: Pooling,
+): AxisTaps {
+  const bins = regions.flatMap(({ axes }) => axes[axis]);
   const [pixels, weights] = [OUTSIDE, 0].map((filler, part) => {
     const numbers = new Float32Array(width * bins.length);
     for (let i = 0; i < bins.length; i++) {
-      const spare = reduce === "sum" ? filler : bins[i][part];
+      const spare = pooling === "sum" ? filler : bins[i][part];
       for (let tap = 0; tap < width; tap++) numbers[tap * bins.length + i] = bins[i][2 * tap + part] ?? spare;
     }
-    return constant(x.backend, "float32", [width, ...shape], numbers);
+    const table = constant(x.backend, "float32", [width, regions.length, ...size.with(1 - axis, 1)], numbers);
+    return flatten(expand(table, [-1, -1, ...size]), 2);
   });
   return [pixels, weights];
 }
 
 /** Pools each region of [N, C, H, W] into `size`. */
-function poolRegions(
-  who: string,
-  x: Value,
-  regions: readonly Region[],
-  size: Shape,
-  reduce: Blending["reduce"],
-): Value {
-  if (regions.length === 0) return full(x.backend, { dtype: x.dtype, shape: [0, x.shape[1], ...size] }, 0);
-  const images = bordered(widened(x));
+function poolRegions(who: string, x: Value, regions: readonly Region[], size: Shape, pooling: Pooling): Value {
+  const shape = [regions.length, x.shape[1], ...size];
+  if (regions.length === 0) return full(x.backend, { dtype: x.dtype, shape }, 0);
+  const images = withStrides(widened(x), channelsLastStrides(x.shape));
   const parts: Value[] = [];
   for (let first = 0, end = 0; end < regions.length; first = end) {
     let widths = [0, 0];
@@ -80,16 +84,13 @@ function poolRegions(
     }
     const some = regions.slice(first, end);
     const items = some.map(({ item }) => normalizeItem(who, item, x.shape[0]));
-    const pooled = framed(() => {
-      const axes = widths.map((width, axis) => {
-        const bins = some.flatMap((region) => region.axes[axis]);
-        return tapsOf(x, bins, width, [some.length, ...size.with(1 - axis, 1)], reduce);
-      });
-      return sample(images, constant(x.backend, "int32", [some.length, 1, 1], items), axes, reduce);
-    });
-    parts.push(pooled);
+    const pool = (): Value => {
+      const axes = widths.map((width, axis) => tapsOf(x, some, axis, width, size, pooling));
+      return sample(images, axes, constant(x.backend, "int32", [some.length], items), pooling);
+    };
+    parts.push(framed(pool));
   }
-  return cast(movedim(cat(parts), -1, 1), x.dtype);
+  return cast(reshape(parts.length > 1 ? cat(parts) : parts[0], shape), x.dtype);
 }
 
 function normalizeItem(who: string, item: number, batch: number): number {
@@ -133,8 +134,9 @@ const roiAlign = operator(3, ({ attributes, opset }) => {
       const bin: number[] = [];
       const read = (pixel: number, weight: number): void => {
         // In a mean, a pixel that the sample before read too is read once.
-        const known = bin.length - (bin.at(-2) === pixel ? 2 : bin.at(-4) === pixel ? 4 : 0);
-        if (isMean && known < bin.length) bin[known + 1] += weight;
+        let known = isMean ? Math.max(bin.length - 4, 0) : bin.length;
+        while (known < bin.length && bin[known] !== pixel) known += 2;
+        if (known < bin.length) bin[known + 1] += weight;
         else bin.push(pixel, weight);
       };
       for (let i = 0; i < samples; i++) {

@@ -122,18 +122,17 @@ export const INDEXING: OperatorTable = {
       return indexSelect(axis === undefined ? flattened(x) : x, axis ?? 0, flattened(nonzero(condition, "Compress")));
     };
   }),
-  Unique: operator(1, ({ attributes }) => {
+  Unique: operator(1, ({ attributes, hasOutput }) => {
     const [axis, isSorted] = [attributes.optionalInt("axis"), attributes.flag("sorted", true)];
     return ([input]) => {
       const x = axis === undefined || input.rank === 0 ? flattened(input) : input;
       const runs = sortedRuns("Unique", keysOfSlices(transpose(x, 0, axis ?? 0)), true);
-      let [firsts, inverse, counts] = [runs.firsts(), runs.inverse(), runs.counts()];
-      if (!isSorted) {
-        const order = argsort(firsts);
-        [firsts, counts] = [firsts, counts].map((each) => indexSelect(each, 0, order));
-        inverse = indexSelect(argsort(order), 0, inverse);
-      }
-      return [indexSelect(x, axis ?? 0, firsts), firsts, inverse, counts];
+      const order = isSorted ? undefined : argsort(runs.firsts());
+      const ordered = (list: Value): Value => (order ? indexSelect(list, 0, order) : list);
+      const renumbered = (list: Value): Value => (order ? indexSelect(argsort(order), 0, list) : list);
+      const firsts = ordered(runs.firsts());
+      const inverse = hasOutput(2) ? renumbered(runs.inverse()) : undefined;
+      return [indexSelect(x, axis ?? 0, firsts), firsts, inverse, ordered(runs.counts())];
     };
   }),
   OneHot: operator(3, ({ attributes, backend }) => {

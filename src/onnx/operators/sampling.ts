@@ -7,12 +7,13 @@ import { add, mul } from "../../ops/arithmetic.js";
 import { convTranspose } from "../../ops/conv.js";
 import { resolveGeometry, travel } from "../../ops/conv-geometry.js";
 import { cast } from "../../ops/copy.js";
-import { eye, positions, sequence } from "../../ops/create.js";
-import { bordered, linearTaps, sample, gridSample as sampleAtGrid } from "../../ops/grid-sample.js";
+import { eye, sequence } from "../../ops/create.js";
+import { gridSample as sampleAtGrid } from "../../ops/grid-sample.js";
 import { matmul } from "../../ops/matmul.js";
 import { widened } from "../../ops/reduce.js";
 import { meshgrid } from "../../ops/regroup.js";
-import { permute, reshape, select, unsqueeze } from "../../ops/view.js";
+import { type AxisTaps, sample } from "../../ops/sample.js";
+import { reshape, select, unsqueeze } from "../../ops/view.js";
 import { type OperatorTable, operator } from "../operator.js";
 import { along, checkLength, checkRank, checkShapeOf, integersOf } from "./arguments.js";
 import { convSettingsOf, slidingOf } from "./windows.js";
@@ -77,19 +78,14 @@ const deformConv = operator([3, 5], (node) => {
     if (bias) checkShapeOf(who, "the bias", bias, [filters]);
 
     const shifts = reshape(offset, [images, taps, sizes.length, points]);
-    const axes = sizes.map((_, axis) => {
+    const axes = sizes.map((_, axis): AxisTaps => {
       const starts = coordinates(x, places, axis, stride[axis], -padBefore[axis]);
       const regular = add(unsqueeze(coordinates(x, kernel, axis, dilation[axis]), 1), starts);
-      return linearTaps(reshape(add(select(shifts, 2, axis), regular), [images, taps * points]));
+      return [reshape(add(select(shifts, 2, axis), regular), [images, taps * points])];
     });
-    const read = sample(
-      bordered(reshape(x, [images, channels / offsetGroups, ...sizes])),
-      positions(x.backend, images, 2),
-      axes,
-    );
-    const masked = mask ? mul(read, reshape(mask, [images, taps * points, 1])) : read;
-    const byChannel = permute(reshape(masked, [images, taps, points, channels / offsetGroups]), [0, 3, 1, 2]);
-    const columns = reshape(byChannel, [batch, groups, groupChannels * taps, points]);
+    const read = sample(reshape(x, [images, channels / offsetGroups, ...sizes]), axes);
+    const masked = mask ? mul(read, reshape(mask, [images, 1, taps * points])) : read;
+    const columns = reshape(masked, [batch, groups, groupChannels * taps, points]);
     const product = matmul(reshape(weight, [groups, filters / groups, groupChannels * taps]), columns);
     const y = reshape(product, [batch, filters, ...places]);
     return cast(bias ? add(y, along(bias, 1, y.shape)) : y, inputs[0].dtype);

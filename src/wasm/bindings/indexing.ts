@@ -1,8 +1,7 @@
 import { ITEM_SIZE } from "../../core/dtype.js";
-import { contiguousStrides, mergeDims, physicalOrder } from "../../core/layout.js";
+import { channelsLastStrides, contiguousStrides, mergeDims, physicalOrder } from "../../core/layout.js";
 import { numel, range, replaceAt, type Shape } from "../../core/shape.js";
 import { Value } from "../../core/value.js";
-import { blendOp } from "../../ops/blend.js";
 import { extendCacheOp } from "../../ops/cache.js";
 import {
   gatherOp,
@@ -14,6 +13,7 @@ import {
   scatterReduceOp,
 } from "../../ops/indexing.js";
 import { nonzeroOp } from "../../ops/masks.js";
+import { axesOf, sampleOp, tapCountOf } from "../../ops/sample.js";
 import { sliceLayout } from "../../ops/view.js";
 import * as kernels from "../generated/kernels.js";
 import { Combiner } from "../generated/kernels.js";
@@ -188,21 +188,48 @@ const nonzero = /* @__PURE__ */ bind(nonzeroOp, {
   },
 });
 
-const blend = /* @__PURE__ */ bind(blendOp, {
-  supports: ([table, , weights]) => allFloat32([table, weights]),
-  prepare(steps, { inputs, attrs: { reduce }, outputs: [output] }) {
-    const [table, rows, weights] = inputs.map((input) => rowMajor(steps, input));
-    const [columns, taps] = [inputs[0].shape[1], inputs[1].shape[0]];
-    const [points, pointsPerTile] = [output.numel / columns, Math.ceil(ELEMENTS_PER_TILE / columns)];
-    const launch = { tiles: Math.ceil(points / pointsPerTile), work: taps * output.numel, scratch: 8 * taps };
-    const args = { table, columns, rows, weights, taps, points, pointsPerTile };
-    kernels.blendRows(steps, launch, { ...args, takesMax: reduce === "amax", target: steps.at(output) });
+/** A tile's results stay in the first-level cache, but it writes at least four cache lines of each channel. */
+const SAMPLED_BYTES = 16_384;
+const POINTS_PER_RUN = 64;
+
+const sample = /* @__PURE__ */ bind(sampleOp, {
+  supports: ([x, , ...taps]) => x.numel > 0 && allFloat32([x, ...taps]),
+  prepare(steps, { inputs, attrs: { pooling }, outputs: [output] }) {
+    const x = steps.arranged(inputs[0], channelsLastStrides(inputs[0].shape));
+    const [count, channels, points] = output.shape;
+    const [itemStep, , ...pixelSteps] = x.strides.map((stride) => stride * ITEM_SIZE.float32);
+    const axes = axesOf(inputs);
+    const words = axes.flatMap((axis, i) => [
+      x.shape[i + 2],
+      pixelSteps[i],
+      tapCountOf(axis),
+      ...axis.map((table) => (table ? rowMajor(steps, table) : 0)),
+    ]);
+    const taps = numel(axes.map(tapCountOf));
+    const rowBytes = 16 * Math.ceil(channels / 4);
+    const pointsPerTile = POINTS_PER_RUN * Math.ceil(SAMPLED_BYTES / (POINTS_PER_RUN * rowBytes));
+    const scratch = kernels.SAMPLE_ZERO_BYTES + pointsPerTile * rowBytes + taps * kernels.SAMPLE_TAP_BYTES;
+    const launch = { tiles: count * Math.ceil(points / pointsPerTile), work: taps * output.numel, scratch };
+    kernels.samplePoints(steps, launch, {
+      image: steps.at(x),
+      itemStep,
+      channels,
+      items: rowMajor(steps, inputs[1]),
+      count,
+      points,
+      axes: steps.table(words),
+      axisCount: axes.length,
+      takesMax: pooling === "amax",
+      target: steps.at(output),
+      pointsPerTile,
+      rowBytes,
+    });
   },
 });
 
 export const indexingBindings: readonly Binding[] = [
   nonzero,
-  blend,
+  sample,
   indexSelect,
   gatherElements,
   extendCache,

@@ -79,7 +79,7 @@ function checkOrder(x, what) {
 test("every dtype sorts exactly and stably, whole or in part, at each length where the method changes", () => {
   onEachBuild((backend) => {
     for (const dtype of Object.keys(DRAWS)) {
-      for (const length of [1, 7, 47, 48, 96, 97, 1501])
+      for (const length of [1, 7, 8, 47, 48, 96, 97, 1501])
         checkOrder(drawn(backend, dtype, [length]), `${dtype} ${length}`);
     }
   });

@@ -154,8 +154,8 @@ test("GridSample reads all its taps in one kernel", async () => {
   });
   assert.equal(y.item(), 3.5);
   assert.deepEqual(
-    model.plan.ops.filter((op) => op === "blend" || op === "indexSelect"),
-    ["blend"],
+    model.plan.ops.filter((op) => op === "sample" || op === "indexSelect"),
+    ["sample"],
   );
   model.dispose();
 });
