@@ -136,6 +136,8 @@ const WINDOWS = [
   }),
   each("maxPool2d avgPool2d", FLOAT32, (name, { image }, { nn }) => nn[name](image, 3, 1, { padding: 1 }), "3×3"),
   one("gridSample", FLOAT32, ({ image, grid }, { nn }) => nn.gridSample(image, grid)),
+  operator("GridSample", ["image", "grid"]),
+  operator("GridSample of a photo", ["photo", "photoGrid"]),
   operator(
     "NonMaxSuppression",
     ["boxes", "scores"],
@@ -143,6 +145,7 @@ const WINDOWS = [
     { most: ["int64", [], [10_000]], iou: ["float32", [], [0.5]] },
   ),
   operator("RoiAlign", ["image", "regions", "regionImages"], { output_height: 7, output_width: 7, sampling_ratio: 2 }),
+  operator("RoiAlign adaptive", ["image", "regions", "regionImages"], { output_height: 7, output_width: 7 }),
 ];
 
 const REDUCTIONS = [
@@ -179,10 +182,16 @@ const SELECTION = [
   each("sort argsort median unique", KEYS, (name, { vector }) => vector[name]()),
   each("sort median mode", FLOAT32, (name, { x }) => x[name](1), "of rows"),
   each("topk kthvalue", KEYS, (name, { x }) => x[name](10)),
+  operator("TopK of rows", ["x"], {}, { k: ["int64", [1], [10]] }),
+  operator("TopK", ["vector"], {}, { k: ["int64", [1], [50]] }),
   one("quantile", FLOAT32, ({ vector }) => vector.quantile(0.3)),
   one("histc", FLOAT32, ({ x }) => x.histc(100)),
   one("bincount", ["int64"], ({ counts }) => counts.bincount()),
   one("nonzero", ["float32", "bool"], ({ small }) => small.nonzero()),
+  operator("NonZero", ["small"]),
+  operator("Unique", ["small"]),
+  operator("GatherND", ["x", "pairs"]),
+  operator("ScatterND", ["x", "pairs", "vector"], { reduction: "add" }),
   one("maskedSelect", SIZES, ({ x, mask }) => x.maskedSelect(mask)),
   one("searchsorted", FLOAT32, ({ ascending, x }, { lw }) => lw.searchsorted(ascending, x)),
   one("bucketize", FLOAT32, ({ x, ascending }, { lw }) => lw.bucketize(x, ascending)),

@@ -44,8 +44,10 @@ function eagerCall(build, { run }, dtype, used = {}) {
 }
 
 function operatorModel({ name, operator: { attributes, constants } }, used) {
+  const [opType] = name.split(" ");
+  const outputs = opType === "TopK" ? ["result", "indices"] : ["result"];
   const graph = create("graph", {
-    node: [makeNode(name, [...Object.keys(used), ...Object.keys(constants)], ["result"], attributes)],
+    node: [makeNode(opType, [...Object.keys(used), ...Object.keys(constants)], outputs, attributes)],
     input: Object.entries(used).map(([input, { dtype, shape }]) => makeValueInfo(input, dtype, shape)),
     initializer: Object.entries(constants).map(([constant, content]) => makeTensor(constant, ...content)),
     output: [{ name: "result" }],

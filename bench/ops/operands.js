@@ -49,6 +49,9 @@ const OPERANDS = {
   index: [MATRIX, below(SIDE), "int64"],
   rows: [[SIDE], (_draw, _dtype, i) => (i * 389) % SIDE, "int64"],
   counts: [[SIDE * SIDE], below(3), "int64"],
+  pairs: [[SIDE * SIDE, 2], below(SIDE), "int64"],
+  photo: [[1, 3, 512, 512], ordinary],
+  photoGrid: [[1, 512, 512, 2], between(-1, 1)],
 };
 
 const made = new Map();
