@@ -16,16 +16,19 @@ with * for a whole row, as in "pad*uint8".
 
   --dtypes A,B      only these
   --against DIR     also time the build in another checkout
-  --milliseconds N  about how long to time a row (default: 40)
+  --milliseconds N  about how long to time a row (default: 30)
   --summary         print only the paragraph that docs/performance.md shows
 `;
+
+/** Times within this factor of each other count as level: they vary as much from run to run. */
+const LEVEL = 1.1;
 
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     dtypes: { type: "string" },
     against: { type: "string" },
-    milliseconds: { type: "string", default: "40" },
+    milliseconds: { type: "string", default: "30" },
     summary: { type: "boolean" },
     help: { type: "boolean" },
   },
@@ -58,7 +61,8 @@ function summarize(rows) {
   const list = (some, figure) => some.map((row) => `\`${row.id}\` (${figure(row)})`).join(", ") || "none";
   const slowest = rows.toSorted((a, b) => copies(b) - copies(a)).slice(0, 5);
   const raced = rows.filter((row) => row.theirs).sort((a, b) => lead(a) - lead(b));
-  const lost = raced.filter((row) => lead(row) < 1);
+  const lost = raced.filter((row) => lead(row) < 1 / LEVEL);
+  const won = raced.filter((row) => lead(row) > LEVEL);
   const wrong = rows.filter((row) => row.wrong);
   const lines = [
     `Of ${rows.length} pairs of an op and a dtype, the median takes as long as ${median(rows.map(copies)).toFixed(1)} copies.`,
@@ -68,7 +72,10 @@ function summarize(rows) {
     lines.push(
       `onnxruntime-web runs ${raced.length} of them, and the median lead is ${times(median(raced.map(lead)))}.`,
     );
-    lines.push(`Losses: ${list(lost, (row) => times(lead(row)))}.`);
+    lines.push(
+      `Lanewise wins ${won.length}, is within a tenth in ${raced.length - won.length - lost.length}, and loses ${lost.length}.`,
+    );
+    lines.push(`The worst losses: ${list(lost.slice(0, 10), (row) => times(lead(row)))}.`);
   }
   if (wrong.length > 0) lines.push(`The answers differ: ${list(wrong, (row) => row.wrong)}.`);
   return lines.map((line) => `- ${line}`).join("\n");

@@ -37,13 +37,29 @@ function moveEach<T>(from: usize, fromStep: usize, to: usize, toStep: usize, cou
   for (; count > 0; count--, from += fromStep, to += toStep) store<T>(to, load<T>(from));
 }
 
-/** Fills 16 bytes or more from elements that lie in order, in reverse or all in one place. The last vector overlaps. @inline */
+/** The vector that goes `at` bytes into a row whose elements come in order, in reverse or all from one place. @inline */
+function vectorAt(from: usize, at: usize, step: isize, order: v128, first: v128): v128 {
+  if (step === 0) return first;
+  return step > 0 ? v128.load(from + at) : i8x16.swizzle(v128.load(from - at), order);
+}
+
+/** Fills 16 bytes or more, of which the last vector may overlap. `step` is a constant. @inline */
 function moveVectors(from: usize, step: isize, to: usize, bytes: usize, order: v128): void {
   const last = bytes - 16;
-  for (let at: usize = 0, source = from; at < last; at += 16, source += step << 4) {
-    v128.store(to + at, i8x16.swizzle(v128.load(source), order));
+  const first = i8x16.swizzle(v128.load(from), order);
+  for (let at: usize = 0; at < last; at += 16) v128.store(to + at, vectorAt(from, at, step, order, first));
+  v128.store(to + last, vectorAt(from, last, step, order, first));
+}
+
+/** Four columns of 32 bits that lie down the rows in memory, as 4x4 tiles. @inline */
+function moveTransposed(from: usize, fromColumn: usize, to: usize, toRow: usize, rows: i32): void {
+  for (; rows > 0; rows -= 4, from += 16, to += 4 * toRow) {
+    const a = v128.load(from);
+    const b = v128.load(from + fromColumn);
+    const c = v128.load(from + 2 * fromColumn);
+    const d = v128.load(from + 3 * fromColumn);
+    storeTransposed(a, b, c, d, to, toRow);
   }
-  v128.store(to + last, i8x16.swizzle(v128.load(from + last * step), order));
 }
 
 /** Copies exactly the block, whose elements take `1 << shift` bytes. */
@@ -69,26 +85,23 @@ export function moveBlock(
       from -= 16 - size;
     }
     for (; rows > 0; rows--, from += fromRow, to += toRow) {
-      if (step === 1 && bytes >= LONG_COPY) memory.copy(to, from, bytes);
-      else moveVectors(from, step, to, bytes, order);
+      if (step === 0) moveVectors(from, 0, to, bytes, order);
+      else if (step < 0) moveVectors(from, -1, to, bytes, order);
+      else if (bytes < LONG_COPY) moveVectors(from, 1, to, bytes, order);
+      else memory.copy(to, from, bytes);
     }
     return;
   }
 
   if (size === 4 && fromRow === 4 && toColumn === 4 && rows >= 4 && columns >= 4) {
-    for (let nextColumn = 0; nextColumn < columns; nextColumn += 4) {
-      const column = min(nextColumn, columns - 4);
-      for (let nextRow = 0; nextRow < rows; nextRow += 4) {
-        const row = min(nextRow, rows - 4);
-        const source = from + column * fromColumn + (row << 2);
-        const a = v128.load(source);
-        const b = v128.load(source + fromColumn);
-        const c = v128.load(source + 2 * fromColumn);
-        const d = v128.load(source + 3 * fromColumn);
-        storeTransposed(a, b, c, d, to + row * toRow + (column << 2), toRow);
-      }
+    const tiled = rows & ~3;
+    for (let next = 0; next < columns; next += 4) {
+      const column = min(next, columns - 4);
+      moveTransposed(from + column * fromColumn, fromColumn, to + (column << 2), toRow, tiled);
     }
-    return;
+    from += tiled << 2;
+    to += tiled * toRow;
+    rows -= tiled;
   }
 
   // The inner loop goes down the rows where they are many times longer, or are what lies together.

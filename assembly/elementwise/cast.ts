@@ -31,10 +31,22 @@ function widen(type: ElementType, from: usize, to: usize, count: i32): void {
   }
 }
 
-/** Wasm has no lanes for these. An integer goes through 64 bits, so that it wraps. @inline */
-function castEach<From extends number, To extends number>(from: usize, end: usize, to: usize): void {
-  for (; from < end; from += sizeof<From>(), to += sizeof<To>()) {
-    store<To>(to, isFloat<To>() ? <To>load<From>(from) : <To>(<i64>load<From>(from)));
+/** Wasm has no lanes for these. @inline */
+function toFloats<From extends number, To extends number>(from: usize, end: usize, to: usize): void {
+  for (; from < end; from += sizeof<From>(), to += sizeof<To>()) store<To>(to, <To>load<From>(from));
+}
+
+/** To integers of 64 bits, or of their low 32. The bits of 1.5 * 2^52 plus a smaller whole number end in that number. */
+function truncate(isFloat32: bool, isInt32: bool, from: usize, end: usize, to: usize): void {
+  const offset = f64x2.splat(6755399441055744);
+  const limit = f64x2.splat(1e15);
+  for (; from < end; from += isFloat32 ? 8 : 16, to += isInt32 ? 8 : 16) {
+    const x = isFloat32 ? f64x2.promote_low_f32x4(v128.load64_zero(from)) : v128.load(from);
+    let whole = i64x2.sub(f64x2.add(f64x2.trunc(x), offset), offset);
+    if (i64x2.bitmask(f64x2.lt(f64x2.abs(x), limit)) !== 3)
+      whole = i64x2(<i64>f64x2.extract_lane(x, 0), <i64>f64x2.extract_lane(x, 1));
+    if (isInt32) v128.store64_lane(to, lowHalves(whole, whole), 0);
+    else v128.store(to, whole);
   }
 }
 
@@ -70,21 +82,19 @@ function recast(type: ElementType, target: ElementType, from: usize, to: usize, 
     const limit = f32x4.splat(2147483648);
     for (; from < end; from += 16, to += 16) {
       const x = v128.load(from);
-      if (v128.any_true(f32x4.ge(f32x4.abs(x), limit))) castEach<f32, i32>(from, from + 16, to);
+      if (v128.any_true(f32x4.ge(f32x4.abs(x), limit))) truncate(true, true, from, from + 16, to);
       else v128.store(to, i32x4.trunc_sat_f32x4_s(x));
     }
   } else if (target === ElementType.Uint64) {
     for (; from < end; from += 1 << sizeShift(type), to += 8)
       writeElement<f64>(to, target, readElement<f64>(from, type));
-  } else if (type === ElementType.Float32) castEach<f32, i64>(from, end, to);
-  else if (type === ElementType.Float64) {
-    if (target === ElementType.Int32) castEach<f64, i32>(from, end, to);
-    else castEach<f64, i64>(from, end, to);
-  } else if (type === ElementType.Int64) {
-    if (target === ElementType.Float32) castEach<i64, f32>(from, end, to);
-    else castEach<i64, f64>(from, end, to);
-  } else if (target === ElementType.Float32) castEach<u64, f32>(from, end, to);
-  else castEach<u64, f64>(from, end, to);
+  } else if (type <= ElementType.Float64)
+    truncate(type === ElementType.Float32, target === ElementType.Int32, from, end, to);
+  else if (type === ElementType.Int64) {
+    if (target === ElementType.Float32) toFloats<i64, f32>(from, end, to);
+    else toFloats<i64, f64>(from, end, to);
+  } else if (target === ElementType.Float32) toFloats<u64, f32>(from, end, to);
+  else toFloats<u64, f64>(from, end, to);
 }
 
 /** The low words of eight 32-bit lanes. @inline */

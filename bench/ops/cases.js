@@ -1,7 +1,7 @@
 // What the sweep of ops times. test/unit/op-sweep.test.js fails when a public function has no case and no excuse here.
 //
 // A case's name starts with the function's own. `run` destructures the operands that it wants, from operands.js, and
-// also gets the library and the dtype. A case with `operator` in place of `run` is an ONNX operator that no function has.
+// also gets the library and the dtype. A case with `operator` in place of `run` is an ONNX operator by itself.
 
 const FLOAT32 = ["float32"];
 const WIDE = ["float32", "float64"];
@@ -17,7 +17,7 @@ const SQUARE = [1024, 1024];
 const MILLION = 2 ** 20;
 
 const one = (name, dtypes, run) => [{ name, dtypes, run }];
-/** For results that are drawn at random or left unset, which have no answer to compare. */
+/** For results that cannot be compared, such as random ones. */
 const unraced = (name, run) => [{ name, dtypes: FLOAT32, run, isRaced: false }];
 const operator = (name, inputs, attributes, constants = {}) => [
   { name, dtypes: FLOAT32, operator: { inputs, attributes, constants } },
@@ -60,6 +60,11 @@ const ELEMENTWISE = [
   each("lerp addcmul addcdiv", FLOAT32, (name, { x, y, z }) => x[name](y, z)),
   each("gelu silu hardswish", FLOATS, layer),
   each("elu selu glu hardsigmoid hardtanh leakyRelu logsigmoid mish relu6 softplus", FLOAT32, layer),
+  // These export as several nodes, so the operators themselves have rows too.
+  "Elu Selu LeakyRelu HardSigmoid Softplus Softsign Mish IsNaN IsInf Sign Trilu"
+    .split(" ")
+    .flatMap((name) => operator(name, ["x"])),
+  operator("PRelu", ["x", "row"]),
   one("prelu", FLOAT32, ({ image, channel }, { nn }) => nn.prelu(image, channel)),
   ALL.flatMap((target) =>
     one(
@@ -72,6 +77,7 @@ const ELEMENTWISE = [
 
 const CREATION = [
   one("arange", [...WIDE, "int32", "int64"], (_, { lw, dtype }) => lw.arange(MILLION, { dtype })),
+  operator("Range", ["zero", "million", "unit"]),
   one("linspace", WIDE, (_, { lw, dtype }) => lw.linspace(0, 1, MILLION, { dtype })),
   each("zeros ones", SIZES, (name, _, { lw, dtype }) => lw[name](SQUARE, { dtype })),
   one("full", ALL, (_, { lw, dtype }) => lw.full(SQUARE, 1, { dtype })),
@@ -96,6 +102,7 @@ const MOVES = [
   each("cat stack", SIZES, (name, { x, y }, { lw }) => lw[name]([x, y], 1)),
   one("flip", SIZES, ({ vector }) => vector.flip(0)),
   [0, 1].flatMap((dim) => one(`flip dim ${dim}`, SIZES, ({ x }) => x.flip(dim))),
+  one("unfold", FLOAT32, ({ vector }) => vector.unfold(0, 400, 160)),
   one("roll", SIZES, ({ x }) => x.roll(100, 1)),
   each("tile repeat", SIZES, (name, { x }) => x[name](1, 2)),
   one("repeatInterleave", SIZES, ({ vector }) => vector.repeatInterleave(2)),
@@ -115,6 +122,10 @@ const resized = (name, operand, options, dtypes = FLOAT32) =>
 
 const WINDOWS = [
   resized("linear sound", "sound", { scaleFactor: 2, mode: "linear" }),
+  // onnxruntime finds its positions in float32, which here misses by a sixteenth of a sample.
+  unraced("interpolate linear sound to an odd size", ({ sound }, { nn }) =>
+    nn.interpolate(sound, { size: 1_000_003, mode: "linear" }),
+  ),
   resized("nearest sound", "sound", { scaleFactor: 2 }),
   resized("linear", "signals", { scaleFactor: 2, mode: "linear" }),
   resized("nearest", "image", { scaleFactor: 2 }, ["float32", "uint8"]),
@@ -166,6 +177,7 @@ const REDUCTIONS = [
   one("batchNorm", FLOAT32, ({ image, channel }, { nn }) => nn.batchNorm(image, channel, channel)),
   one("groupNorm", FLOAT32, ({ image }, { nn }) => nn.groupNorm(image, 8)),
   each("instanceNorm normalize", FLOAT32, (name, { image }, { nn }) => nn[name](image)),
+  operator("LRN", ["image"], { size: 5 }),
   one("localResponseNorm", FLOAT32, ({ image }, { nn }) => nn.localResponseNorm(image, 5)),
   each("cosineSimilarity l1Loss mseLoss huberLoss smoothL1Loss", FLOAT32, (name, { x, y }, { nn }) => nn[name](x, y)),
   each("crossEntropy nllLoss", FLOAT32, (name, { x, rows }, { nn }) => nn[name](x, rows)),
@@ -219,7 +231,7 @@ export const NOT_SWEPT = {
   "They move data to or from the host":
     "dataSync data toArray toArrayAsync item itemAsync toAsync toString toJSON tensor",
   "They are views": `reshape view reshapeAs flatten unflatten squeeze unsqueeze permute transpose t T mT movedim expand expandAs
-    slice narrow select split chunk unbind unfold diagonal meshgrid`,
+    slice narrow select split chunk unbind diagonal meshgrid`,
   "They are another case by another name": `typeAs float double half bfloat16 int long bool emptyLike fullLike onesLike
     zerosLike randLike randnLike variance trace padSequence`,
   "Their work grows faster than their elements, and the main benchmark has their kernels": `matmul mm bmm mv det inverse cov

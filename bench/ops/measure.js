@@ -138,7 +138,7 @@ export async function measure(build, other, testCase, dtype, milliseconds) {
     const race = await leastTimes({ ours, theirs }, milliseconds / 2);
     if (race.ours < race.theirs) return { ...times, ...race };
     // Copies in and out are most of a light op's time, and they vary, so a loss gets a longer look.
-    const again = await leastTimes({ ours, theirs }, 3 * milliseconds);
+    const again = await leastTimes({ ours, theirs }, 2 * milliseconds);
     return { ...times, ...mapValues(race, (time, name) => Math.min(time, again[name])) };
   } finally {
     for (const session of sessions) await session.release();

@@ -34,6 +34,9 @@ const OPERANDS = {
   nearOne: [MATRIX, between(0.999, 1.001)],
   angle: [MATRIX, between(-1e5, 1e5)],
   small: [MATRIX, below(7)],
+  zero: [[], () => 0],
+  unit: [[], () => 1],
+  million: [[], () => SIDE * SIDE],
   ascending: [[SIDE], (_draw, _dtype, i) => i / 128 - 4],
   sound: [[1, 1, SIDE * SIDE], between(-1, 3)],
   signals: [[1, 64, 16_384], ordinary],
@@ -62,7 +65,7 @@ export function operand(name, caseDtype) {
   const key = `${name} ${dtype}`;
   if (!made.has(key)) {
     let state = 1 + 7919 * Object.keys(OPERANDS).indexOf(name);
-    const data = new Float64Array(shape.reduce((a, b) => a * b));
+    const data = new Float64Array(shape.reduce((a, b) => a * b, 1));
     for (let i = 0; i < data.length; i++) {
       state = (state * 48271) % 2147483647;
       data[i] = element(state / 2147483647, dtype, i);

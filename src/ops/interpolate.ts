@@ -4,8 +4,21 @@ import { describe, fail } from "../core/errors.js";
 import type { Op } from "../core/op.js";
 import { formatShape, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
+import { add, clamp, minimum, mul, sub } from "./arithmetic.js";
+import { cast } from "./copy.js";
+import { linspace, rampOp } from "./create.js";
+import { indexSelect } from "./indexing.js";
 import { resample } from "./resample.js";
-import { adaptiveWindows, averageTaps, cubic, filterTaps, LINEAR, nearestTaps, type Taps } from "./taps.js";
+import {
+  adaptiveWindows,
+  averageTaps,
+  checkOutputSize,
+  cubic,
+  filterTaps,
+  LINEAR,
+  nearestTaps,
+  type Taps,
+} from "./taps.js";
 
 export type InterpolationMode = "nearest" | "nearest-exact" | "linear" | "bilinear" | "trilinear" | "bicubic" | "area";
 
@@ -49,6 +62,7 @@ export const interpolateOp: Op<readonly [Value], InterpolateAttrs> = {
   name: "interpolate",
   infer: ([x], { size }) => ({ dtype: x.dtype, shape: [...x.shape.slice(0, 2), ...size] }),
   expand([x], attrs) {
+    if (isLongSignal(x, attrs)) return blendNeighbours(x, attrs);
     const axes = attrs.size.map((_, dim) => tapsFor(x.shape[2 + dim], dim, attrs));
     return resample(x, axes);
   },
@@ -90,6 +104,30 @@ function perDim(name: string, given: unknown, input: Shape): readonly unknown[] 
   if (!Array.isArray(given)) return input.map(() => given);
   if (given.length === input.length) return given;
   return fail("ARGUMENT", `interpolate: ${name} must be one number or ${input.length}, not ${describe(given)}`);
+}
+
+/** From this many outputs on, with fewer rows than `FEW_ROWS`, the host takes longer to make taps than a kernel to use them. */
+const LONG_SIGNAL = 4096;
+const FEW_ROWS = 8;
+
+/** Such as a sound that changes its rate, on a device that makes float64 positions itself. */
+function isLongSignal(x: Value, { size, mode, antialias }: InterpolateAttrs): boolean {
+  const isLong = size[0] >= LONG_SIGNAL && x.shape[0] * x.shape[1] < FEW_ROWS;
+  return (
+    isLong && mode === "linear" && !antialias && x.dtype === "float32" && x.backend.supports(rampOp, [x], undefined)
+  );
+}
+
+function blendNeighbours(x: Value, { size: [to], scales, alignCorners }: InterpolateAttrs): Value {
+  checkOutputSize("resize", to);
+  const last = x.shape[2] - 1;
+  const ratio = scales ? 1 / scales[0] : x.shape[2] / to;
+  const [start, end] = alignCorners ? [0, last] : [0.5 * ratio - 0.5, (to - 0.5) * ratio - 0.5];
+  const positions = clamp(linspace(x.backend, "float64", start, end, to), 0, last);
+  const lows = cast(positions, "int32");
+  const shares = cast(sub(positions, lows), "float32");
+  const [low, high] = [lows, minimum(add(lows, 1), last)].map((places) => indexSelect(x, 2, places));
+  return add(mul(low, sub(1, shares)), mul(high, shares));
 }
 
 function tapsFor(from: number, dim: number, { size, scales, mode, alignCorners, antialias }: InterpolateAttrs): Taps {

@@ -14,7 +14,7 @@ import { resultType } from "./elementwise.js";
 import { asIndices, indexSelect } from "./indexing.js";
 import { cat, padConstant, paddedSpec } from "./join.js";
 import type { Dims } from "./reduce.js";
-import { constant, toHost } from "./transfer.js";
+import { constant, toBytes } from "./transfer.js";
 import { expand, narrow, permute, reshape, unsqueeze } from "./view.js";
 
 /** `count` slices along `dim`, of which slice `i` is slice `from(i)` of `x`. */
@@ -108,11 +108,27 @@ export function repeat(x: Value, repeats: readonly number[]): Value {
   return tile(x, repeats);
 }
 
-function countsIn(who: string, repeats: Value): Float64Array {
-  const { data } = toHost(who, asIndices(who, repeats));
-  const counts = new Float64Array(data.length);
-  for (let i = 0; i < counts.length; i++) counts[i] = checkInteger(who, "a count", Number(data[i]), 0);
-  return counts;
+/** Read by their words, since a bigint for each would take longer than all the rest. Only the total holds past 2^31. */
+function countsIn(who: string, repeats: Value): { counts: Int32Array; total: number } {
+  const words = new Int32Array(toBytes(who, asIndices(who, repeats)).buffer);
+  const { numel } = repeats;
+  let total = 0;
+  for (let i = 0; i < numel; i++) {
+    const count = words.length === numel ? words[i] : words[2 * i + 1] * 2 ** 32 + (words[2 * i] >>> 0);
+    total += count < 0 ? checkInteger(who, "a count", count, 0) : count;
+    words[i] = count;
+  }
+  return { counts: words.subarray(0, numel), total };
+}
+
+/** The slice that each of the copies is of. The runs' starts are marked, and a running maximum with no branch carries them on. */
+function fillSources(sources: Int32Array, counts: Int32Array): Int32Array {
+  for (let slice = 0, at = 0; at < sources.length; at += counts[slice++]) sources[at] = slice;
+  for (let at = 0, slice = 0; at < sources.length; at++) {
+    slice += (sources[at] - slice) & ((slice - sources[at]) >> 31);
+    sources[at] = slice;
+  }
+  return sources;
 }
 
 /** Each slice along `dim` several times in a row. Without `dim` it repeats the elements of the flattened tensor. */
@@ -121,20 +137,16 @@ export function repeatInterleave(x: Value, repeats: number | Value, dim?: number
   const { rank, numel, shape } = checkValue(who, x);
   const axis = normalizeDim(who, dim ?? 0, rank);
   if (dim === undefined || rank === 0) return repeatInterleave(reshape(x, [numel]), repeats, 0);
-  const counts = repeats instanceof Value ? countsIn(who, repeats) : [checkInteger(who, "a count", repeats, 0)];
-  if (counts.length === 1) {
-    const copies = expand(unsqueeze(x, axis + 1), shape.toSpliced(axis + 1, 0, counts[0]));
-    return apartFrom(x, reshape(copies, replaceAt(shape, axis, shape[axis] * counts[0])));
+  const { counts, total } =
+    repeats instanceof Value ? countsIn(who, repeats) : { total: checkInteger(who, "a count", repeats, 0) };
+  if (!counts || counts.length === 1) {
+    const copies = expand(unsqueeze(x, axis + 1), shape.toSpliced(axis + 1, 0, total));
+    return apartFrom(x, reshape(copies, replaceAt(shape, axis, shape[axis] * total)));
   }
   if (counts.length !== shape[axis]) {
     fail("SHAPE", `${who}: ${counts.length} counts do not fit dim ${axis} of ${formatShape(shape)}`);
   }
-  let total = 0;
-  for (let slice = 0; slice < counts.length; slice++) total += counts[slice];
-  const sources = hostElements(who, x.backend, "int32", total);
-  for (let slice = 0, at = 0; slice < counts.length; slice++) {
-    for (const end = at + counts[slice]; at < end; at++) sources[at] = slice;
-  }
+  const sources = fillSources(hostElements(who, x.backend, "int32", total) as Int32Array, counts);
   return indexSelect(x, axis, constant(x.backend, "int32", [total], sources));
 }
 

@@ -5,7 +5,8 @@ import { checkChoice, checkInteger } from "../core/arguments.js";
 import { describe, fail } from "../core/errors.js";
 import { checkLimits, formatShape, normalizeDims, range, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
-import { sequence } from "./create.js";
+import { add } from "./arithmetic.js";
+import { arange, positions } from "./create.js";
 import { indexSelect } from "./indexing.js";
 import type { Dims } from "./reduce.js";
 import { existingDim, expand, permute, reshape, transpose } from "./view.js";
@@ -35,14 +36,8 @@ export function unfold(x: Value, dim: number, size: number, step: number): Value
   const room = x.shape[axis] - checkInteger("unfold", "size", size, 0);
   if (room < 0) fail("SHAPE", `unfold: a window of ${size} does not fit dim ${axis} of ${formatShape(x.shape)}`);
   const windows = Math.floor(room / checkInteger("unfold", "step", step, 1)) + 1;
-  const places = sequence(
-    "unfold",
-    x.backend,
-    "int32",
-    windows * size,
-    (i) => Math.floor(i / size) * step + (i % size),
-  );
-  return movedim(indexSelect(x, axis, reshape(places, [windows, size])), axis + 1, -1);
+  const starts = reshape(arange(x.backend, "int32", 0, windows * step, step), [windows, 1]);
+  return movedim(indexSelect(x, axis, add(starts, positions(x.backend, size))), axis + 1, -1);
 }
 
 /** Views of each vector, repeated along the dimensions of the others. With "xy" the first two dimensions swap. */

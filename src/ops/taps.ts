@@ -63,13 +63,14 @@ export function filterTaps(inputSize: number, outputSize: number, sampling: Samp
   checkOutputSize("resize", outputSize);
   const { filter, stretch = 1, excludeOutside = false } = sampling;
   const reach = filter.radius * stretch;
-  const width = Math.min(Math.ceil(2 * reach), inputSize);
+  const span = Math.ceil(2 * reach);
+  const width = Math.min(span, inputSize);
   const [firsts, counts] = [new Int32Array(outputSize), new Int32Array(outputSize)];
   const weights = new Float64Array(outputSize * width);
   for (let output = 0; output < outputSize; output++) {
     const position = Math.min(Math.max(sampling.position(output), -reach), inputSize - 1 + reach);
     const lowest = Math.floor(position - reach) + 1;
-    const highest = Math.min(Math.ceil(position + reach), lowest + Math.ceil(2 * reach)) - 1;
+    const highest = Math.min(Math.ceil(position + reach), lowest + span) - 1;
     const first = clampIndex(lowest, inputSize);
     const count = clampIndex(highest, inputSize) - first + 1;
     let total = 0;
@@ -80,7 +81,7 @@ export function filterTaps(inputSize: number, outputSize: number, sampling: Samp
       weights[output * width + input - first] += weight;
       total += weight;
     }
-    for (let tap = 0; tap < count; tap++) weights[output * width + tap] /= total || 1;
+    if (total !== 1 && total !== 0) for (let tap = 0; tap < count; tap++) weights[output * width + tap] /= total;
     firsts[output] = first;
     counts[output] = count;
   }
@@ -115,5 +116,5 @@ export function repeatsOf({ inputSize, firsts, counts, width, weights }: Taps): 
 }
 
 function clampIndex(index: number, size: number): number {
-  return Math.min(Math.max(index, 0), size - 1);
+  return Math.min(Math.max(index, 0), size - 1) | 0;
 }

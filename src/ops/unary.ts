@@ -113,7 +113,7 @@ function writable(root: Value): Value {
   return root.history ? clone(root) : root;
 }
 
-/** The general power goes element by element, so the usual exponents take vector ops instead. */
+/** The general power takes a logarithm and an exponential, so the usual exponents take simpler ops instead. */
 const USUAL_POWERS = /* @__PURE__ */ new Map<unknown, (x: Value) => Value>([
   [2, square],
   [3, (x) => mul(square(x), x)],

@@ -99,7 +99,7 @@ for (const kernels of KERNEL_BUILDS) {
 
   test(`${kernels}: a cast between any two dtypes is the same in whole blocks, tails and strides`, () => {
     const floats = [0, -0, 0.75, -0.75, 1, -1.5, 127.9, 200, -300, 2049, 60_000, 1e-7];
-    const large = [2 ** 31, -(2 ** 31) - 256, 3e9, 2 ** 40 + 2 ** 20];
+    const large = [2 ** 31, -(2 ** 31) - 256, 3e9, 2 ** 40 + 2 ** 20, -(2 ** 55)];
     for (const from of DTYPES) {
       const pool = isInteger(from) ? edges(from) : [...floats, ...(from === "float16" ? [] : large)];
       for (const to of DTYPES) {

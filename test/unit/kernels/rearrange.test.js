@@ -98,6 +98,27 @@ for (const kernels of KERNEL_BUILDS) {
     }));
 }
 
+test("a long signal is interpolated without a table of taps", () =>
+  scope(() => {
+    const { device } = testBackend();
+    const x = counting(device, "float32", [2, 1, 25_001], false);
+    for (const scaleFactor of [2, 1 / 3, 16_000 / 44_100, 1.5]) {
+      const resized = () => interpolate(x, { scaleFactor, mode: "linear" });
+      assert.ok(!opsOf(resized).includes("resample"));
+      const [y, length] = [numbers(resized()), Math.floor(25_001 * scaleFactor)];
+      assert.equal(y.length, 2 * length);
+      for (const [i, actual] of y.entries()) {
+        const position = Math.max(((i % length) + 0.5) / scaleFactor - 0.5, 0);
+        const at = (place) => (25_001 * Math.floor(i / length) + Math.min(place, 25_000)) % 251;
+        const [low, high] = [at(Math.floor(position)), at(Math.floor(position) + 1)];
+        assert.ok(Math.abs(actual - (low + (high - low) * (position % 1))) < 1e-4, `output ${i} at ${scaleFactor}`);
+      }
+    }
+    const line = arange(11, { dtype: "float32", device }).reshape(1, 1, 11);
+    const aligned = numbers(interpolate(line, { size: 5001, mode: "linear", alignCorners: true }));
+    assert.ok(aligned.length === 5001 && aligned.every((y, i) => Math.abs(y - i / 500) < 2e-6));
+  }));
+
 test("flips, padding and long ramps have kernels, and look up no indices", () =>
   scope(() => {
     const { device } = testBackend();
