@@ -1,14 +1,15 @@
-// Layer norm and RMS norm as exporters spell them out.
+// Layer norm, RMS norm and instance norm as exporters spell them out.
 
-import { isContiguous } from "../../core/layout.js";
+import { channelsLastStrides, hasStrides, isContiguous } from "../../core/layout.js";
 import { isNodeOf, type Node } from "../../core/op.js";
 import { sameShape } from "../../core/shape.js";
-import type { Value } from "../../core/value.js";
+import type { Spec, Value } from "../../core/value.js";
 import { addOp, divOp, mulOp, subOp } from "../../ops/arithmetic.js";
+import { channelNormOp } from "../../ops/channel-norm.js";
 import { layerNormOp, type NormAttrs, type NormInputs, rmsNormOp } from "../../ops/norm.js";
 import { meanOp } from "../../ops/reduce.js";
 import { rsqrtOp, sqrtOp } from "../../ops/unary.js";
-import { laidOut } from "../descriptors.js";
+import { laidOut, tracedValue } from "../descriptors.js";
 import type { Graph, Rewrite } from "../graph.js";
 import { eitherWay, lessNumber, numberIn, operandsOf } from "./algebra.js";
 import { sameElements } from "./copies.js";
@@ -41,7 +42,7 @@ export const recognizeNorm: Rewrite = (node, graph) => {
   if (node.op !== divOp && node.op !== mulOp) return undefined;
   const [output] = node.outputs;
   const [deviation, radicand] = (output.dtype === "float32" && overRoot(graph, node)) || [];
-  if (!deviation || !radicand || !isContiguous(output) || !sameShape(deviation.shape, output.shape)) return undefined;
+  if (!deviation || !radicand || !sameShape(deviation.shape, output.shape)) return undefined;
   const padded = lessNumber(graph, radicand);
   const variance = padded && meanOverLastDims(graph, padded.rest);
   const squared = variance && operandsOf(graph, variance.of, mulOp);
@@ -50,6 +51,8 @@ export const recognizeNorm: Rewrite = (node, graph) => {
   const [x, center] = operandsOf(graph, deviation, subOp) ?? [];
   const mean = center && meanOverLastDims(graph, center);
   const isCentered = mean?.dims === variance.dims && sameElements(mean.of, x);
+  if (!isContiguous(output))
+    return isCentered ? asInstanceNorm(graph, node, x, variance.dims, padded.number) : undefined;
   return {
     op: isCentered ? layerNormOp : rmsNormOp,
     inputs: [isCentered ? x : deviation],
@@ -58,6 +61,17 @@ export const recognizeNorm: Rewrite = (node, graph) => {
     place: node.place,
   };
 };
+
+/** After a convolution the channels lie last in memory, so a norm over all the places has no rows to work on. */
+function asInstanceNorm(graph: Graph, node: Node, x: Value, dims: number, eps: number): Node | undefined {
+  const [output] = node.outputs;
+  if (dims !== x.rank - 2 || !hasStrides(output, channelsLastStrides(x.shape))) return undefined;
+  const attrs = { groups: x.shape[1], acrossBatch: false, eps };
+  if (!graph.backend.supports(channelNormOp, [x], attrs)) return undefined;
+  const [, ...moments] = channelNormOp.infer([x], attrs) as Spec[];
+  const outputs = [output, ...moments.map((moment) => tracedValue(graph.backend, moment))];
+  return { op: channelNormOp, inputs: [x], attrs, outputs, place: node.place };
+}
 
 function isNorm(graph: Graph, value: Value | undefined): boolean {
   const op = value && graph.producerOf(value)?.op;

@@ -121,6 +121,15 @@ plans(
   "layerNorm",
 );
 plans("RMS norm is recognized", [X, ROW], (x, w) => w.mul(x.mul(mean(x.pow(2)).add(1e-6).rsqrt())), "rmsNorm");
+const centered = (x, dim) => normalized(x.sub(mean(x, dim)), dim);
+plans("instance norm is recognized", [[2, 300, 5]], (x) => centered(x.transpose(1, 2), -1), "channelNorm");
+plans("so is one of an image", [[2, 4, 7, 5]], (x) => centered(x.permute([0, 3, 1, 2]), [2, 3]), "channelNorm");
+plans(
+  "a norm of each row of an image is no instance norm",
+  [[2, 4, 7, 5]],
+  (x) => centered(x.permute([0, 3, 1, 2]), -1),
+  without("channelNorm"),
+);
 plans("another value's mean is no layer norm", [X, X], (x, y) => normalized(x.sub(mean(y))), without("layerNorm"));
 plans("a norm over the first dimension is no RMS norm", [X], (x) => normalized(x, 0), without("rmsNorm"));
 plans("a weight for each row stays outside a norm", [X, [6, 1]], (x, w) => normalized(x).mul(w), "rmsNorm mul");
