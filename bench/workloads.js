@@ -133,7 +133,8 @@ export const WORKLOADS = [
   model("untuned", "LSTM, 2 × 256, both ways, 100 steps", "untuned_models", "untuned-lstm", "noise"),
   model("untuned", "GRU, 2 × 256, both ways, 100 steps", "untuned_models", "untuned-gru", "noise"),
 
-  decoding("distilgpt2", "task_models", "distilgpt2"),
+  // Its time is that of reading the weights, which differs by a third from one loading to the next.
+  decoding("distilgpt2", "task_models", "distilgpt2", { rounds: 3 }),
   decoding("distilgpt2, int4", "int4_model", "distilgpt2-int4"),
   decoding("SmolLM2-135M, int4", "dynamic_models", "smollm2-int4", { throughOrt: true }),
 
