@@ -119,6 +119,10 @@ export const WORKLOADS = [
   model("int8", "MobileNetV2, int8", "vision_models", "mobilenetv2-int8", "photo", "litert"),
   model("int8", "MiniLM-L6, int8", "text_models", "minilm-int8", "tokens128"),
 
+  model("int8-weights", "ResNet-50, int8, random", "vision_models", "resnet50-random-int8", "photo"),
+  model("int8-weights", "MobileNetV2, int8, published", "vision_models", "mobilenetv2-published-int8", "photo"),
+  model("int8-weights", "MiniLM-L6, int8, random", "text_models", "minilm-random-int8", "tokens128"),
+
   shipped("Piper, 1.9 s of speech", "piper", "long"),
   // Its vocoder reads the phases of an STFT, which flip between π and −π with the rounding.
   shipped("Kokoro, 1.5 s of speech", "kokoro", "short", { leastCosine: 0.985 }),

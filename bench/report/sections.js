@@ -123,6 +123,7 @@ function losses(passes) {
 export const SECTIONS = {
   headline,
   models: compare("float", "int8"),
+  weights: compare("int8-weights"),
   shipped: compare("shipped"),
   untuned: compare("untuned"),
   llm: compare("llm"),

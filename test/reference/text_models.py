@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnxruntime import quantization
 from tokenizers import Tokenizer
 
-from model_cache import Arrays, download, main, save_cases
+from model_cache import Arrays, Recipe, build, download, main, save_cases
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
@@ -27,6 +29,22 @@ def encode(tokenizer: Tokenizer, sentences: list[str]) -> Arrays:
 
 def minilm(file: str, folder: Path) -> None:
     download(REPOSITORY, file, folder / "model.onnx")
+    save_sentence_cases(folder)
+
+
+def random_minilm_int8(folder: Path) -> None:
+    """Each matrix is drawn anew, as BERT's are before training, and then quantized over all 8 bits."""
+    model = onnx.load(build("minilm", RECIPES["minilm"]) / "model.onnx")
+    random = np.random.default_rng(0)
+    for weight in model.graph.initializer:
+        if len(weight.dims) == 2 and weight.data_type == onnx.TensorProto.FLOAT:
+            drawn = random.normal(0, 0.02, weight.dims).astype(np.float32)
+            weight.CopyFrom(onnx.numpy_helper.from_array(drawn, weight.name))
+    quantization.quantize_dynamic(model, folder / "model.onnx", per_channel=True)
+    save_sentence_cases(folder)
+
+
+def save_sentence_cases(folder: Path) -> None:
     for name in ("tokenizer.json", "tokenizer_config.json"):
         download(REPOSITORY, name, folder / name)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -44,11 +62,12 @@ def minilm_weights(folder: Path) -> None:
         download("sentence-transformers/all-MiniLM-L6-v2", name, folder / name)
 
 
+RECIPES: dict[str, Recipe] = {
+    "minilm": partial(minilm, "onnx/model.onnx"),
+    "minilm-int8": partial(minilm, "onnx/model_quantized.onnx"),
+    "minilm-random-int8": random_minilm_int8,
+    "minilm-weights": minilm_weights,
+}
+
 if __name__ == "__main__":
-    main(
-        {
-            "minilm": partial(minilm, "onnx/model.onnx"),
-            "minilm-int8": partial(minilm, "onnx/model_quantized.onnx"),
-            "minilm-weights": minilm_weights,
-        }
-    )
+    main(RECIPES)

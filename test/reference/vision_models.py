@@ -52,9 +52,9 @@ def settle(network: torch.nn.Module) -> torch.nn.Module:
     return network
 
 
-def untrained(architecture: str, folder: Path) -> None:
+def untrained(architecture: str, folder: Path, **options) -> None:
     torch.manual_seed(0)
-    export_for_photographs(folder, settle(timm.create_model(architecture)))
+    export_for_photographs(folder, settle(timm.create_model(architecture, **options)))
 
 
 def pretrained(checkpoint: str, folder: Path) -> None:
@@ -83,8 +83,13 @@ def quantized(name: str, folder: Path) -> None:
 RECIPES: dict[str, Recipe] = {
     "resnet18": partial(pretrained, "resnet18.a1_in1k"),
     "resnet50": partial(pretrained, "resnet50.a1_in1k"),
+    "resnet50-random": partial(untrained, "resnet50", zero_init_last=False),
     "mobilenetv2": partial(untrained, "mobilenetv2_100"),
-    **{f"{name}-int8": partial(quantized, name) for name in ("resnet50", "mobilenetv2")},
+    "mobilenetv2-published": partial(pretrained, "mobilenetv2_100.ra_in1k"),
+    **{
+        f"{name}-int8": partial(quantized, name)
+        for name in ("resnet50", "resnet50-random", "mobilenetv2", "mobilenetv2-published")
+    },
 }
 
 if __name__ == "__main__":
