@@ -5,8 +5,7 @@ import { Flag } from "../runtime/types";
 import { storeLanes } from "../simd/lanes";
 import { ENCODER_BYTES, Encoder, encode, fillLoosely, flipOf, scaled, storeCodes, zeroPointAt } from "./codes";
 import { slideAt } from "./conv";
-import { SumOutput } from "./panel";
-import { CodeProductArgs, encoderFor, scalesAt, signedWeightZero, wordsAt } from "./product";
+import { CodeProductArgs, encoderFor, SumOutput, scalesAt, signedWeightZero, wordsAt } from "./product";
 
 /** Sixteen channels take this much for their sums of weights, and as much again for each pair of taps. @shared */
 export const DEPTHWISE_PAIR_BYTES: i32 = 64;

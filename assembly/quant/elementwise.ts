@@ -104,10 +104,9 @@ export function coverBounds(args: CodeRangeArgs, _tile: i32, _scratch: usize): v
   store<u8>(args.zero, <u8>min<i32>(<i32>nearest(-low / scale), 255));
 }
 
-/** Each operand has its scale, already divided by the result's. */
+/** The sum of two tensors of codes. Each has its scale, already divided by the sum's, and either may lie at `out`. */
 @unmanaged
-export class AddCodesArgs {
-  count: i32;
+export class CodeSumArgs {
   a: usize;
   aRatio: usize;
   aZero: usize;
@@ -117,10 +116,10 @@ export class AddCodesArgs {
   bZero: usize;
   bSigned: Flag;
   out: usize;
-  outZero: usize;
-  outSigned: Flag;
-  least: i32;
-  most: i32;
+  sumZero: usize;
+  sumSigned: Flag;
+  sumLeast: i32;
+  sumMost: i32;
 }
 
 /** Byte `index` of each 32-bit lane, as a float. @inline */
@@ -129,9 +128,16 @@ function byteOfLanes(codes: v128, index: i32, mask: v128): v128 {
   return f32x4.convert_i32x4_s(index === 3 ? shifted : v128.and(shifted, mask));
 }
 
-/** @kernel */
-export function addCodes(args: AddCodesArgs, tile: i32, scratch: usize): void {
-  const encoder = Encoder.at(scratch, args.outZero, args.outSigned, args.least, args.most);
+/** Adds `rows` runs of `length` codes, which lie `stride` apart from `start` on. */
+export function addRows(
+  args: CodeSumArgs,
+  scratch: usize,
+  start: usize,
+  rows: i32,
+  stride: usize,
+  length: usize,
+): void {
+  const encoder = Encoder.at(scratch, args.sumZero, args.sumSigned, args.sumLeast, args.sumMost);
   const aFlips = i8x16.splat(<i8>flipOf(args.aSigned));
   const bFlips = i8x16.splat(<i8>flipOf(args.bSigned));
   const aRatio = v128.load32_splat(args.aRatio);
@@ -143,19 +149,30 @@ export function addCodes(args: AddCodesArgs, tile: i32, scratch: usize): void {
   const aCodes = args.a;
   const bCodes = args.b;
   const out = args.out;
-  const end = <usize>(tile * CODE_RUN + lengthOf(args.count, tile));
-  for (let i: usize = tile * CODE_RUN; i < end; i += 16) {
-    const a = v128.xor(v128.load(aCodes + i), aFlips);
-    const b = v128.xor(v128.load(bCodes + i), bFlips);
-    const x0 = multiplyAdd(byteOfLanes(a, 0, mask), aRatio, multiplyAdd(byteOfLanes(b, 0, mask), bRatio, origin));
-    const x1 = multiplyAdd(byteOfLanes(a, 1, mask), aRatio, multiplyAdd(byteOfLanes(b, 1, mask), bRatio, origin));
-    const x2 = multiplyAdd(byteOfLanes(a, 2, mask), aRatio, multiplyAdd(byteOfLanes(b, 2, mask), bRatio, origin));
-    const x3 = multiplyAdd(byteOfLanes(a, 3, mask), aRatio, multiplyAdd(byteOfLanes(b, 3, mask), bRatio, origin));
-    const codes = encode(encoder, x0, x1, x2, x3);
-    storeCodes(
-      out + i,
-      i8x16.shuffle(codes, codes, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
-      <i32>(end - i),
-    );
+  for (; rows > 0; rows--, start += stride) {
+    for (let i = start, end = start + length; i < end; i += 16) {
+      const a = v128.xor(v128.load(aCodes + i), aFlips);
+      const b = v128.xor(v128.load(bCodes + i), bFlips);
+      const x0 = multiplyAdd(byteOfLanes(a, 0, mask), aRatio, multiplyAdd(byteOfLanes(b, 0, mask), bRatio, origin));
+      const x1 = multiplyAdd(byteOfLanes(a, 1, mask), aRatio, multiplyAdd(byteOfLanes(b, 1, mask), bRatio, origin));
+      const x2 = multiplyAdd(byteOfLanes(a, 2, mask), aRatio, multiplyAdd(byteOfLanes(b, 2, mask), bRatio, origin));
+      const x3 = multiplyAdd(byteOfLanes(a, 3, mask), aRatio, multiplyAdd(byteOfLanes(b, 3, mask), bRatio, origin));
+      const codes = encode(encoder, x0, x1, x2, x3);
+      storeCodes(
+        out + i,
+        i8x16.shuffle(codes, codes, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
+        <i32>(end - i),
+      );
+    }
   }
+}
+
+@unmanaged
+export class AddCodesArgs extends CodeSumArgs {
+  count: i32;
+}
+
+/** @kernel */
+export function addCodes(args: AddCodesArgs, tile: i32, scratch: usize): void {
+  addRows(args, scratch, tile * CODE_RUN, 1, 0, lengthOf(args.count, tile));
 }

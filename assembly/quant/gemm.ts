@@ -1,23 +1,36 @@
 // The 8-bit matrix product. A tile is a block of rows times a run of panels.
 
 import { ceilDiv, Flag } from "../runtime/types";
-import { ENCODER_BYTES, flipOf, zeroPointAt } from "./codes";
-import { PACKED_CODES_HEADER } from "./pack";
-import { CODE_PANEL_COLUMNS, CODE_PANEL_HEADER, DotKind, multiplyPanel, PanelJob, SumOutput } from "./panel";
-import { CodeProductArgs, describeColumns, encoderFor, signedWeightZero } from "./product";
+import { ENCODER_BYTES, Encoder, encode, flipOf, scaled, storeCodes, zeroPointAt } from "./codes";
+import { addRows } from "./elementwise";
+import { multiplyNarrow, NarrowRows, narrowRows, SUMS_STRIDE } from "./narrow";
+import {
+  CODE_PANEL_COLUMNS,
+  CodePanel,
+  DotKind,
+  multiplyBytes,
+  multiplySplit,
+  multiplyWide,
+  PanelJob,
+  storePair,
+  storeWidened,
+  widenWeights,
+} from "./panel";
+import { CodeProductArgs, encoderFor, SumOutput, scalesAt, signedWeightZero, wordsAt } from "./product";
 
 /** `items` products of [rows, depth] and [depth, columns]: the matrices of a batch, or the groups of a convolution. */
 @unmanaged
 export class CodeGemmArgs extends CodeProductArgs {
   /** Both zero points are int32, and may lie outside the codes, which are unsigned. */
   wideZeros: Flag;
+  dot: DotKind;
   rows: i32;
   depth: i32;
   columns: i32;
+  /** Whole groups. */
   tileRows: i32;
   tilePanels: i32;
-  panelBytes: i32;
-  stepsBytes: u32;
+  panelBytes: u32;
   /** Strides count bytes. */
   inputRowStride: u32;
   inputItemStride: u32;
@@ -26,7 +39,7 @@ export class CodeGemmArgs extends CodeProductArgs {
   outItemStride: u32;
   /** How far each item moves on in the arrays that have a number for each column. */
   columnItemStride: i32;
-  /** The distance between rows that are copied to scratch, with room for them to be widened. */
+  /** The distance between rows that are copied to scratch. */
   scratchRowStride: u32;
 }
 
@@ -34,11 +47,16 @@ export class CodeGemmArgs extends CodeProductArgs {
 export const CODE_TILE_ROWS: i32 = 240;
 
 const JOB: usize = ENCODER_BYTES;
+const NARROW_ROWS: usize = JOB + 64;
+const WEIGHT_ZEROS: usize = NARROW_ROWS + 192;
 const ROW_SUMS: usize = 512;
-const EDGE_PANEL: usize = ROW_SUMS + 4 * CODE_TILE_ROWS;
+const SUMS: usize = ROW_SUMS + 4 * CODE_TILE_ROWS;
 
-/** Where a tile's rows go in scratch, after the three above. @shared */
-export const CODE_GEMM_SCRATCH: i32 = 512 + 36 * CODE_TILE_ROWS;
+/**
+ * What those take. Then come a tile's rows as a convolution gathers them, twice as much room for them in the form that the
+ * dot reads, and twice a panel's. @shared
+ */
+export const CODE_GEMM_SCRATCH: i32 = 512 + 68 * CODE_TILE_ROWS;
 
 /** @inline */
 function columnTiles(args: CodeGemmArgs): i32 {
@@ -54,7 +72,7 @@ export function itemOf(args: CodeGemmArgs, tile: i32): i32 {
 }
 
 /** The sum of each row's codes as unsigned ones, less `offset` for each. */
-function sumRows(job: PanelJob, depth: i32, flip: i32, offset: i32): void {
+function sumRows(job: PanelJob, depth: i32, flip: i32, offset: i32, target: usize): void {
   const flips = i8x16.splat(<i8>flip);
   for (let row = 0; row < job.rowCount; row++) {
     const from = job.rows + job.rowStride * row;
@@ -67,23 +85,20 @@ function sumRows(job: PanelJob, depth: i32, flip: i32, offset: i32): void {
     sums = i32x4.add(sums, v128.shuffle<i32>(sums, sums, 2, 3, 0, 1));
     let sum = i32x4.extract_lane(sums, 0) + i32x4.extract_lane(sums, 1);
     for (; k < depth; k++) sum += <i32>load<u8>(from + k) ^ flip;
-    store<i32>(job.rowSums + (row << 2), sum - offset * depth);
+    store<i32>(target + (row << 2), sum - offset * depth);
   }
 }
 
-/** Brings the rows into the form that the dot reads. It works backwards, since they may be at `target` already. */
-function convertRows(job: PanelJob, depth: i32, flip: i32, target: usize, stride: usize): void {
+/** Copies the job's rows to `target`, flipped, and perhaps in 16 bits. */
+function convertRows(job: PanelJob, depth: i32, flip: i32, widens: bool, target: usize, stride: usize): void {
   const flips = i8x16.splat(<i8>flip);
-  const wide = job.dot === DotKind.Wide;
   for (let row = 0; row < job.rowCount; row++) {
     const from = job.rows + job.rowStride * row;
     const to = target + stride * row;
-    for (let k = (depth - 1) & ~15; k >= 0; k -= 16) {
+    for (let k = 0; k < depth; k += 16) {
       const codes = v128.xor(v128.load(from + k), flips);
-      if (wide) {
-        v128.store(to + 2 * k, i16x8.extend_low_i8x16_u(codes));
-        v128.store(to + 2 * k, i16x8.extend_high_i8x16_u(codes), 16);
-      } else v128.store(to + k, codes);
+      if (widens) storeWidened(to + 2 * k, codes);
+      else v128.store(to + k, codes);
     }
   }
   job.rows = target;
@@ -107,59 +122,118 @@ function shareOfZero(zero: i32, sums: v128, weightZero: v128, depth: i32): v128 
   return i32x4.mul(i32x4.sub(sums, i32x4.mul(weightZero, i32x4.splat(depth))), i32x4.splat(zero));
 }
 
+function subtractWeightZeros(job: PanelJob, scratch: usize): void {
+  for (let row = 0, out = job.out; row < job.rowCount; row++, out += SUMS_STRIDE) {
+    const rowSum = v128.load32_splat(scratch + ROW_SUMS + (row << 2));
+    const left = i32x4.sub(v128.load(out), i32x4.mul(rowSum, v128.load(scratch + WEIGHT_ZEROS)));
+    storePair(out, left, i32x4.sub(v128.load(out, 16), i32x4.mul(rowSum, v128.load(scratch + WEIGHT_ZEROS, 16))));
+  }
+}
+
+/** Stores the sums of up to 16 columns, from `column` on, as the output asks. */
+function finishSums(args: CodeGemmArgs, scratch: usize, rows: i32, column: i32, end: i32, out: usize): void {
+  const scale0 = scalesAt(args, column, end);
+  const scale1 = scalesAt(args, column + 4, end);
+  const scale2 = scalesAt(args, column + 8, end);
+  const scale3 = scalesAt(args, column + 12, end);
+  const shift0 = wordsAt(args.shift, column, end);
+  const shift1 = wordsAt(args.shift, column + 4, end);
+  const shift2 = wordsAt(args.shift, column + 8, end);
+  const shift3 = wordsAt(args.shift, column + 12, end);
+  const count = end - column;
+  const output = args.output;
+  const stride = args.outRowStride;
+  for (let sums = scratch + SUMS; rows > 0; rows--, sums += SUMS_STRIDE, out += stride) {
+    let x0 = v128.load(sums);
+    let x1 = v128.load(sums, 16);
+    let x2 = v128.load(sums, 32);
+    let x3 = v128.load(sums, 48);
+    if (output !== SumOutput.Integers) {
+      x0 = scaled(x0, scale0, shift0);
+      x1 = scaled(x1, scale1, shift1);
+      x2 = scaled(x2, scale2, shift2);
+      x3 = scaled(x3, scale3, shift3);
+    }
+    if (output === SumOutput.Codes) {
+      storeCodes(out, encode(changetype<Encoder>(scratch), x0, x1, x2, x3), count);
+      continue;
+    }
+    const to = count < 16 ? sums : out;
+    storePair(to, x0, x1);
+    storePair(to + 32, x2, x3);
+    if (count < 16) memory.copy(out, sums, count << 2);
+  }
+}
+
+/** With fewer rows, neither widening a panel nor multiplying it by their means pays. */
+const LEAST_CONVERTED_ROWS = 3;
+
 /** Computes a tile from its rows of input codes, which may lie in scratch from `CODE_GEMM_SCRATCH` on. */
 export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows: usize, rowStride: usize): void {
   const item = itemOf(args, tile);
   const firstRow = firstRowOf(args, tile);
+  const firstPanel = (tile % columnTiles(args)) * args.tilePanels;
   const itemStart = item * args.columnItemStride;
-  const itemEnd = itemStart + args.columns;
-  const first = itemStart + (tile % columnTiles(args)) * args.tilePanels * CODE_PANEL_COLUMNS;
-  const end = min(first + args.tilePanels * CODE_PANEL_COLUMNS, itemEnd);
+  const first = itemStart + firstPanel * CODE_PANEL_COLUMNS;
+  const end = min(first + args.tilePanels * CODE_PANEL_COLUMNS, itemStart + args.columns);
+  const depth = args.depth;
+  const converted = scratch + CODE_GEMM_SCRATCH + args.scratchRowStride * args.tileRows;
+  const panelSpace = converted + 2 * args.scratchRowStride * args.tileRows;
+  let panel = changetype<CodePanel>(args.weights + args.weightItemStride * item + args.panelBytes * firstPanel);
 
+  encoderFor(args, scratch);
   const job = changetype<PanelJob>(scratch + JOB);
-  job.dot = load<DotKind>(args.weights);
-  job.ones = i16x8.splat(1);
-  job.evenBytes = i16x8.splat(0xff);
-  job.output = args.output;
-  job.encoder = encoderFor(args, scratch);
+  const narrow = changetype<NarrowRows>(scratch + NARROW_ROWS);
   job.rows = rows;
   job.rowStride = rowStride;
   job.rowCount = min(args.tileRows, args.rows - firstRow);
-  job.weightZero0 = job.weightZero1 = i32x4.splat(0);
+  job.outStride = SUMS_STRIDE;
+  const flip = flipOf(args.inputSigned);
+  let dot = args.dot;
+  if ((dot === DotKind.Wide || dot === DotKind.Narrow) && job.rowCount < LEAST_CONVERTED_ROWS) dot = DotKind.Split;
+  if (dot === DotKind.Narrow && !narrowRows(job, narrow, depth, flip, converted)) dot = DotKind.Wide;
 
-  const offset = job.dot === DotKind.Signed ? 128 : 0;
+  const offset = dot === DotKind.Signed || dot === DotKind.Split ? 128 : 0;
   const zero = (args.wideZeros ? load<i32>(args.inputZero) : zeroPointAt(args.inputZero, args.inputSigned)) - offset;
-  job.rowSums = hasWeightZero(args, first, end) ? scratch + ROW_SUMS : 0;
-  if (job.rowSums) sumRows(job, args.depth, flipOf(args.inputSigned), offset);
-  const flip = flipOf(args.inputSigned) ^ offset;
-  if (flip || job.dot === DotKind.Wide) {
-    convertRows(job, args.depth, flip, scratch + CODE_GEMM_SCRATCH, args.scratchRowStride);
+  const hasZeros = hasWeightZero(args, first, end);
+  if (hasZeros) sumRows(job, depth, flip, offset, scratch + ROW_SUMS);
+  if (dot === DotKind.Wide || (dot !== DotKind.Narrow && flip !== offset)) {
+    convertRows(job, depth, flip ^ offset, dot === DotKind.Wide, converted, 2 * args.scratchRowStride - 16);
   }
 
-  const panels = args.weights + PACKED_CODES_HEADER + args.weightItemStride * item;
   const itemSize = args.output === SumOutput.Codes ? 1 : 4;
+  const out = args.out + args.outItemStride * item + args.outRowStride * firstRow;
+  const weightZeros = scratch + WEIGHT_ZEROS;
+  storePair(weightZeros, i32x4.splat(0), i32x4.splat(0));
   for (let column = first; column < end; column += CODE_PANEL_COLUMNS) {
-    const count = min(CODE_PANEL_COLUMNS, end - column);
-    const index = <usize>(column - itemStart);
-    const panel = panels + (index / CODE_PANEL_COLUMNS) * args.panelBytes;
-    job.weights = panel + CODE_PANEL_HEADER;
-    job.weightsEnd = job.weights + args.stepsBytes;
-    for (let i = 0; job.rowSums && i < count; i++) {
-      store<i32>(changetype<usize>(job) + (i << 2), weightZeroOf(args, column + i), offsetof<PanelJob>("weightZero0"));
+    for (let i = 0; hasZeros && i < min(CODE_PANEL_COLUMNS, end - column); i++) {
+      store<i32>(weightZeros + (i << 2), weightZeroOf(args, column + i));
     }
-    describeColumns(args, job, column, itemEnd);
-    job.start0 = i32x4.sub(job.start0, shareOfZero(zero, v128.load(panel), job.weightZero0, args.depth));
-    job.start1 = i32x4.sub(job.start1, shareOfZero(zero, v128.load(panel, 16), job.weightZero1, args.depth));
+    const share0 = shareOfZero(zero, panel.sums0, v128.load(weightZeros), depth);
+    const share1 = shareOfZero(zero, panel.sums1, v128.load(weightZeros, 16), depth);
+    job.start0 = i32x4.sub(wordsAt(args.bias, column, end), share0);
+    job.start1 = i32x4.sub(wordsAt(args.bias, column + 4, end), share1);
+    const next = changetype<usize>(panel) + args.panelBytes;
+    const before = (column - first) & CODE_PANEL_COLUMNS;
+    job.weights = panel.steps;
+    job.weightsEnd = next;
+    job.out = scratch + SUMS + (before << 2);
 
-    const out = args.out + args.outItemStride * item + args.outRowStride * firstRow + index * itemSize;
-    const isWhole = count === CODE_PANEL_COLUMNS;
-    job.out = isWhole ? out : scratch + EDGE_PANEL;
-    job.outStride = isWhole ? args.outRowStride : 32;
-    multiplyPanel(job);
-    for (let row = 0; !isWhole && row < job.rowCount; row++) {
-      memory.copy(out + args.outRowStride * row, job.out + 32 * row, count * itemSize);
+    const isLast = column + CODE_PANEL_COLUMNS >= end;
+    if (dot === DotKind.Narrow) multiplyNarrow(job, narrow, panel, panelSpace, isLast ? panel.steps : next);
+    else if (dot === DotKind.Wide) {
+      widenWeights(job, panelSpace);
+      multiplyWide(job);
+    } else if (dot === DotKind.Split || (dot === DotKind.Signed && panel.couldWrap)) multiplySplit(job);
+    else multiplyBytes(job);
+    if (hasZeros) subtractWeightZeros(job, scratch);
+    if (before || isLast) {
+      finishSums(args, scratch, job.rowCount, column - before, end, out + (column - before - itemStart) * itemSize);
     }
+    panel = changetype<CodePanel>(next);
   }
+  if (args.aRatio)
+    addRows(args, scratch, out - args.out + first - itemStart, job.rowCount, args.outRowStride, end - first);
 }
 
 /** Also serves a convolution whose patches are single pixels. @kernel */

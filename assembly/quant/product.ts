@@ -2,11 +2,21 @@
 
 import { Flag } from "../runtime/types";
 import { Encoder, flipOf } from "./codes";
-import { PanelJob, SumOutput } from "./panel";
+import { CodeSumArgs } from "./elementwise";
 
-/** Sums of (input - inputZero) * (weight - weightZero), plus `bias`; then times `scale` and plus `shift`; then encoded. */
+/** What becomes of the integer sums. @shared */
+export enum SumOutput {
+  Integers,
+  Floats,
+  Codes,
+}
+
+/**
+ * Sums of (input - inputZero) * (weight - weightZero), plus `bias`; then times `scale` and plus `shift`; then encoded. If the
+ * operands of a sum are given, a tile of a matrix product goes on to that while its codes are in cache.
+ */
 @unmanaged
-export class CodeProductArgs {
+export class CodeProductArgs extends CodeSumArgs {
   input: usize;
   inputZero: usize;
   inputSigned: Flag;
@@ -20,7 +30,6 @@ export class CodeProductArgs {
   scalePerColumn: Flag;
   shift: usize;
   output: SumOutput;
-  out: usize;
   outZero: usize;
   outSigned: Flag;
   least: i32;
@@ -40,16 +49,6 @@ export function wordsAt(array: usize, column: i32, end: i32): v128 {
 /** @inline */
 export function scalesAt(args: CodeProductArgs, column: i32, end: i32): v128 {
   return args.scale && !args.scalePerColumn ? v128.load32_splat(args.scale) : wordsAt(args.scale, column, end);
-}
-
-/** Gives `job` the bias, scale and shift of the panel that starts at `column`. */
-export function describeColumns(args: CodeProductArgs, job: PanelJob, column: i32, end: i32): void {
-  job.start0 = wordsAt(args.bias, column, end);
-  job.start1 = wordsAt(args.bias, column + 4, end);
-  job.scale0 = scalesAt(args, column, end);
-  job.scale1 = scalesAt(args, column + 4, end);
-  job.shift0 = wordsAt(args.shift, column, end);
-  job.shift1 = wordsAt(args.shift, column + 4, end);
 }
 
 /** Weights are packed as signed codes, whatever they were. This is the zero point that goes with those. @inline */

@@ -2,10 +2,10 @@
 // each axis, every point is a 16-bit integer and each result is exactly 4 times the direct sum.
 
 import { ceilDiv, Flag } from "../runtime/types";
-import { ENCODER_BYTES, fillLoosely, flipOf, zeroPointAt } from "./codes";
+import { ENCODER_BYTES, Encoder, encode, fillLoosely, flipOf, scaled, zeroPointAt } from "./codes";
 import { slideAt } from "./conv";
-import { CODE_PANEL_COLUMNS, DotKind, multiplyPanel, PanelJob, SumOutput, storeTwoRows } from "./panel";
-import { CodeProductArgs, describeColumns, encoderFor, signedWeightZero } from "./product";
+import { CODE_PANEL_COLUMNS, multiplyWide, PanelJob, storePair } from "./panel";
+import { CodeProductArgs, encoderFor, SumOutput, scalesAt, signedWeightZero, wordsAt } from "./product";
 
 /** A patch of the input is 4x4, and so are its points. @shared */
 export const CODE_POINTS: i32 = 16;
@@ -15,8 +15,8 @@ export const CODE_TILE_PATCHES: i32 = 64;
 
 // Scratch, after the encoder. Then come a pixel of padding and the patches' points.
 const PRODUCT_JOB: usize = ENCODER_BYTES;
-const FINISH_JOB: usize = PRODUCT_JOB + 256;
-const PIXELS: usize = FINISH_JOB + 256;
+const FILTERS: usize = PRODUCT_JOB + 256;
+const PIXELS: usize = FILTERS + 256;
 const HALFWAY: usize = PIXELS + 64;
 const UNWANTED: usize = HALFWAY + 256;
 const SUMS: usize = 1024;
@@ -160,6 +160,17 @@ function sumOf(second: bool, points: usize, start: v128): v128 {
   return i32x4.add(i32x4.shr_s(outputOf(second, points, 32), 2), start);
 }
 
+/** The numbers of one panel's filters. */
+@unmanaged
+class Filters {
+  bias0: v128;
+  bias1: v128;
+  scale0: v128;
+  scale1: v128;
+  shift0: v128;
+  shift1: v128;
+}
+
 /** Turns a patch's `sums` for one panel into the pixels that lie within the output. */
 function finishPatch(args: CodeWinogradArgs, place: Place, scratch: usize, sums: usize, filter: i32): void {
   for (let i = 0; i < 8; i++) {
@@ -169,16 +180,31 @@ function finishPatch(args: CodeWinogradArgs, place: Place, scratch: usize, sums:
     v128.store(scratch + HALFWAY + 16 * i, upper);
     v128.store(scratch + HALFWAY + 16 * i, lower, 128);
   }
-  const job = changetype<PanelJob>(scratch + FINISH_JOB);
+  const filters = changetype<Filters>(scratch + FILTERS);
   const height = slideAt(args.slides, 0).outputSize;
   const width = slideAt(args.slides, 1).outputSize;
   const itemSize: usize = args.output === SumOutput.Codes ? 1 : 4;
   for (let y = place.y, row = scratch + HALFWAY; y < min(place.y + 2, height); y++, row += 128) {
     const left = args.out + itemSize * (((place.image * height + y) * width + place.x) * args.filters + filter);
     const right = place.x + 1 < width ? left + itemSize * args.filters : scratch + UNWANTED;
-    const s0 = sumOf(false, row, job.start0);
-    const s1 = sumOf(false, row + 16, job.start1);
-    storeTwoRows(job, left, right, s0, s1, sumOf(true, row, job.start0), sumOf(true, row + 16, job.start1));
+    let s0 = sumOf(false, row, filters.bias0);
+    let s1 = sumOf(false, row + 16, filters.bias1);
+    let s2 = sumOf(true, row, filters.bias0);
+    let s3 = sumOf(true, row + 16, filters.bias1);
+    if (args.output !== SumOutput.Integers) {
+      s0 = scaled(s0, filters.scale0, filters.shift0);
+      s1 = scaled(s1, filters.scale1, filters.shift1);
+      s2 = scaled(s2, filters.scale0, filters.shift0);
+      s3 = scaled(s3, filters.scale1, filters.shift1);
+    }
+    if (args.output === SumOutput.Codes) {
+      const codes = encode(changetype<Encoder>(scratch), s0, s1, s2, s3);
+      v128.store64_lane(left, codes, 0);
+      v128.store64_lane(right, codes, 1);
+    } else {
+      storePair(left, s0, s1);
+      storePair(right, s2, s3);
+    }
   }
 }
 
@@ -200,15 +226,12 @@ export function codeWinograd(args: CodeWinogradArgs, tile: i32, scratch: usize):
   }
 
   const product = changetype<PanelJob>(scratch + PRODUCT_JOB);
-  memory.fill(scratch + PRODUCT_JOB, 0, offsetof<PanelJob>());
-  product.dot = DotKind.Points;
-  product.output = SumOutput.Integers;
+  product.start0 = product.start1 = i32x4.splat(0);
   product.rowStride = 2 * args.channels;
   product.rowCount = count;
   product.outStride = 32;
-  const finish = changetype<PanelJob>(scratch + FINISH_JOB);
-  finish.output = args.output;
-  finish.encoder = encoderFor(args, scratch);
+  const filters = changetype<Filters>(scratch + FILTERS);
+  encoderFor(args, scratch);
 
   const firstFilter = (tile % filterTiles) * args.tilePanels * CODE_PANEL_COLUMNS;
   const end = min(firstFilter + args.tilePanels * CODE_PANEL_COLUMNS, args.filters);
@@ -219,9 +242,14 @@ export function codeWinograd(args: CodeWinogradArgs, tile: i32, scratch: usize):
       product.weights = product.weightsEnd;
       product.weightsEnd += args.channels * CODE_PANEL_COLUMNS * 2;
       product.out = scratch + SUMS + SUMS_PLANE * point;
-      multiplyPanel(product);
+      multiplyWide(product);
     }
-    describeColumns(args, finish, filter, args.filters);
+    filters.bias0 = wordsAt(args.bias, filter, end);
+    filters.bias1 = wordsAt(args.bias, filter + 4, end);
+    filters.scale0 = scalesAt(args, filter, end);
+    filters.scale1 = scalesAt(args, filter + 4, end);
+    filters.shift0 = wordsAt(args.shift, filter, end);
+    filters.shift1 = wordsAt(args.shift, filter + 4, end);
     place.moveTo(first, height, width);
     for (let i = 0; i < count; i++, place.advance(height, width)) {
       finishPatch(args, place, scratch, scratch + SUMS + 32 * i, filter);

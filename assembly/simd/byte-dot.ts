@@ -1,10 +1,10 @@
 /** Every other signed byte, widened to 16 bits. @inline */
-function evenBytes(bytes: v128): v128 {
+export function evenBytes(bytes: v128): v128 {
   return i16x8.shr_s(i16x8.shl(bytes, 8), 8);
 }
 
 /** @inline */
-function oddBytes(bytes: v128): v128 {
+export function oddBytes(bytes: v128): v128 {
   return i16x8.shr_s(bytes, 8);
 }
 

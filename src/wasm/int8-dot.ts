@@ -2,7 +2,7 @@
 // sees only the compiler tier that it runs in, so nothing here may rest on a case in which an engine's tiers differ.
 
 import type { KernelExports } from "./exports.js";
-import { DotKind, NARROW_WEIGHT } from "./generated/kernels.js";
+import { DotKind } from "./generated/kernels.js";
 
 /** The fastest dot that is exact on this engine. Adds to `notes` why the fast path is off. */
 export function probeInt8Dot(kernels: KernelExports, notes: string[]): DotKind {
@@ -13,8 +13,8 @@ export function probeInt8Dot(kernels: KernelExports, notes: string[]): DotKind {
   if (isExact([127, -128], [128, 255])) return DotKind.Unsigned;
   // ARM wraps on weights of -128 in some tiers, so the kernels keep pairs of those from the dot, whatever it does here.
   if (isExact([127, -127], [-128, -1, 127])) return DotKind.Signed;
-  notes.push("8-bit products run at half speed: the relaxed dot saturates here. On x86 it needs AVX-VNNI and Node 24.");
-  return isExact([NARROW_WEIGHT, -NARROW_WEIGHT], [128, 255], true) ? DotKind.Saturating : DotKind.Wide;
+  notes.push("8-bit products run slower: the relaxed dot saturates here. On x86 it needs AVX-VNNI and Node 24.");
+  return isExact([64, -64], [128, 255], true) ? DotKind.Narrow : DotKind.Wide;
 }
 
 /**

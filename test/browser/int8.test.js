@@ -7,13 +7,13 @@ import { modelOf, node } from "../unit/onnx/support.js";
 import { CODE_RANGES } from "../unit/quant/support.js";
 import { launchChromium } from "./support.js";
 
-const [ROWS, DEPTH, COLUMNS] = [5, 1027, 9];
+const [ROWS, DEPTH, COLUMNS] = [5, 1027, 17];
 
 const ENTRY = `
-  import { full } from "lanewise";
+  import { tensor } from "lanewise";
   import { loadOnnx } from "lanewise/onnx";
-  globalThis.multiply = async ([model, shape, code, dtype]) =>
-    (await loadOnnx(Uint8Array.from(model))).runSync({ a: full(shape, code, { dtype }) }).y.toArray().flat();`;
+  globalThis.multiply = async ([model, shape, codes, dtype]) =>
+    (await loadOnnx(Uint8Array.from(model))).runSync({ a: tensor(codes, { shape, dtype }) }).y.toArray().flat();`;
 
 test("products of the extreme codes are exact in Chromium", async (t) => {
   const browser = await launchChromium();
@@ -24,21 +24,19 @@ test("products of the extreme codes are exact in Chromium", async (t) => {
   await page.waitForFunction(() => globalThis.multiply);
 
   const extremes = Object.entries(CODE_RANGES).flatMap(([dtype, codes]) => codes.map((code) => ({ dtype, code })));
-  // With few extreme weights among middling ones, the saturating dot is chosen where there is one.
-  for (const extremeDepth of [DEPTH, 40]) {
+  // How far the rows lie apart decides whether sums stay in 16 bits, are widened at each step, or need the wide dot.
+  for (const apart of [0, 3, 25, 60]) {
     for (const [a, b] of extremes.flatMap((left) => extremes.map((right) => [left, right]))) {
-      const middling = b.dtype === "uint8" ? 130 : 2;
-      const weights = Array(DEPTH * COLUMNS)
-        .fill(middling)
-        .fill(b.code, 0, extremeDepth * COLUMNS);
       const model = modelOf({
         inputs: { a: [a.dtype, [ROWS, DEPTH]] },
-        constants: { b: [b.dtype, [DEPTH, COLUMNS], weights] },
+        constants: { b: [b.dtype, [DEPTH, COLUMNS], Array(DEPTH * COLUMNS).fill(b.code)] },
         nodes: [node("MatMulInteger", ["a", "b"], ["y"])],
       });
-      const sums = await page.evaluate((job) => globalThis.multiply(job), [[...model], [ROWS, DEPTH], a.code, a.dtype]);
-      const expected = a.code * (extremeDepth * b.code + (DEPTH - extremeDepth) * middling) + 0;
-      assert.deepEqual(sums, Array(ROWS * COLUMNS).fill(expected), `${a.code} times ${b.code}`);
+      const rows = Array.from({ length: ROWS }, (_, row) => a.code + (a.code > 0 ? -apart : apart) * row);
+      const job = [[...model], [ROWS, DEPTH], rows.flatMap((code) => Array(DEPTH).fill(code)), a.dtype];
+      const sums = await page.evaluate((sent) => globalThis.multiply(sent), job);
+      const expected = rows.flatMap((code) => Array(COLUMNS).fill(DEPTH * code * b.code + 0));
+      assert.deepEqual(sums, expected, `${rows} times ${b.code}`);
     }
   }
 });

@@ -5,6 +5,7 @@ import { Graph } from "../graph.js";
 import { recognizeActivation } from "./activations.js";
 import { recognizeAttention } from "./attention.js";
 import { fuseChain } from "./chains.js";
+import { fuseCodeSum } from "./code-sums.js";
 import { readThroughCopies, reuseResults, writeThroughCopies } from "./copies.js";
 import { fuseEpilogue, fusePlanarCopy } from "./epilogues.js";
 import { absorbAffine, recognizeNorm } from "./norms.js";
@@ -17,7 +18,7 @@ export function rewriteAll(
 ): { nodes: readonly Node[]; hoisted: readonly Node[] } {
   const passes = [
     [readThroughCopies, recognizeActivation, recognizeNorm, absorbAffine, recognizeAttention, reuseResults()],
-    [fuseEpilogue, fusePlanarCopy, writeThroughCopies, fuseChain],
+    [fuseEpilogue, fuseCodeSum, fusePlanarCopy, writeThroughCopies, fuseChain],
   ];
   const weights = new Set(boundary.weights);
   const hoisted: Node[] = [];

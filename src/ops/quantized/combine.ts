@@ -23,7 +23,9 @@ import {
 /** A ratio is the operand's scale over the result's. */
 type Operand = readonly [codes: Value, ratio: Value, zero: Value | undefined];
 
-export const quantizedAddOp: Op<readonly [...Operand, ...Operand, outputZero: Value | undefined], CodeRange> = {
+export type CodeSumInputs = readonly [...Operand, ...Operand, outputZero: Value | undefined];
+
+export const quantizedAddOp: Op<CodeSumInputs, CodeRange> = {
   name: "quantizedAdd",
   infer([a, , , b], { dtype }) {
     const shape = broadcastShapes("quantizedAdd", a.shape, b.shape);

@@ -2,7 +2,7 @@
 
 import { apply } from "../../core/apply.js";
 import { fail } from "../../core/errors.js";
-import type { Op } from "../../core/op.js";
+import type { Inputs, Op } from "../../core/op.js";
 import { numel } from "../../core/shape.js";
 import type { Spec, Value } from "../../core/value.js";
 import { add, div, mul } from "../arithmetic.js";
@@ -12,6 +12,7 @@ import { cast } from "../copy.js";
 import { checkPerChannel } from "../epilogue.js";
 import { matmul, matmulOp } from "../matmul.js";
 import { bitcast, reshape, squeeze, unsqueeze } from "../view.js";
+import { type CodeSumInputs, quantizedAddOp } from "./combine.js";
 import {
   type CodeRange,
   centred,
@@ -36,7 +37,10 @@ export interface Finish {
   readonly output?: Encoding;
 }
 
-/** The result is (sums + bias) * scale + shift, or with a `range` the codes of that. */
+/**
+ * The result is (sums + bias) * scale + shift, or with a `range` the codes of that. With a `sumRange`, the inputs of a
+ * `quantizedAddOp` follow, and those codes stand for the operand that is left out.
+ */
 export type CodeProductInputs = readonly [
   input: Value,
   weight: Value,
@@ -46,12 +50,14 @@ export type CodeProductInputs = readonly [
   scale?: Value,
   shift?: Value,
   outputZero?: Value,
+  ...sum: (Value | undefined)[],
 ];
 
 export interface CodeProductAttrs {
   /** As the float op describes its result, but for the dtype. */
   readonly result: Spec;
   readonly range?: CodeRange;
+  readonly sumRange?: CodeRange;
 }
 
 export const quantizedMatmulOp: Op<CodeProductInputs, CodeProductAttrs> = {
@@ -144,11 +150,26 @@ function along(numbers: Value, trailing: number): Value {
   return reshape(numbers, [numbers.numel, ...Array<number>(trailing).fill(1)]);
 }
 
-function finishSums(sums: Value, inputs: CodeProductInputs, { range }: CodeProductAttrs, trailing: number): Value {
+function finishSums(
+  sums: Value,
+  inputs: CodeProductInputs,
+  { range, sumRange }: CodeProductAttrs,
+  trailing: number,
+): Value {
   const [, , , , bias, scale, shift, outputZero] = inputs;
   const biased = bias ? add(sums, along(bias, trailing)) : sums;
   if (!scale) return biased;
   const scaled = mul(cast(biased, "float32"), along(scale, trailing));
   const shifted = shift ? add(scaled, along(shift, trailing)) : scaled;
-  return range ? encodeQuotient(shifted, outputZero, range) : shifted;
+  const result = range ? encodeQuotient(shifted, outputZero, range) : shifted;
+  return sumRange ? apply(quantizedAddOp, sumInputsOf(inputs, result), sumRange) : result;
+}
+
+/** How many of its inputs a product has without a sum. */
+const CODE_PRODUCT_INPUTS = 8;
+
+/** The inputs of the sum that follows a product, whose codes are `product`. */
+export function sumInputsOf(inputs: CodeProductInputs, product: Value): CodeSumInputs {
+  const [a = product, aRatio, aZero, b = product, ...rest] = inputs.slice(CODE_PRODUCT_INPUTS);
+  return [a, aRatio, aZero, b, ...rest] as Inputs as CodeSumInputs;
 }

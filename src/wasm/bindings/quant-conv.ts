@@ -4,7 +4,8 @@ import { channelsLastStrides, contiguousStrides, hasStrides, isContiguous } from
 import { numel, sameShape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import type { ConvGeometry } from "../../ops/conv-geometry.js";
-import { quantizedConvOp } from "../../ops/quantized/product.js";
+import { quantizedAddOp } from "../../ops/quantized/combine.js";
+import { quantizedConvOp, sumInputsOf } from "../../ops/quantized/product.js";
 import * as kernels from "../generated/kernels.js";
 import { isFullByteDot } from "../int8-dot.js";
 import { type Binding, bind, type Steps } from "../steps.js";
@@ -50,12 +51,12 @@ function prepareConv(steps: Steps, node: ProductNode<ConvGeometry>): void {
   const input = channelsLast(steps, x);
   const filters = steps.arranged(weight, contiguousStrides(weight.shape));
   const [filterCount, channels] = weight.shape;
-  if (channels === 1 && groups === filterCount && groups > 1) {
-    prepareDepthwise(steps, node, input, filters);
-    return;
-  }
-  if (suitsWinograd(steps, node)) {
-    prepareWinograd(steps, node, input, filters);
+  const isDepthwise = channels === 1 && groups === filterCount && groups > 1;
+  if (isDepthwise || suitsWinograd(steps, node)) {
+    (isDepthwise ? prepareDepthwise : prepareWinograd)(steps, node, input, filters);
+    // These kernels leave a sum to a step of its own, in place.
+    const { inputs, outputs, attrs } = node;
+    if (attrs.sumRange) steps.emit(quantizedAddOp, sumInputsOf(inputs, outputs[0]), attrs.sumRange, outputs);
     return;
   }
   const taps = numel(weight.shape.slice(2));

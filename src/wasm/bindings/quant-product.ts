@@ -1,13 +1,19 @@
 // 8-bit matrix products, and the tiling and packing that convolutions share with them.
 
 import { ITEM_SIZE } from "../../core/dtype.js";
-import { broadcastStrides, contiguousStrides, isDense, mergeDims } from "../../core/layout.js";
+import { broadcastStrides, contiguousStrides, mergeDims } from "../../core/layout.js";
 import type { Node } from "../../core/op.js";
 import { numel } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
-import { type CodeProductAttrs, type CodeProductInputs, quantizedMatmulOp } from "../../ops/quantized/product.js";
+import type { CodeSumInputs } from "../../ops/quantized/combine.js";
+import type { CodeRange } from "../../ops/quantized/convert.js";
+import {
+  type CodeProductAttrs,
+  type CodeProductInputs,
+  quantizedMatmulOp,
+  sumInputsOf,
+} from "../../ops/quantized/product.js";
 import * as kernels from "../generated/kernels.js";
-import { isFullByteDot } from "../int8-dot.js";
 import type { Launch, Pointer } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { evenBlock, roundUp } from "./products/loops.js";
@@ -19,6 +25,8 @@ export type ProductNode<Attrs = unknown> = Node<CodeProductInputs, CodeProductAt
 
 /** What the kernels' arguments have in common. */
 type ProductArgs = Pick<kernels.CodeGemmArgs, keyof kernels.CodeGemmArgs & keyof kernels.CodeDepthwiseArgs>;
+
+type SumArgs = Omit<kernels.AddCodesArgs, "count">;
 
 /** Matrices of weights, as strides on one value. */
 type WeightMatrices = Pick<
@@ -34,10 +42,7 @@ type RowLayout = Pick<
 
 /** The most that a tile's rows take, so that they stay in the second-level cache while the panels pass. */
 export const TILE_ROW_BYTES = 256 * 1024;
-const TILE_ROWS = 72;
-
-/** The micro-kernels take 3 or 4 rows at a time. */
-const ROW_UNIT = 12;
+const TILE_ROWS = 128;
 
 /** Short rows come in greater numbers, as many as stay in the first-level cache, to pay for setting up each panel. */
 const SHORT_ROW_BYTES = 16 * 1024;
@@ -52,11 +57,46 @@ export function rowMajor(steps: Steps, value: Value | undefined): Pointer | unde
   return value && steps.at(steps.arranged(value, contiguousStrides(value.shape)));
 }
 
+const NO_SUM: Omit<SumArgs, "out"> = {
+  a: undefined,
+  aRatio: undefined,
+  aZero: undefined,
+  aSigned: false,
+  b: undefined,
+  bRatio: undefined,
+  bZero: undefined,
+  bSigned: false,
+  sumZero: undefined,
+  sumSigned: false,
+  sumLeast: 0,
+  sumMost: 0,
+};
+
+export function sumArgs(steps: Steps, inputs: CodeSumInputs, range: CodeRange, out: Value): SumArgs {
+  const [a, aRatio, aZero, b, bRatio, bZero, sumZero] = inputs;
+  return {
+    a: steps.at(steps.arranged(a, out.strides)),
+    aRatio: steps.at(aRatio),
+    aZero: steps.at(aZero),
+    aSigned: a.dtype === "int8",
+    b: steps.at(steps.arranged(b, out.strides)),
+    bRatio: steps.at(bRatio),
+    bZero: steps.at(bZero),
+    bSigned: b.dtype === "int8",
+    out: steps.at(out),
+    sumZero: steps.at(sumZero),
+    sumSigned: range.dtype === "int8",
+    sumLeast: range.least,
+    sumMost: range.most,
+  };
+}
+
 export function productArgs(steps: Steps, node: ProductNode, input: Value, weights: Pointer): ProductArgs {
   const [, weight, inputZero, weightZero, bias, scale, shift, outZero] = node.inputs;
   const { range } = node.attrs;
   const [out] = node.outputs;
   return {
+    ...NO_SUM,
     input: steps.at(input),
     inputZero: steps.at(inputZero),
     inputSigned: input.dtype === "int8",
@@ -77,46 +117,30 @@ export function productArgs(steps: Steps, node: ProductNode, input: Value, weigh
   };
 }
 
-type PanelSize = Pick<kernels.PackCodesArgs, "panelBytes" | "stepsBytes">;
-
-/** The saturating dot's table of steps holds depths in 16 bits. */
-const MOST_SORTED_DEPTH = 2 ** 16;
-
-/** What follows a panel's steps: the saturating dot's table of them, or the signed dot's flag. */
-function trailerBytes(dot: kernels.DotKind, stepCount: number): number {
-  if (dot === DotKind.Saturating) return roundUp(4 + 2 * stepCount, 16);
-  return dot === DotKind.Signed ? 16 : 0;
-}
-
-function panelSizeOf({ settings }: Steps, depth: number): PanelSize {
-  const count = Math.ceil(depth / 4);
-  const stepsBytes = 4 * CODE_PANEL_COLUMNS * count;
-  return { stepsBytes, panelBytes: kernels.CODE_PANEL_HEADER + stepsBytes + trailerBytes(settings.int8Dot, count) };
-}
-
-function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, size: PanelSize): Pointer {
+function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, panelBytes: number): Pointer {
   const panels = Math.ceil(matrices.columns / CODE_PANEL_COLUMNS);
-  const launch = { tiles: matrices.count * panels, work: 4 * weight.numel, scratch: size.stepsBytes };
-  const signed = weight.dtype === "int8";
-  const args = { ...matrices, ...size, signed, panels };
-  const { int8Dot } = steps.settings;
-  const canSort = isDense(weight) && matrices.taps * matrices.channels <= MOST_SORTED_DEPTH;
-  const dot = int8Dot === DotKind.Saturating && !canSort ? DotKind.Wide : int8Dot;
+  const scratch = CODE_PANEL_COLUMNS * roundUp(matrices.taps * matrices.channels, 16);
+  const launch = { tiles: matrices.count * panels, work: 4 * weight.numel, scratch };
+  const args = { ...matrices, signed: weight.dtype === "int8", panels, panelBytes };
   return steps.prepared({
     key: `codes ${Object.values(args)}`,
     sources: [weight],
-    bytes: kernels.PACKED_CODES_HEADER + launch.tiles * size.panelBytes,
-    fill(own, target) {
-      const source = own.at(weight);
-      kernels.chooseDot(own, { tiles: 1, work: 0 }, { source, signed, count: weight.numel, dot, target });
-      kernels.packCodes(own, launch, { ...args, source, target, reverse: false });
-    },
+    bytes: launch.tiles * panelBytes,
+    fill: (own, target) => kernels.packCodes(own, launch, { ...args, source: own.at(weight), target, reverse: false }),
     restore: (own, target, source) => kernels.packCodes(own, launch, { ...args, source, target, reverse: true }),
   });
 }
 
+/** Taking rows apart for the narrow dot costs about as much as one panel's products. */
+const LEAST_NARROW_PANELS = 3;
+
+function dotFor({ settings: { int8Dot } }: Steps, depth: number, panels: number): kernels.DotKind {
+  const suitsNarrow = depth > 0 && panels >= LEAST_NARROW_PANELS;
+  return int8Dot === DotKind.Narrow && !suitsNarrow ? DotKind.Wide : int8Dot;
+}
+
 export function panelsInTile({ settings }: Steps, panels: number, work: number, panelWork: number): number {
-  return evenBlock(panels, Math.max(tileWork(settings, work) / panelWork, LEAST_TILE_PANELS), 1);
+  return evenBlock(panels, Math.max(tileWork(settings, work) / panelWork, LEAST_TILE_PANELS), 2);
 }
 
 export function planGemm(
@@ -129,37 +153,41 @@ export function planGemm(
   const { count, columns } = matrices;
   const depth = matrices.taps * matrices.channels;
   const panels = Math.ceil(columns / CODE_PANEL_COLUMNS);
-  const size = panelSizeOf(steps, depth);
+  const panelBytes = kernels.CODE_PANEL_HEADER + CODE_PANEL_COLUMNS * roundUp(depth, 4);
   // The spare vector takes what a loose copy spills, and keeps rows from sharing a cache set.
-  const scratchRowStride = roundUp(depth, 16) * (isFullByteDot(steps.settings.int8Dot) ? 1 : 2) + 16;
+  const scratchRowStride = roundUp(depth, 16) + 16;
   const wantedRows = Math.max(
     Math.min(TILE_ROWS, TILE_ROW_BYTES / scratchRowStride),
     SHORT_ROW_BYTES / scratchRowStride,
   );
-  const tileRows = evenBlock(layout.rows, Math.min(wantedRows, kernels.CODE_TILE_ROWS), ROW_UNIT);
+  const tileRows = evenBlock(layout.rows, Math.min(wantedRows, kernels.CODE_TILE_ROWS), kernels.CODE_GROUP_ROWS);
   // Finishing a sum costs as much as some 24 of its terms.
   const sumWork = (depth + 24) * PRODUCT_WORK;
   const work = count * (layout.rows + 1) * columns * sumWork;
   const tilePanels = panelsInTile(steps, panels, work, tileRows * CODE_PANEL_COLUMNS * sumWork);
-  const itemSize = ITEM_SIZE[node.outputs[0].dtype];
+  const [out] = node.outputs;
+  const { sumRange } = node.attrs;
+  const itemSize = ITEM_SIZE[out.dtype];
   return [
     {
       tiles: count * Math.ceil(layout.rows / tileRows) * Math.ceil(panels / tilePanels),
       work,
-      scratch: kernels.CODE_GEMM_SCRATCH + tileRows * scratchRowStride,
+      scratch: kernels.CODE_GEMM_SCRATCH + 3 * tileRows * scratchRowStride + 2 * panelBytes,
     },
     {
-      ...productArgs(steps, node, input, packWeights(steps, weight, matrices, size)),
+      ...productArgs(steps, node, input, packWeights(steps, weight, matrices, panelBytes)),
+      ...(sumRange && sumArgs(steps, sumInputsOf(node.inputs, out), sumRange, out)),
       ...layout,
       outRowStride: layout.outRowStride * itemSize,
       outItemStride: layout.outItemStride * itemSize,
-      weightItemStride: panels * size.panelBytes,
+      weightItemStride: panels * panelBytes,
       wideZeros: node.inputs[2]?.dtype === "int32",
+      dot: dotFor(steps, depth, panels),
       depth,
       columns,
       tileRows,
       tilePanels,
-      ...size,
+      panelBytes,
       scratchRowStride,
     },
   ];

@@ -9,7 +9,7 @@ import type { Launch } from "../step-code.js";
 import { type Binding, bind, type Steps } from "../steps.js";
 import { poolLaunch } from "./pool.js";
 import { codeConvBinding } from "./quant-conv.js";
-import { codeMatmulBinding } from "./quant-product.js";
+import { codeMatmulBinding, sumArgs } from "./quant-product.js";
 
 function runsOf(count: number): Launch {
   return { tiles: Math.ceil(count / kernels.CODE_RUN), work: 2 * count, scratch: kernels.ENCODER_BYTES };
@@ -65,20 +65,8 @@ const quantizeDynamicBinding = /* @__PURE__ */ bind(quantizeDynamicOp, {
 
 const addBinding = /* @__PURE__ */ bind(quantizedAddOp, {
   supports: ([a, , , b], { dtype }) => [a.dtype, b.dtype, dtype].every(isByte) && sameShape(a.shape, b.shape),
-  prepare(steps, { inputs: [a, aRatio, aZero, b, bRatio, bZero, outZero], outputs: [out], attrs }) {
-    kernels.addCodes(steps, runsOf(out.numel), {
-      count: out.numel,
-      a: steps.at(steps.arranged(a, out.strides)),
-      aRatio: steps.at(aRatio),
-      aZero: steps.at(aZero),
-      aSigned: a.dtype === "int8",
-      b: steps.at(steps.arranged(b, out.strides)),
-      bRatio: steps.at(bRatio),
-      bZero: steps.at(bZero),
-      bSigned: b.dtype === "int8",
-      out: steps.at(out),
-      ...encodingArgs(steps, outZero, attrs),
-    });
+  prepare(steps, { inputs, outputs: [out], attrs }) {
+    kernels.addCodes(steps, runsOf(out.numel), { ...sumArgs(steps, inputs, attrs, out), count: out.numel });
   },
 });
 

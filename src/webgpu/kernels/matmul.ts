@@ -52,9 +52,9 @@ export function multiply(
   );
 }
 
-/** Codes and zero points of 8 bits, whose products floats hold exactly. */
-export function areByteCodes([a, , aZero, bZero]: CodeProductInputs, { range }: CodeProductAttrs): boolean {
-  return [a, aZero, bZero, range].every((each) => !each || isByte(each.dtype));
+/** Codes and zero points of 8 bits, whose products floats hold exactly. A sum after them stays a dispatch of its own. */
+export function areByteCodes([a, , aZero, bZero]: CodeProductInputs, { range, sumRange }: CodeProductAttrs): boolean {
+  return !sumRange && [a, aZero, bZero, range].every((each) => !each || isByte(each.dtype));
 }
 
 function rowMajor(steps: GpuSteps, output: Value, fill: (y: Value) => void): void {

@@ -16,11 +16,11 @@ function drawProduct(draws, inputShape, weightShape, columns, depth) {
     codes: draws.codes(draws.oneOf(...BYTES), shape),
   }));
   if (draws.fraction() < 0.5) {
-    // The saturating dot is chosen where few weights need all 8 bits.
-    const reach = draws.oneOf(20, 40, 64);
-    const middle = weight.codes.dtype === "uint8" ? 128 : 0;
-    weight.codes = draws.array(weight.codes.dtype, weightShape, (_, i) =>
-      draws.fraction() < 0.1 ? weight.codes.elements[i] : middle + draws.integer(-reach, reach),
+    // The narrow dot takes codes that mostly lie near their mean.
+    const reach = draws.oneOf(5, 20, 50);
+    const middle = draws.integer(...CODE_RANGES[input.codes.dtype].map((end, side) => end + (side ? -reach : reach)));
+    input.codes = draws.array(input.codes.dtype, inputShape, (_, i) =>
+      draws.fraction() < 0.02 ? input.codes.elements[i] : middle + draws.integer(-reach, reach),
     );
   }
   const perColumn = () => draws.oneOf([], [columns]);
@@ -174,7 +174,7 @@ test("dense and grouped convolutions match a plain loop", () => {
     const shape = {
       groups: draws.oneOf(1, 1, 2, 3),
       channels: draws.oneOf(1, 2, 3, 4, 5, 17),
-      filters: draws.oneOf(2, 8, 11),
+      filters: draws.oneOf(2, 8, 19),
     };
     checkConv(backend, draws, shape);
   });

@@ -10,7 +10,7 @@ export function onEachDot(check, options) {
   onEachBuild((backend) => {
     check(backend);
     if (backend.settings.relaxed) return;
-    for (const int8Dot of [DotKind.Signed, DotKind.Saturating]) {
+    for (const int8Dot of [DotKind.Signed, DotKind.Narrow]) {
       backend.settings = { ...backend.settings, int8Dot };
       check(backend);
     }
