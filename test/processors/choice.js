@@ -18,6 +18,9 @@ const CHECKS = {
   async x86() {
     assert.equal((await infoOf()).kernels, "relaxed-simd", "this suite needs Node 22 or later");
   },
+  async "x86 with VNNI"() {
+    assert.deepEqual(await infoOf(), { kernels: "relaxed-simd", int8Dot: true, threads: 1, notes: [] });
+  },
   async "x86 without AVX"() {
     const module = new WebAssembly.Module(readFileSync("dist/relaxed-simd.wasm"));
     for (const options of [{}, { kernels: "relaxed-simd" }, { module }]) {

@@ -1,14 +1,18 @@
 // An engine's compiler tiers differ on relaxed SIMD, and so do processors. This runs unit tests again on each kind.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { availableParallelism } from "node:os";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { availableParallelism, tmpdir } from "node:os";
+import { join } from "node:path";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
 import { ROOT } from "../models/reference.js";
+import { vnniPreload } from "./vnni.js";
 
 const CHOICE = "test/processors/choice.js";
 const EXTREMES = "test/unit/quant/extremes.test.js";
 const PRODUCTS = "test/unit/quant/products.test.js";
+const NARROW = "test/unit/quant/narrow.test.js";
 const STORED = "test/unit/quant/stored.test.js";
 
 /** Emulation is slow, so ARM runs a sample: each file, with words from the titles of the tests to run. */
@@ -57,7 +61,7 @@ async function runOnArm(sample, ...flags) {
 }
 
 async function runOnX86(processor, ...flags) {
-  for (const file of [CHOICE, EXTREMES, PRODUCTS, STORED]) {
+  for (const file of [CHOICE, EXTREMES, PRODUCTS, NARROW, STORED]) {
     await run(processor, [process.execPath, CONDITIONS, ...flags, file]);
   }
 }
@@ -70,4 +74,11 @@ describe("the kernels are right", { concurrency: availableParallelism() }, () =>
     test(`on x86, with ${tier}`, () => runOnX86("x86", tier));
   }
   test("on x86 without AVX", () => runOnX86("x86 without AVX", "--no-enable-avx"));
+  test("on x86, with AVX-VNNI's dot spelled out", async (t) => {
+    const folder = mkdtempSync(join(tmpdir(), "lanewise-vnni-"));
+    t.after(() => rmSync(folder, { recursive: true }));
+    const preload = join(folder, "preload.mjs");
+    writeFileSync(preload, await vnniPreload());
+    await runOnX86("x86 with VNNI", "--import", preload);
+  });
 });
