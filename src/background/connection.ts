@@ -140,8 +140,9 @@ export class Connection<Methods> {
  * elements. `buffers` gets those of the new typed arrays.
  */
 function plainCopy(who: string, value: unknown, buffers: ArrayBuffer[]): unknown {
+  if ((typeof value !== "object" && typeof value !== "function") || value === null || value instanceof Blob)
+    return value;
   const copy = (inner: unknown): unknown => plainCopy(who, inner, buffers);
-  if (Object(value) !== value || value instanceof Blob) return value;
   if (Array.isArray(value)) return value.map(copy);
   if (value instanceof Map) return new Map([...value].map(([key, item]) => [key, copy(item)]));
   if (isPlainObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copy(item)]));

@@ -64,7 +64,7 @@ for (const flags of [["no_nodejs_compat"], ["nodejs_compat"]]) {
       encoding: "utf8",
     });
     assert.equal(status, 0, stderr);
-    assertWorked(findResult(stdout + stderr), { threads: 1, note: /One thread/ });
+    assertWorked(findResult(stdout + stderr), { threads: 1, note: /One thread/, refusal: /^DEVICE .*no workerUrl/ });
   });
 }
 
