@@ -11,8 +11,12 @@ const nextTask = () => new Promise((resolve) => setTimeout(resolve));
 
 /** A function from arrays to arrays. */
 async function load(place, path) {
-  if (place === "background") return (await (await import("lanewise/background")).loadOnnx(locate(path))).run;
-  const [{ tensor }, { loadOnnx }] = await Promise.all([import("lanewise"), import("lanewise/onnx")]);
+  if (place === "background")
+    return (await (await import("../../dist/background/index.js")).loadOnnx(locate(path))).run;
+  const [{ tensor }, { loadOnnx }] = await Promise.all([
+    import("../../dist/index.js"),
+    import("../../dist/onnx/index.js"),
+  ]);
   const model = await loadOnnx(locate(path));
   return async (arrays) => {
     const feeds = mapValues(arrays, ({ data, dtype, shape }) => tensor(data, { dtype, shape }));
@@ -46,7 +50,9 @@ export async function loadAndRun(place, workload) {
 
 export async function chat(place, { path }) {
   await marked(async () => {
-    const { loadLlm } = await (place === "background" ? import("lanewise/background") : import("lanewise/llm"));
+    const { loadLlm } = await (place === "background"
+      ? import("../../dist/background/index.js")
+      : import("../../dist/llm/index.js"));
     const llm = await loadLlm(locate(path));
     const messages = [{ role: "user", content: "What is the capital of France? Say a little about it." }];
     for await (const piece of llm.chat(messages, { temperature: 0, maxTokens: 32 })) document.body.append(piece);
