@@ -3,6 +3,7 @@
 import { checkChoice, checkOptions, isPlainObject } from "../core/arguments.js";
 import type { DeviceInfo, MemoryStats } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
+import { nextTask } from "../core/event-loop.js";
 import type { DeviceOptions } from "../device.js";
 import { parseUrl } from "../io/location.js";
 import { isNode } from "../io/node.js";
@@ -74,7 +75,6 @@ export async function loadInWorker<Facts, Methods, Options extends BackgroundOpt
   if (workerUrl !== undefined && typeof workerUrl !== "string" && !(workerUrl instanceof URL)) {
     fail("ARGUMENT", `${who}: workerUrl must be a string or a URL, not ${describe(workerUrl)}`);
   }
-  signal?.throwIfAborted();
 
   const url = workerUrl === undefined || isNode() ? undefined : parseUrl(who, workerUrl);
   const sources = new LentSources(who);
@@ -89,6 +89,10 @@ export async function loadInWorker<Facts, Methods, Options extends BackgroundOpt
     device: { threads, maxMemory, winograd, kernels, workerUrl: url?.href },
     options: { ...options, headers: headers && Object.fromEntries(headersOf(who, headers)) },
   };
+
+  // Starting a worker takes about as long as evaluating this entry, which a page may just have done.
+  await nextTask();
+  signal?.throwIfAborted();
 
   // An `onProgress` that throws ends the load, as it does on the calling thread.
   const loading = new AbortController();

@@ -280,7 +280,8 @@ export const CASES = {
     async run({ relative }) {
       const source = relative("double.onnx");
       const early = new AbortController();
-      const starting = ending(loadOnnx(source, { signal: early.signal }));
+      const starting = ending(loadOnnx(new Response(new ReadableStream()), { signal: early.signal }));
+      await sleep(5);
       early.abort(new Error("starting"));
 
       const late = new AbortController();

@@ -2,6 +2,7 @@
 
 import { isLengthCertain, openEntry } from "#host";
 import { fail } from "../../core/errors.js";
+import { TimeSlice } from "../../core/event-loop.js";
 import { type Contents, memoryContents, streamContents } from "../contents.js";
 import { bodyOf, type Transfer } from "./body.js";
 import { askUnlessCurrent, keptBodyOf } from "./cache.js";
@@ -61,7 +62,12 @@ async function contentsOf(body: AsyncGenerator<Uint8Array>, transfer: Transfer, 
     return { ...streamContents(pieces, transfer.size), finish, reportsProgress: true };
   }
   const held: Uint8Array[] = [];
-  for await (const piece of pieces) held.push(piece);
+  // Pieces that have already arrived are read with no turn of the event loop, and on a fast network all of them have.
+  const slice = new TimeSlice();
+  for await (const piece of pieces) {
+    held.push(piece);
+    await slice.renew();
+  }
   return { ...memoryContents(held), reportsProgress: true };
 }
 

@@ -132,3 +132,21 @@ test("a piece over 2 GiB is saved in writes that Node accepts", (t) => {
   const writes = mock.calls.map(({ arguments: [, bytes] }) => [bytes.byteOffset, bytes.length]);
   assert.deepEqual(writes.flat(), [0, 2 ** 30, 2 ** 30, 2 ** 30, 2 ** 31, 8]);
 });
+
+test("a download whose pieces have all arrived still gives the event loop its turns", async () => {
+  const body = new ReadableStream({
+    start(controller) {
+      for (let i = 0; i < 4; i++) controller.enqueue(Uint8Array.of(i));
+      controller.close();
+    },
+  });
+  let turns = 0;
+  const seen = [];
+  const onProgress = () => {
+    seen.push(turns);
+    setImmediate(() => turns++);
+    for (const end = performance.now() + 10; performance.now() < end; );
+  };
+  await readAll(new Response(body), { onProgress });
+  assert.deepEqual(seen.slice(0, 4), [0, 1, 2, 3]);
+});
