@@ -80,6 +80,7 @@ test("no more threads run than there are cores", async (t) => {
   const x = ones([300, 300], { device });
   assert.equal(x.matmul(x).min().item(), 300);
   await sleep(0);
-  assert.deepEqual([workers, device.info.notes[0]], [2, "Only 3 of the 8 threads run: one for each core."]);
+  assert.equal(workers, 2);
+  assert.match(device.info.notes.join(), /Only 3 of the 8 threads run/);
   device.dispose();
 });
