@@ -71,12 +71,13 @@ function inflated(build: KernelBuild): Uint8Array<ArrayBuffer> {
 /** `base` after the edits that scripts/build/difference.js writes. */
 function patched(base: Uint8Array, edits: Uint8Array, length: number): Uint8Array<ArrayBuffer> {
   const bytes = new Uint8Array(length);
-  const fields = new DataView(edits.buffer, edits.byteOffset);
-  for (let at = 0, read = 0, written = 0; written < length; ) {
-    const added = fields.getInt32(at, true);
-    const copied = fields.getInt32(at + 4, true);
-    read += fields.getInt32(at + 8, true);
-    at += 12;
+  const count = new DataView(edits.buffer, edits.byteOffset).getInt32(0, true);
+  const integerAt = (at: number): number =>
+    edits[at] | (edits[at + count] << 8) | (edits[at + 2 * count] << 16) | (edits[at + 3 * count] << 24);
+  for (let header = 4, at = 4 + 12 * count, read = 0, written = 0; written < length; header++) {
+    const added = integerAt(header);
+    const copied = integerAt(header + 4 * count);
+    read += integerAt(header + 8 * count);
     bytes.set(edits.subarray(at, at + added), written);
     bytes.set(base.subarray(read, read + copied), written + added);
     at += added;
