@@ -1,4 +1,4 @@
-// The simple primitives on the lanes of every type but float32. These loops wait for memory, so one serves all of a type's.
+// The simple primitives on the lanes of every type but float32.
 
 import { ElementType } from "../runtime/types";
 import { sizeShift } from "./convert";
@@ -39,62 +39,65 @@ function product<T>(a: v128, b: v128): v128 {
   return v128.or(high, i16x8.shr_u(i16x8.shl(i16x8.mul(a, b), 8), 8));
 }
 
-/** @inline */
-function primitive<T>(opcode: Opcode, a: v128, b: v128, third: usize, one: v128): v128 {
-  const zero = i32x4.splat(0);
-  // biome-ignore format: a table, one primitive to a line
-  switch (opcode) {
-    case Opcode.neg: return v128.neg<T>(a);
-    case Opcode.abs: return v128.abs<T>(a);
-    case Opcode.sign: return v128.sub<T>(v128.and(less<T>(zero, a), one), v128.and(less<T>(a, zero), one));
-    case Opcode.relu: return v128.andnot(a, less<T>(a, zero));
-    case Opcode.add: return v128.add<T>(a, b);
-    case Opcode.sub: return v128.sub<T>(a, b);
-    case Opcode.mul: return product<T>(a, b);
-    case Opcode.maximum: return greatest<T>(a, b);
-    case Opcode.minimum: return least<T>(a, b);
-    case Opcode.eq: return v128.and(one, v128.eq<T>(a, b));
-    case Opcode.ne: return v128.andnot(one, v128.eq<T>(a, b));
-    case Opcode.lt: return v128.and(one, less<T>(a, b));
-    case Opcode.le: return v128.and(one, atMost<T>(a, b));
-    case Opcode.bitwiseAnd: return v128.and(a, b);
-    case Opcode.bitwiseOr: return v128.or(a, b);
-    case Opcode.bitwiseXor: return v128.xor(a, b);
-    case Opcode.gate: return v128.andnot(a, atMost<T>(b, zero));
-    case Opcode.where: return v128.bitselect(v128.load(third), b, v128.eq<T>(a, zero));
-    case Opcode.clamp: return least<T>(greatest<T>(a, b), v128.load(third));
-  }
-  // An integer is its own floor.
-  if (!isFloat<T>()) return a;
-  // biome-ignore format: a table, one primitive to a line
-  switch (opcode) {
-    case Opcode.floor: return f64x2.floor(a);
-    case Opcode.ceil: return f64x2.ceil(a);
-    case Opcode.round: return f64x2.nearest(a);
-    case Opcode.trunc: return f64x2.trunc(a);
-    case Opcode.sqrt: return f64x2.sqrt(a);
-    case Opcode.rsqrt: return f64x2.div(one, f64x2.sqrt(a));
-    default: return f64x2.div(a, b);
-  }
+/** The float64 1 is ten set bits after two clear ones. Shifts spare V8 from building a constant at each use. @inline */
+function oneWhere<T>(mask: v128): v128 {
+  return isFloat<T>() ? i64x2.shr_u(i64x2.shl(mask, 54), 2) : v128.neg<T>(mask);
 }
 
-function evaluateLanes<T extends number>(
-  opcode: Opcode,
-  a: Register,
-  b: Register,
-  c: Register,
-  to: usize,
-  end: usize,
-): void {
-  const aStep = a.step;
-  const bStep = b.step;
-  const cStep = c.step;
+/** @inline */
+function sign<T>(x: v128, zero: v128): v128 {
+  return v128.sub<T>(oneWhere<T>(less<T>(zero, x)), oneWhere<T>(less<T>(x, zero)));
+}
+
+/** Each loop is spelt out, since the compiler would merge inlined copies of one loop and choose at each vector. */
+function evaluateLanes<T>(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, end: usize): void {
+  const zero = i32x4.splat(0);
+  const iStep = a.step;
+  const jStep = b.step;
+  const kStep = c.step;
   let i = a.address;
   let j = b.address;
-  const one = v128.splat<T>(<T>1);
-  for (let k = c.address; to < end; to += 16, i += aStep, j += bStep, k += cStep) {
-    v128.store(to, primitive<T>(opcode, v128.load(i), v128.load(j), k, one));
+  let k = c.address;
+  // biome-ignore format: a table, one primitive to a line
+  switch (opcode) {
+    case Opcode.neg: for (; to < end; to += 16, i += iStep) v128.store(to, v128.neg<T>(v128.load(i))); return;
+    case Opcode.abs: for (; to < end; to += 16, i += iStep) v128.store(to, v128.abs<T>(v128.load(i))); return;
+    case Opcode.sign: for (; to < end; to += 16, i += iStep) v128.store(to, sign<T>(v128.load(i), zero)); return;
+    case Opcode.relu: for (; to < end; to += 16, i += iStep) v128.store(to, v128.andnot(v128.load(i), less<T>(v128.load(i), zero))); return;
+    case Opcode.add: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, v128.add<T>(v128.load(i), v128.load(j))); return;
+    case Opcode.sub: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, v128.sub<T>(v128.load(i), v128.load(j))); return;
+    case Opcode.mul: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, product<T>(v128.load(i), v128.load(j))); return;
+    case Opcode.maximum: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, greatest<T>(v128.load(i), v128.load(j))); return;
+    case Opcode.minimum: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, least<T>(v128.load(i), v128.load(j))); return;
+    case Opcode.eq: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, oneWhere<T>(v128.eq<T>(v128.load(i), v128.load(j)))); return;
+    case Opcode.ne: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, oneWhere<T>(v128.ne<T>(v128.load(i), v128.load(j)))); return;
+    case Opcode.lt: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, oneWhere<T>(less<T>(v128.load(i), v128.load(j)))); return;
+    case Opcode.le: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, oneWhere<T>(atMost<T>(v128.load(i), v128.load(j)))); return;
+    case Opcode.gate: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, v128.andnot(v128.load(i), atMost<T>(v128.load(j), zero))); return;
+    case Opcode.where: for (; to < end; to += 16, i += iStep, j += jStep, k += kStep) v128.store(to, v128.bitselect(v128.load(k), v128.load(j), v128.eq<T>(v128.load(i), zero))); return;
+    case Opcode.clamp: for (; to < end; to += 16, i += iStep, j += jStep, k += kStep) v128.store(to, least<T>(greatest<T>(v128.load(i), v128.load(j)), v128.load(k))); return;
   }
+  if (isFloat<T>()) {
+    // biome-ignore format: a table, one primitive to a line
+    switch (opcode) {
+      case Opcode.floor: for (; to < end; to += 16, i += iStep) v128.store(to, f64x2.floor(v128.load(i))); return;
+      case Opcode.ceil: for (; to < end; to += 16, i += iStep) v128.store(to, f64x2.ceil(v128.load(i))); return;
+      case Opcode.round: for (; to < end; to += 16, i += iStep) v128.store(to, f64x2.nearest(v128.load(i))); return;
+      case Opcode.trunc: for (; to < end; to += 16, i += iStep) v128.store(to, f64x2.trunc(v128.load(i))); return;
+      case Opcode.sqrt: for (; to < end; to += 16, i += iStep) v128.store(to, f64x2.sqrt(v128.load(i))); return;
+      case Opcode.rsqrt: for (; to < end; to += 16, i += iStep) v128.store(to, f64x2.div(f64x2.splat(1), f64x2.sqrt(v128.load(i)))); return;
+      case Opcode.div: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, f64x2.div(v128.load(i), v128.load(j))); return;
+    }
+  } else if (sizeof<T>() === 1) {
+    // biome-ignore format: a table, one primitive to a line
+    switch (opcode) {
+      case Opcode.bitwiseAnd: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, v128.and(v128.load(i), v128.load(j))); return;
+      case Opcode.bitwiseOr: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, v128.or(v128.load(i), v128.load(j))); return;
+      case Opcode.bitwiseXor: for (; to < end; to += 16, i += iStep, j += jStep) v128.store(to, v128.xor(v128.load(i), v128.load(j))); return;
+    }
+  }
+  // An integer is its own floor.
+  for (; to < end; to += 16, i += iStep) v128.store(to, v128.load(i));
 }
 
 /**
@@ -113,12 +116,14 @@ export function evaluate(
   const end = to + ((<usize>count) << sizeShift(domain));
   const isCurve = opcode >= Opcode.exp && opcode < Opcode.add && opcode !== Opcode.relu;
   const isSimple = !isCurve && (opcode < Opcode.truncDivide || opcode > Opcode.bitwiseRightShift);
+  // Bitwise primitives take every integer as bytes.
+  const isBitwise = opcode >= Opcode.bitwiseAnd && opcode <= Opcode.bitwiseXor;
   if (domain === ElementType.Float32) evaluateFloats(opcode, a, b, c, to, (end - to + 15) & ~15);
   else if (domain === ElementType.Float64 && !isSimple)
     evaluateDoubles(opcode, a.address, a.step, b.address, b.step, to, end, false);
   else if (!isSimple) evaluateIntegers(opcode, a, b, to, end, domain === ElementType.Uint64);
   else if (domain === ElementType.Float64) evaluateLanes<f64>(opcode, a, b, c, to, end);
-  else if (domain === ElementType.Uint8) evaluateLanes<u8>(opcode, a, b, c, to, end);
+  else if (domain === ElementType.Uint8 || isBitwise) evaluateLanes<u8>(opcode, a, b, c, to, end);
   else if (domain === ElementType.Int32) evaluateLanes<i32>(opcode, a, b, c, to, end);
   else if (domain === ElementType.Int64) evaluateLanes<i64>(opcode, a, b, c, to, end);
   else evaluateLanes<u64>(opcode, a, b, c, to, end);

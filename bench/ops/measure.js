@@ -1,4 +1,5 @@
 // Times one case of the sweep: eagerly on the device, and as a one-node ONNX model beside onnxruntime-web.
+import { setImmediate } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import * as peer from "onnxruntime-web";
 import { fromStored } from "../../dist/core/host-array.js";
@@ -103,6 +104,8 @@ async function leastTimes(calls, milliseconds) {
   const end = performance.now() + milliseconds;
   for (let round = 0; round < 2 || performance.now() < end; round++) {
     for (const [name, call] of Object.entries(calls)) {
+      // Tasks that are waiting, such as collections, would otherwise be charged to whichever engine yields.
+      await setImmediate();
       const start = performance.now();
       await call();
       least[name] = Math.min(least[name], performance.now() - start);
