@@ -7,7 +7,7 @@ import { type DType, isBigInteger } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
 import { hostArrayType, type TypedArray } from "../core/host-array.js";
-import { untraced } from "../core/mode.js";
+import { mode, untraced } from "../core/mode.js";
 import type { Op } from "../core/op.js";
 import { checkLimits, MAX_ELEMENTS } from "../core/shape.js";
 import { allocate, type Value } from "../core/value.js";
@@ -62,7 +62,7 @@ export const rampOp: Op<readonly [Value], Ramp> = {
 /** Up to this many, the host is as quick as a kernel. */
 const SHORT_RAMP = 256;
 
-/** A constant, as a `sequence` is, so the kernel runs even during a trace. */
+/** During a trace the kernel runs at once, and gives a constant as `sequence` does. */
 function ramp(who: string, backend: Backend, dtype: DType, attrs: Ramp): Value {
   const { count, step, start, rising, end } = attrs;
   checkLimits(who, [count]);
@@ -71,7 +71,7 @@ function ramp(who: string, backend: Backend, dtype: DType, attrs: Ramp): Value {
     return sequence(who, backend, dtype, count, (i) => (i < rising ? start + i * step : end - (count - 1 - i) * step));
   }
   const result = untraced(() => apply(rampOp, inputs, attrs));
-  result.storage.constant = true;
+  result.storage.constant = mode.tracer !== undefined;
   return result;
 }
 
