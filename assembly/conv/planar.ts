@@ -194,6 +194,9 @@ function copyStrided(from: usize, fromStride: usize, to: usize, toStride: usize,
     copyRow(from, to, count);
     return;
   }
+  for (; fromStride === 8 && toStride === 4 && count >= 4; count -= 4, from += 32, to += 16) {
+    v128.store(to, v128.shuffle<f32>(v128.load(from), v128.load(from, 16), 0, 2, 4, 6));
+  }
   for (; toStride === 4 && count >= 4; count -= 4, from += 4 * fromStride, to += 16) {
     const pair = v128.load32_lane(from + fromStride, v128.load32_zero(from), 1);
     v128.store(to, v128.load32_lane(from + 3 * fromStride, v128.load32_lane(from + 2 * fromStride, pair, 2), 3));

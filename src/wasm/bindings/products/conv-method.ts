@@ -7,7 +7,7 @@ import type { Settings } from "../../steps.js";
 import type { ConvShape } from "./conv-node.js";
 import { FLOAT, roundUp } from "./loops.js";
 import { tilePlanar } from "./planar.js";
-import { LEAST_GAIN, WEIGHT_COST, type Winograd, winogradVariants } from "./winograd-rule.js";
+import { FINISH_COST, LEAST_GAIN, WEIGHT_COST, type Winograd, winogradVariants } from "./winograd-rule.js";
 
 export interface ConvMethod {
   readonly name: "direct" | "transposed" | "depthwise" | "planar" | "winograd";
@@ -24,9 +24,9 @@ const MOST_PLANAR_FLOATS = 2 ** 21;
 // For one float: to copy it within the cache as part of a vector, to move it there alone, and a pass over memory that
 // pads it or changes its layout.
 const COPY_COST = 2.5;
-const SCALAR_COST = 10;
+const SCALAR_COST = 14;
 const PAD_COST = 8;
-const LAYOUT_COST = 25;
+const LAYOUT_COST = 36;
 
 /** To begin a short loop, such as the one over a run or a row. */
 const LOOP_COST = 50;
@@ -55,7 +55,7 @@ function planarCost(shape: ConvShape, taps: number): number {
     filters < 3
       ? ONE_FILTER_COST * filters * roundUp(run, PLANAR_RUN)
       : FOUR_FILTERS_COST * Math.max(filters, 4) * roundUp(run, 8);
-  return tiles * (reads + channels * taps * (products + 2 * SCALAR_COST * filters) + writes);
+  return tiles * (reads + channels * taps * (products + SCALAR_COST * filters) + writes);
 }
 
 /** The method for channels-last images that transforms nothing. */
@@ -65,7 +65,7 @@ function plainMethod(shape: ConvShape, taps: number, inputs: number, outputs: nu
   if (groups > 1 && channels === 1 && (transposed || taps <= MOST_TERMS)) {
     const lanes = groups * filters;
     // Channels that fill no panel go a vector at a time, and pixels near a side list their taps one by one.
-    const tapCost = DEPTHWISE_COST * (lanes - (lanes % 8)) + Math.ceil((lanes % 8) / 4) * 2 * SCALAR_COST;
+    const tapCost = DEPTHWISE_COST * (lanes - (lanes % 8)) + Math.ceil((lanes % 8) / 4) * SCALAR_COST;
     const sides = Math.min(
       (2 * width.padBefore + 1) / width.stride / (transposed ? width.inputSize : width.outputSize),
       1,
@@ -77,7 +77,7 @@ function plainMethod(shape: ConvShape, taps: number, inputs: number, outputs: nu
   if (transposed) {
     const columns = width.taps * filters;
     const rows = taps / width.taps;
-    const product = rows * ((channels + 4) * (roundUp(columns, PANEL_COLUMNS) + COPY_COST) + LOOP_COST);
+    const product = rows * ((channels + FINISH_COST) * (roundUp(columns, PANEL_COLUMNS) + COPY_COST) + LOOP_COST);
     const spread = COPY_COST * columns + LOOP_COST * (groups === 1 && width.dilation === 1 ? 1 : width.taps);
     return {
       name: "transposed",
@@ -85,7 +85,8 @@ function plainMethod(shape: ConvShape, taps: number, inputs: number, outputs: nu
     };
   }
   const runs = groups === 1 && width.dilation === 1 ? taps / width.taps : taps;
-  const product = (channels * taps + 4) * (roundUp(filters, PANEL_COLUMNS) + COPY_COST) + (runs / 3 + 1) * LOOP_COST;
+  const product =
+    (channels * taps + FINISH_COST) * (roundUp(filters, PANEL_COLUMNS) + COPY_COST) + (runs / 3 + 1) * LOOP_COST;
   const pads = axes.some(({ padBefore }) => padBefore > 0) ? PAD_COST * inputs : 0;
   return { name: "direct", cost: groups * windows * product + pads + weights };
 }

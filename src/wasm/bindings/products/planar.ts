@@ -6,7 +6,7 @@ import type { Steps } from "../../steps.js";
 import { type ConvAxis, type ConvNode, type ConvShape, modulo } from "./conv-node.js";
 import { epilogueOf } from "./epilogue.js";
 import { evenBlock, FLOAT, roundUp } from "./loops.js";
-import { stripRows } from "./tiling.js";
+import { stripRows, tileWork } from "./tiling.js";
 
 /** A tile's planes stay in L2 if they can, and its sums in L1. Memory is quick only in runs of some length. */
 const TILE_FLOATS = 48 * 1024;
@@ -43,7 +43,7 @@ function extentOf({ taps, stride, dilation, padBefore, outputSize }: ConvAxis, t
   return { start, inputPhases: 1, outputPhases: stride, sums: Math.ceil(outputSize / stride), halo };
 }
 
-/** `fewestTiles` is for threads. No cut changes the order of a sum. */
+/** No cut changes the order of a sum. */
 export function tilePlanar({ transposed, items, groups, channels, axes }: ConvShape, fewestTiles = 1): PlanarTiles {
   const [height, width] = axes.map((axis) => extentOf(axis, transposed));
   const planes = channels * height.inputPhases * width.inputPhases;
@@ -122,8 +122,8 @@ export function preparePlanar(steps: Steps, node: ConvNode, shape: ConvShape): v
   const [x, weight] = node.inputs;
   const [y] = node.outputs;
   const { transposed, groups, channels, filters, axes } = shape;
-  const { threads } = steps.settings;
-  const tiling = tilePlanar(shape, threads > 1 ? 4 * threads : 1);
+  const work = 2 * shape.windows * weight.numel;
+  const tiling = tilePlanar(shape, Math.max(work / tileWork(steps.settings, work), 1));
   const { extents, planes, planePitch, tiles } = tiling;
   const blockFilters = Math.min(stripRows(steps.settings), 6);
   const [height, width] = axes.map((axis, dim) => {
@@ -136,7 +136,7 @@ export function preparePlanar(steps: Steps, node: ConvNode, shape: ConvShape): v
   const scratch = ((blockFilters + 1) * (planePitch + depth) + planes * planePitch + 16) * FLOAT;
   kernels.convolvePlanar(
     steps,
-    { tiles, work: 2 * shape.windows * weight.numel, scratch },
+    { tiles, work, scratch },
     {
       ...epilogueOf(steps, node),
       input: steps.at(x),

@@ -38,14 +38,17 @@ const ALONG_ONE_SIDE: readonly Choices[] = [[[8, 2], [8, 3], [8, 4], [8, 5]]];
 // biome-ignore format: a table
 const ALONG_TWO_SIDES: readonly Choices[] = [[[4, 2], [6, 3], [8, 4], [8, 5]], [[4, 3]]];
 
-// Costs, in multiply-adds of a matrix product: to take one channel of one point through a transform along one side, to
+// Costs, in multiply-adds of a matrix product: to take one channel of one point through a transform, to
 // fetch one weight from memory, and to make one from the taps. The last two keep Winograd off the smallest images.
-const TRANSFORM_COST = 4;
+const TRANSFORM_COST = 8;
 export const WEIGHT_COST = 8;
 const FROM_TAPS_COST = 5;
 
+/** To start a sum and to store it. */
+export const FINISH_COST = 4;
+
 /** The calls of a transform cost about as much as this many more channels. */
-const CALL_CHANNELS = 8;
+const CALL_CHANNELS = 16;
 
 /** Winograd must win by this much to be worth its rounding error and its memory. */
 export const LEAST_GAIN = 1.25;
@@ -101,7 +104,7 @@ export function winogradVariants({ transposed, items, groups, channels, filters,
     if (grows || planes * depth > MOST_PATCH_FLOATS) return [];
 
     const transformed = parts * (roundUp(channels, 4) + CALL_CHANNELS) + roundUp(filters, 4) + CALL_CHANNELS;
-    const patchCost = weights + longSides * TRANSFORM_COST * transformed;
+    const patchCost = weights + (longSides === 1 ? 0.75 : 1) * TRANSFORM_COST * transformed + FINISH_COST * filters;
     const weightCost = (keepsTaps ? FROM_TAPS_COST : WEIGHT_COST) * weights;
     const cost = planes * matrices * (items * product((side) => side.patches) * patchCost + weightCost);
     return { sides, planes, depth, matrices, keepsTaps, cost };

@@ -15,6 +15,10 @@ import type { Winograd, WinogradSide } from "./winograd-rule.js";
 /** The floats of a tile's points, before and after the products, which stay in L2. */
 const TILE_FLOATS = 96 * 1024;
 
+/** A run can pause only between tiles, so one has about 3 ms of work, unless that leaves it too few filters. */
+const TILE_WORK = 1.5e8;
+const FEWEST_FILTERS = 256;
+
 /** Where the filters are transformed on each run: the filters of a block, and its depth in all planes, which stay in L2. */
 const BLOCK_FILTERS = 64;
 const BLOCK_ROWS = 36 * 64;
@@ -32,9 +36,7 @@ export function prepareWinograd(steps: Steps, node: ConvNode, variant: Winograd,
   const shape = convShape(image, weight, y, node.attrs, transposed);
   const { channels, filters } = shape;
   const patches = patchesOf(steps, image, shape, sides);
-  const fitting = TILE_FLOATS / (planes * (depth + filters));
-  const fewest = keepsTaps ? PATCHES_TO_TRANSFORM : PATCHES_TO_FETCH;
-  const { tilePatches, tileFilters } = tileWinograd(steps.settings, patches.count, fitting, fewest, filters, matrices);
+  const { tilePatches, tileFilters } = tileWinograd(steps.settings, variant, patches.count, filters);
   const blockFilters = keepsTaps ? evenBlock(tileFilters, BLOCK_FILTERS, PANEL_COLUMNS) : tileFilters;
   const blockDepth = keepsTaps ? BLOCK_ROWS / planes : depth;
   const inputPlane = planeBytes(tilePatches, depth);
@@ -126,20 +128,18 @@ export function patchesOf(
   return { table, count: items * itemPatches };
 }
 
-/** Each block of filters transforms its patches again, so the filters are cut only to give every thread its share. */
+/** Each block of filters transforms its patches again, so the filters are cut only for threads, or if a tile would be long. */
 function tileWinograd(
-  settings: Settings,
+  { threads }: Settings,
+  { planes, depth, matrices, keepsTaps }: Winograd,
   patches: number,
-  fitting: number,
-  fewest: number,
   filters: number,
-  matrices: number,
 ): { tilePatches: number; tileFilters: number } {
-  const { threads } = settings;
+  const fitting = TILE_FLOATS / (planes * (depth + filters));
   const most = Math.min(fitting, threads > 1 ? (patches * matrices) / (4 * threads) : patches);
-  const tilePatches = evenBlock(patches, Math.max(most, fewest), 2);
+  const tilePatches = evenBlock(patches, Math.max(most, keepsTaps ? PATCHES_TO_TRANSFORM : PATCHES_TO_FETCH), 2);
   const patchBlocks = matrices * Math.ceil(patches / tilePatches);
-  let filterBlocks = 1;
+  let filterBlocks = Math.ceil(filters / Math.max(TILE_WORK / (2 * tilePatches * planes * depth), FEWEST_FILTERS));
   const idleShare = (tiles: number): number => 1 - tiles / roundUp(tiles, threads);
   while (idleShare(patchBlocks * filterBlocks) > 0.1 && filters / (filterBlocks + 1) >= 32) filterBlocks++;
   return { tilePatches, tileFilters: roundUp(filters / filterBlocks, PANEL_COLUMNS) };
