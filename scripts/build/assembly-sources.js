@@ -9,6 +9,7 @@ export function readAssemblySources() {
     .map((path) => ({ path, text: readFileSync(`assembly/${path}`, "utf8") }));
 }
 
+/** `touchesOf` in assembly/gemm/strip.ts counts on this, to keep its loads inside an operand. */
 const UNROLLED_TURNS = 4;
 
 /**
