@@ -113,8 +113,10 @@ export function setUpChat(): FilePanel {
       if (text.length === 0) {
         for (const view of views) view.remove();
         messageField.value ||= content;
-      } else if (text.isConnected)
+      } else if (text.isConnected) {
+        // A reply that was stopped counts too, unless a new chat has cleared it away.
         current.messages.push({ role: "user", content }, { role: "assistant", content: text.data });
+      }
     }
     panel.show(".speed", speedView(reply.stats));
     if (reply.finishReason === "context") return FULL;
