@@ -23,7 +23,7 @@ write("assembly/generated/dispatch.ts", dispatchModule(kernelInterface));
 write("src/wasm/generated/kernels.ts", launchersModule(kernelInterface));
 
 const binaries = await compileKernels();
-write("src/wasm/generated/binaries.ts", binariesModule(binaries));
+write("src/wasm/generated/binaries.ts", await binariesModule(binaries));
 for (const [name, binary] of Object.entries(binaries)) write(`dist/${name}.wasm`, standaloneBinary(binary));
 write("dist/workerd.js", WORKERD_MODULE);
 

@@ -40,8 +40,6 @@ function chunksFor(platform) {
     entryPoints: PARTS.map((part) => `dist/background/worker/${part}.js`),
     external: [`*/generated/${KERNELS}.js`],
     define: { "import.meta.url": "undefined" },
-    // Its build for Node imports a built-in module.
-    alias: { fflate: "fflate/browser" },
     mainFields: ["module", "main"],
     outdir: FOLDER,
     platform,

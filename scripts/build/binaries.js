@@ -2,11 +2,11 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { deflateRawSync } from "node:zlib";
+import * as zstd from "@bokuweb/zstd-wasm";
 import { readAssemblySources, tagged, unrollLoops } from "./assembly-sources.js";
-import { difference } from "./difference.js";
 
 const CACHE = ".cache/wasm";
+const MOST_COMPRESSION = 22;
 
 /** Function names for `node --cpu-prof` and `--print-wasm-code`. They cost download size, so they are opt-in. */
 const keepNames = process.env.LANEWISE_WASM_NAMES === "1";
@@ -80,15 +80,16 @@ export const PRECOMPILED = { simd, "relaxed-simd": relaxed };
 `;
 
 /**
- * The builds are nearly alike, so the plain one is stored as edits of the other. Both are deflated before base64, since
- * gzip does badly on the base64 of raw wasm.
+ * The builds are nearly alike, so they are compressed as one, by Zstandard, whose matches reach from one into the other.
+ * That comes before base64, since gzip does badly on the base64 of raw wasm.
  */
-export function binariesModule(binaries) {
-  const stored = { ...binaries, simd: difference(binaries["relaxed-simd"], binaries.simd) };
+export async function binariesModule(binaries) {
+  await zstd.init();
+  const joined = Buffer.concat(Object.values(binaries));
   const entries = Object.entries(binaries).map(([name, binary]) => {
-    const deflated = deflateRawSync(stored[name], { level: 9 }).toString("base64");
-    const facts = { length: binary.length, fingerprint: fingerprint(binary), sharedFlagAt: sharedFlagOffset(binary) };
-    return [name, { ...facts, deflated }];
+    const place = { start: joined.indexOf(binary), length: binary.length };
+    return [name, { ...place, fingerprint: fingerprint(binary), sharedFlagAt: sharedFlagOffset(binary) }];
   });
-  return `export const BINARIES = ${JSON.stringify(Object.fromEntries(entries), null, 2)};\n`;
+  const compressed = Buffer.from(zstd.compress(joined, MOST_COMPRESSION)).toString("base64");
+  return `export const BINARIES = ${JSON.stringify({ ...Object.fromEntries(entries), compressed }, null, 2)};\n`;
 }

@@ -1,7 +1,7 @@
 // Chooses a binary and a memory, and instantiates the kernels.
 
 import { instantiateSync } from "@assemblyscript/loader";
-import { inflateSync } from "fflate";
+import { decompress } from "fzstd";
 import { PRECOMPILED } from "#precompiled";
 import type { DeviceInfo } from "../core/device.js";
 import { describe, fail } from "../core/errors.js";
@@ -61,37 +61,13 @@ export function buildOfModule(who: string, module: unknown): KernelBuild {
   return (["simd", "relaxed-simd"] as const).find(matches) ?? fail("ARGUMENT", `${who}: ${problem}`);
 }
 
-function inflated(build: KernelBuild): Uint8Array<ArrayBuffer> {
-  const text = atob(BINARIES[build].deflated);
-  const packed = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  return inflateSync(packed) as Uint8Array<ArrayBuffer>;
-}
-
-/** `base` after the edits that scripts/build/difference.js writes. */
-function patched(base: Uint8Array, edits: Uint8Array, length: number): Uint8Array<ArrayBuffer> {
-  const bytes = new Uint8Array(length);
-  const count = new DataView(edits.buffer, edits.byteOffset).getInt32(0, true);
-  const integerAt = (at: number): number =>
-    edits[at] | (edits[at + count] << 8) | (edits[at + 2 * count] << 16) | (edits[at + 3 * count] << 24);
-  for (let header = 4, at = 4 + 12 * count, read = 0, written = 0; written < length; header++) {
-    const added = integerAt(header);
-    const copied = integerAt(header + 4 * count);
-    read += integerAt(header + 8 * count);
-    bytes.set(edits.subarray(at, at + added), written);
-    bytes.set(base.subarray(read, read + copied), written + added);
-    at += added;
-    read += copied;
-    written += added + copied;
-  }
-  return bytes;
-}
-
 /** A module that imports shared memory does not link to unshared memory, but the two differ in one byte. */
 function kernelBytes(build: KernelBuild, shared: boolean): Uint8Array<ArrayBuffer> {
-  const { length, sharedFlagAt } = BINARIES[build];
-  const relaxed = inflated("relaxed-simd");
-  const bytes = build === "simd" ? patched(relaxed, inflated(build), length) : relaxed;
+  const { start, length, sharedFlagAt } = BINARIES[build];
+  const text = atob(BINARIES.compressed);
+  const compressed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) compressed[i] = text.charCodeAt(i);
+  const bytes = decompress(compressed).slice(start, start + length);
   if (!shared) bytes[sharedFlagAt] = UNSHARED;
   return bytes;
 }

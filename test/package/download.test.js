@@ -26,11 +26,7 @@ test("the GPU device costs a page at most 60 KB, and one that does not import it
 
 /** How many times a bundle has the kernels, the ONNX operators and the tokenizer, each known by some of its text. */
 function copiesIn(bundle) {
-  const marks = [
-    BINARIES["relaxed-simd"].deflated.slice(0, 40),
-    "has operators that are not supported",
-    "BertNormalizer",
-  ];
+  const marks = [BINARIES.compressed.slice(0, 40), "has operators that are not supported", "BertNormalizer"];
   return marks.map((mark) => bundle.toString().split(mark).length - 1);
 }
 

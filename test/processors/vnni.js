@@ -22,7 +22,7 @@ export async function vnniPreload() {
   const text = binaryen.readBinary(binaries["relaxed-simd"]).emitText();
   const module = binaryen.parseText(text.replaceAll(DOT, "(call $vpdpbusd").replace(/\)\s*$/, () => `${VPDPBUSD})`));
   module.setFeatures(FEATURES.reduce((all, name) => all | binaryen.Features[name], 0));
-  const changed = binariesModule({ ...binaries, "relaxed-simd": Buffer.from(module.emitBinary()) });
+  const changed = await binariesModule({ ...binaries, "relaxed-simd": Buffer.from(module.emitBinary()) });
   const built = import.meta.resolve("../../dist/wasm/generated/binaries.js");
   return `${changed}\nObject.assign((await import("${built}")).BINARIES, BINARIES);\n`;
 }
