@@ -67,7 +67,8 @@ function ramp(who: string, backend: Backend, dtype: DType, attrs: Ramp): Value {
   const { count, step, start, rising, end } = attrs;
   checkLimits(who, [count]);
   const inputs = [scalar(backend, dtype, 0)] as const;
-  if (count <= SHORT_RAMP || !backend.supports(rampOp, inputs, attrs)) {
+  // The kernel's cast to bool would not cut the fraction first.
+  if (count <= SHORT_RAMP || dtype === "bool" || !backend.supports(rampOp, inputs, attrs)) {
     return sequence(who, backend, dtype, count, (i) => (i < rising ? start + i * step : end - (count - 1 - i) * step));
   }
   const result = untraced(() => apply(rampOp, inputs, attrs));

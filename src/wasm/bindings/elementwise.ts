@@ -28,14 +28,17 @@ const ELEMENTS_PER_TILE = 32768;
 
 /** A literal is not rounded to its dtype, so `bytes.lt(300)` needs wider lanes than `bytes` does. */
 export function domainOf(opcode: Opcode, inputs: readonly Value[]): DType {
-  const lanes = lanesOf(inputs[inputs.length - 1].dtype);
-  if (lanes !== "uint8" && lanes !== "int32") return lanes;
+  const { dtype } = inputs[inputs.length - 1];
+  const lanes = lanesOf(dtype);
+  if (isFloat(dtype) || ITEM_SIZE[dtype] === 8) return lanes;
   if (opcode >= Opcode.truncDivide && opcode <= Opcode.bitwiseRightShift) return "int64";
   // These give the same low bits in lanes of any width.
-  const wraps = (opcode >= Opcode.add && opcode <= Opcode.mul) || (opcode >= Opcode.bitwiseAnd && opcode < Opcode.gate);
-  const fits = ({ literal = 0 }: Value): boolean =>
-    Number(literal) === (lanes === "uint8" ? Number(literal) & 255 : Number(literal) | 0);
-  return wraps || inputs.every(fits) ? lanes : "int64";
+  if ((opcode >= Opcode.add && opcode <= Opcode.mul) || (opcode >= Opcode.bitwiseAnd && opcode < Opcode.gate))
+    return lanes;
+  const numbers = inputs.map(({ literal = 0 }) => Number(literal));
+  if (numbers.every((number) => number === (lanes === "uint8" ? number & 255 : number | 0))) return lanes;
+  const compares = opcode >= Opcode.maximum && opcode !== Opcode.where;
+  return compares && numbers.some((number) => Math.abs(number) >= 2 ** 63) ? "float64" : "int64";
 }
 
 function opcodeOf(op: Op): Opcode {
