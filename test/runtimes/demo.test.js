@@ -1,16 +1,10 @@
-// The demo's panels in Firefox. Puppeteer drives it, since Playwright needs a build of its own.
+// The demo's panels in Firefox.
 import { after } from "node:test";
-import { launch } from "puppeteer-core";
 import { testPanels } from "../browser/demo/panels.js";
 import { PHONE } from "../browser/demo/visitor.js";
-import { FIREFOX_PREFERENCES, findFirefox } from "./firefox.js";
+import { launchFirefox } from "./firefox-driver.js";
 
-const firefox = await launch({
-  browser: "firefox",
-  executablePath: findFirefox(),
-  extraPrefsFirefox: FIREFOX_PREFERENCES,
-  defaultViewport: PHONE,
-});
+const firefox = await launchFirefox(PHONE);
 after(() => firefox.close());
 
 testPanels({
