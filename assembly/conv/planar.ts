@@ -151,12 +151,22 @@ function writeStream(
 ): usize {
   const step = bytes(block + 1);
   const end = stream + step * wordAt(terms, 0);
-  for (let i = 0; i < block; i++) {
-    const filter = weights + filterStride * min(i, filters - 1);
-    for (let to = stream, term = terms + 4; to !== end; to += step, term += 8) {
-      store<u32>(to, load<u32>(term));
-      store<u32>(to + bytes(i), load<u32>(filter + load<usize>(term, 4)), 4);
-    }
+  const second = filterStride * min(1, filters - 1);
+  const third = filterStride * min(2, filters - 1);
+  const fourth = filterStride * min(3, filters - 1);
+  const fifth = filterStride * min(4, filters - 1);
+  const sixth = filterStride * min(5, filters - 1);
+  for (let to = stream, term = terms + 4; to !== end; to += step, term += 8) {
+    const weight = weights + load<usize>(term, 4);
+    store<u32>(to, load<u32>(term));
+    store<u32>(to, load<u32>(weight), 4);
+    if (block === 1) continue;
+    store<u32>(to, load<u32>(weight + second), 8);
+    store<u32>(to, load<u32>(weight + third), 12);
+    store<u32>(to, load<u32>(weight + fourth), 16);
+    if (block === 4) continue;
+    store<u32>(to, load<u32>(weight + fifth), 20);
+    store<u32>(to, load<u32>(weight + sixth), 24);
   }
   return end;
 }
@@ -212,6 +222,8 @@ function copyStrided(from: usize, fromStride: usize, to: usize, toStride: usize,
 
 /** Sums runs up to the one that starts at `last`, which may overlap the one before. */
 function sumOneFilter(planes: usize, stream: usize, end: usize, to: usize, last: usize): void {
+  // As in the product's micro-kernel, this load makes V8 keep its address in a register.
+  v128.load32_splat(stream, 4);
   for (let next: usize = 0; next < last + 128; next += 128) {
     const at = min(next, last);
     const first = planes + at;
@@ -260,7 +272,7 @@ function sumFilters(
   last: usize,
   pitch: usize,
 ): void {
-  // As in the product's micro-kernel, these loads make V8 keep their addresses in registers.
+  // These loads keep their addresses in registers, as in `sumOneFilter`.
   v128.load32_splat(stream, 4);
   v128.load32_splat(stream, 8);
   v128.load32_splat(stream, 12);
@@ -282,7 +294,9 @@ function sumFilters(
     let right4 = left4;
     let left5 = filters > 4 ? v128.load32_splat(biases, 20) : left0;
     let right5 = left5;
-    for (let term = stream; term !== end; term += bytes(filters + 1)) {
+    let term = stream;
+    /** @unroll */
+    while (term !== end) {
       const run = first + load<usize>(term);
       const left = v128.load(run);
       const right = v128.load(run, 16);
@@ -306,6 +320,7 @@ function sumFilters(
         left5 = multiplyAdd(weight5, left, left5);
         right5 = multiplyAdd(weight5, right, right5);
       }
+      term += bytes(filters + 1);
     }
     const at = to + min(next, last);
     storeTwo(left0, right0, at);
