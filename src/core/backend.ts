@@ -77,6 +77,8 @@ export interface Backend {
   canRead(value: Value): boolean;
   /** Copies out the elements of a row-major value. */
   read(value: Value, into: Uint8Array): void;
+  /** The bytes of a row-major value, where the host can see the device's memory. They last until the next allocation. */
+  view?(value: Value): Uint8Array;
   /** As `read`, for the elements that `value` has at the call. It may be freed or written before the promise settles. */
   readAsync(value: Value, into: Uint8Array): Promise<void>;
   /** Waits for the queued work behind `values` that could fault, and rejects with its fault. Undefined if there is none. */

@@ -115,6 +115,11 @@ export async function readIntoAsync(who: string, value: Value, into: Uint8Array)
 }
 
 export function toBytes(who: string, value: Value): Uint8Array<ArrayBuffer> {
+  const view = value.backend.view?.bind(value.backend);
+  // An array that is made as a copy is not filled with zeros first, which saves a pass over memory.
+  if (view && revealNow(who, value)) {
+    return foldingConstants(() => inRowMajorOrder(value, (rowMajor) => new Uint8Array(view(rowMajor))));
+  }
   const bytes = new Uint8Array(value.numel * ITEM_SIZE[value.dtype]);
   readInto(who, value, bytes);
   return bytes;
@@ -129,8 +134,7 @@ export async function toBytesAsync(who: string, value: Value): Promise<Uint8Arra
 /** A row-major copy. */
 export function toHost(who: string, value: Value): HostTensor {
   const { dtype, shape } = value;
-  const stored = new (storedArrayType(dtype))(value.numel);
-  readInto(who, value, bytesOf(stored));
+  const stored = new (storedArrayType(dtype))(toBytes(who, value).buffer, 0, value.numel);
   return { dtype, shape, data: fromStored(dtype, stored) };
 }
 

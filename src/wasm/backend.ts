@@ -91,10 +91,14 @@ export class WasmBackend implements StepTarget {
     return true;
   }
 
-  read(value: Value, into: Uint8Array): void {
+  view(value: Value, length = value.numel * ITEM_SIZE[value.dtype]): Uint8Array {
     const { machine } = this.#live;
     const start = machine.blockOf(value.storage).address + value.offset * ITEM_SIZE[value.dtype];
-    into.set(machine.heap.bytes.subarray(start, start + into.length));
+    return machine.heap.bytes.subarray(start, start + length);
+  }
+
+  read(value: Value, into: Uint8Array): void {
+    into.set(this.view(value, into.length));
   }
 
   async readAsync(value: Value, into: Uint8Array): Promise<void> {
