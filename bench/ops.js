@@ -15,7 +15,7 @@ onnxruntime-web on a one-node model, from host arrays to host arrays. Build firs
 with * for a whole row, as in "pad*uint8".
 
   --dtypes A,B      only these
-  --against DIR     also time the build in another checkout
+  --against DIR     also time the build in another checkout, on the rows that it can run
   --milliseconds N  about how long to time a row (default: 30)
   --summary         print only the paragraph that docs/performance.md shows
 `;
@@ -50,6 +50,7 @@ function chosenRows() {
 function describe({ id, eager, copy, other, ours, theirs, wrong }) {
   const parts = [`${id.padEnd(40)} ${quantity(eager).padStart(9)} ${(eager / copy).toFixed(1).padStart(7)} copies`];
   if (other) parts.push(`other build ${quantity(other)} (${times(other / eager)})`);
+  else if (options.against) parts.push("the other build cannot run it");
   if (theirs) parts.push(`model ${quantity(ours)}, onnxruntime-web ${quantity(theirs)} (${times(theirs / ours)})`);
   if (wrong) parts.push(`FAILED: ${wrong}`);
   return parts.join(" | ");

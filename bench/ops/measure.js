@@ -115,7 +115,7 @@ async function leastTimes(calls, milliseconds) {
 }
 
 /**
- * In milliseconds: `eager`, a `copy` of 2^20 floats, and the case in the `other` build, if one is given.
+ * In milliseconds: `eager`, a `copy` of 2^20 floats, and the case in the `other` build, if one is given and runs it.
  * Where onnxruntime-web runs the model, also `ours` and `theirs`, or else what is `wrong` with the answer.
  */
 export async function measure(build, other, testCase, dtype, milliseconds) {
@@ -128,7 +128,13 @@ export async function measure(build, other, testCase, dtype, milliseconds) {
   const model = operator ? operatorModel(testCase, used) : exportedModel(build, testCase, dtype, used);
   if (operator) calls.eager = await sessionCall(build.ort, model, used, sessions);
   if (other) {
-    calls.other = operator ? await sessionCall(other.ort, model, used, sessions) : eagerCall(other, testCase, dtype);
+    try {
+      const call = operator ? await sessionCall(other.ort, model, used, sessions) : eagerCall(other, testCase, dtype);
+      await call();
+      calls.other = call;
+    } catch {
+      // An older build may lack the function, its dtype or the operator. The row then has no figure for it.
+    }
   }
   try {
     const times = await leastTimes(calls, milliseconds / 4);
