@@ -1,6 +1,7 @@
 // Max pooling of [items, depth, height, width, channels]. The scratch lists the places in one window.
 
-import { ceilDiv } from "../runtime/types";
+import { moveBlock } from "../elementwise/block";
+import { ceilDiv, Flag } from "../runtime/types";
 import { choose } from "../simd/lanes";
 import { floats, lanesLeft, storeInRow, tileEnd } from "./rows";
 import { countOf, firstOf, Windows } from "./windows";
@@ -55,8 +56,8 @@ export function nextWindow(args: PoolArgs, pixel: u32, list: usize, lastEnd: usi
 }
 
 /** `pmax` keeps a NaN in `held` but skips one in `x`. The comparison's all ones are a NaN in its place. @inline */
-function larger(held: v128, x: v128): v128 {
-  return v128.or(f32x4.pmax(held, x), f32x4.ne(x, x));
+function larger<T>(held: v128, x: v128): v128 {
+  return v128.or(v128.pmax<T>(held, x), v128.ne<T>(x, x));
 }
 
 @unmanaged
@@ -65,42 +66,93 @@ export class MaxPoolArgs extends PoolArgs {
   pixelsPerTile: i32;
 }
 
-/** @kernel */
-export function maxPool(args: MaxPoolArgs, tile: i32, scratch: usize): void {
+/** Writes the maxima of the runs of `bytes` that begin at the listed offsets from `input`. */
+function maximaOfRuns<T>(input: usize, list: usize, listEnd: usize, output: usize, bytes: usize): void {
+  let at: usize = 0;
+  for (; at + 64 <= bytes; at += 64) {
+    let place = input + at + load<usize>(list);
+    let a = v128.load(place);
+    let b = v128.load(place, 16);
+    let c = v128.load(place, 32);
+    let d = v128.load(place, 48);
+    for (let entry = list + 4; entry < listEnd; entry += 4) {
+      place = input + at + load<usize>(entry);
+      a = larger<T>(a, v128.load(place));
+      b = larger<T>(b, v128.load(place, 16));
+      c = larger<T>(c, v128.load(place, 32));
+      d = larger<T>(d, v128.load(place, 48));
+    }
+    v128.store(output + at, a);
+    v128.store(output + at, b, 16);
+    v128.store(output + at, c, 32);
+    v128.store(output + at, d, 48);
+  }
+  for (; at < bytes; at += 16) {
+    let a = v128.load(input + at + load<usize>(list));
+    for (let entry = list + 4; entry < listEnd; entry += 4) {
+      a = larger<T>(a, v128.load(input + at + load<usize>(entry)));
+    }
+    storeInRow(output, at, bytes, a);
+  }
+}
+
+/** `channels` counts the words of a pixel, of which a float64 takes two. */
+@unmanaged
+export class FloatMaxPoolArgs extends MaxPoolArgs {
+  isFloat64: Flag;
+  /** `RowWindows` if the input is planar. A pixel is then one of its rows, and the three axes are those before it. */
+  across: usize;
+}
+
+/** How windows slide along a row, in bytes. The offset of each tap follows it. */
+@unmanaged
+class RowWindows {
+  outputs: i32;
+  stride: usize;
+  padBefore: usize;
+  paddedBytes: usize;
+  taps: i32;
+}
+
+/** @inline */
+function maximaOf(args: FloatMaxPoolArgs, input: usize, list: usize, listEnd: usize, to: usize, bytes: usize): void {
+  if (args.isFloat64) maximaOfRuns<f64>(input, list, listEnd, to, bytes);
+  else maximaOfRuns<f32>(input, list, listEnd, to, bytes);
+}
+
+/** For a planar input, the scratch has two padded rows before the list. @kernel */
+export function maxPool(args: FloatMaxPoolArgs, tile: i32, scratch: usize): void {
   const bytes = floats(args.channels);
-  const input = args.input;
+  const across = changetype<RowWindows>(args.across);
+  const paddedBytes = args.across ? across.paddedBytes : 0;
+  const list = scratch + 2 * paddedBytes;
+  const least = args.isFloat64 ? f64x2.splat(-Infinity) : f32x4.splat(-Infinity);
+  for (let at: usize = 0; at < paddedBytes; at += 16) v128.store(scratch + at, least);
   const first = tile * args.pixelsPerTile;
   let listEnd: usize = 0;
   for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
-    listEnd = nextWindow(args, pixel, scratch, listEnd);
-    const output = args.output + bytes * pixel;
-    let at: usize = 0;
-    for (; at + 64 <= bytes; at += 64) {
-      let place = input + at + load<usize>(scratch);
-      let a = v128.load(place);
-      let b = v128.load(place, 16);
-      let c = v128.load(place, 32);
-      let d = v128.load(place, 48);
-      for (let entry = scratch + 4; entry < listEnd; entry += 4) {
-        place = input + at + load<usize>(entry);
-        a = larger(a, v128.load(place));
-        b = larger(b, v128.load(place, 16));
-        c = larger(c, v128.load(place, 32));
-        d = larger(d, v128.load(place, 48));
-      }
-      v128.store(output + at, a);
-      v128.store(output + at, b, 16);
-      v128.store(output + at, c, 32);
-      v128.store(output + at, d, 48);
-    }
-    for (; at < bytes; at += 16) {
-      let a = v128.load(input + at + load<usize>(scratch));
-      for (let entry = scratch + 4; entry < listEnd; entry += 4) {
-        a = larger(a, v128.load(input + at + load<usize>(entry)));
-      }
-      storeInRow(output, at, bytes, a);
-    }
+    listEnd = nextWindow(args, pixel, list, listEnd);
+    maximaOf(
+      args,
+      args.input,
+      list,
+      listEnd,
+      args.across ? scratch + across.padBefore : args.output + bytes * pixel,
+      bytes,
+    );
+    if (args.across) poolAcross(args, across, scratch, pixel);
   }
+}
+
+/** Pools the padded `row` into row `index` of the output. With a stride, it finds every window's maximum and keeps some. */
+function poolAcross(args: FloatMaxPoolArgs, across: RowWindows, row: usize, index: i32): void {
+  const shift: usize = args.isFloat64 ? 3 : 2;
+  const size: usize = 1 << shift;
+  const output = args.output + ((<usize>index * across.outputs) << shift);
+  const taps = args.across + offsetof<RowWindows>();
+  const maxima = across.stride === size ? output : row + across.paddedBytes;
+  maximaOf(args, row, taps, taps + floats(across.taps), maxima, across.stride * (across.outputs - 1) + size);
+  if (maxima !== output) moveBlock(maxima, 0, across.stride, output, 0, size, 1, across.outputs, shift);
 }
 
 /** The maximum is the first of equal values, or the last NaN. @inline */

@@ -2,9 +2,9 @@
 
 import { apply, checkValue } from "../core/apply.js";
 import { checkChoice } from "../core/arguments.js";
-import { type DType, ITEM_SIZE } from "../core/dtype.js";
+import { type DType, ITEM_SIZE, isFloat } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
-import { channelsLastStrides } from "../core/layout.js";
+import { channelsLastStrides, isContiguous } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { formatShape, numel, range } from "../core/shape.js";
 import type { Spec, Value } from "../core/value.js";
@@ -30,10 +30,25 @@ export interface AvgPoolSettings extends PoolSettings {
   readonly countIncludePad?: boolean;
 }
 
-/** The result is channels-last. A window that holds a NaN gives NaN. */
+/** A shorter row would fill too few vectors, and a longer one, with its padding, would not stay in the cache. */
+const PLANAR_ROWS = { least: 16, most: 2 ** 15, mostStride: 4 };
+
+/** Whether the maxima of `x` are found in row-major order, as it lies, rather than with the channels last. */
+export function poolsPlanes(x: Value, { sliding }: PoolGeometry): boolean {
+  if (!sliding || !isFloat(x.dtype) || !isContiguous(x)) return false;
+  const [width, stride, before, after] = [x.shape, sliding.stride, sliding.padBefore, sliding.padAfter].map(
+    (sizes) => sizes[sizes.length - 1],
+  );
+  return width >= PLANAR_ROWS.least && before + width + after <= PLANAR_ROWS.most && stride <= PLANAR_ROWS.mostStride;
+}
+
+/** The result is channels-last, unless it `poolsPlanes`. A window that holds a NaN gives NaN. */
 export const maxPoolOp: Op<readonly [Value], PoolGeometry> = {
   name: "maxPool",
-  infer: ([x], geometry) => pooledSpec(x, x.dtype, geometry),
+  infer([x], geometry) {
+    const { dtype, shape, strides } = pooledSpec(x, x.dtype, geometry);
+    return { dtype, shape, strides: poolsPlanes(x, geometry) ? undefined : strides };
+  },
   expand([x], geometry) {
     if (ITEM_SIZE[x.dtype] <= 2) return cast(apply(maxPoolOp, [cast(x, "float32")], geometry), x.dtype);
     const indices = apply(maxPoolIndicesOp, [x], geometry);

@@ -1,5 +1,7 @@
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { apply } from "../../../dist/core/apply.js";
+import { isContiguous } from "../../../dist/core/layout.js";
 import {
   adaptiveAvgPool,
   adaptiveMaxPool,
@@ -9,6 +11,7 @@ import {
   maxPoolIndices,
 } from "../../../dist/ops/pool.js";
 import { slidingGeometry } from "../../../dist/ops/pool-geometry.js";
+import { onEachBuild } from "../../support/devices.js";
 import {
   checkCases,
   checkRefusals,
@@ -20,6 +23,7 @@ import {
   sample,
   TAILS,
   total,
+  upload,
 } from "./support.js";
 
 /** Along one dimension, the coordinates in each window, padding included. */
@@ -100,8 +104,28 @@ test("pooling matches float64 for any stride, dilation, padding and rounding", (
       [2, 3],
     ],
     [[2, 2, 4, 5, 3], 2],
+    // Rows of 16 or more are pooled where they lie.
+    [[2, 3, 37], 3],
+    [
+      [2, 2, 5, 22],
+      [2, 3],
+    ],
+    [[1, 2, 3, 4, 16], 2],
   ];
   checkCases(shapes.flatMap(([shape, kernel]) => settings.map((each) => slidingCase(sample(shape), kernel, each))));
+});
+
+test("the maxima of long rows stay row-major, and keep their NaNs and infinities", () => {
+  onEachBuild((backend) => {
+    const staysRowMajor = (width) => isContiguous(maxPool(upload(backend, sample([1, 3, 4, width])), 2));
+    assert.deepEqual([15, 16].map(staysRowMajor), [false, true]);
+  });
+  const cases = range(21).map((place) => {
+    const x = sample([1, 2, 3, 21], { center: -3 });
+    x.data.fill(-Infinity, 63, 105)[21 + place] = Number.NaN;
+    return slidingCase(x, 3, { stride: 1 + (place % 4), padding: 1 });
+  });
+  checkCases([...cases, slidingCase(sample([1, 3, 70, 130]), 3, { stride: 2, padding: 1 })]);
 });
 
 test("adaptive pooling shrinks, grows and pools globally", () => {
