@@ -93,6 +93,17 @@ export function moveBlock(
     return;
   }
 
+  // Each element is repeated, as in nearest upsampling, and a vector holds the repeats of several.
+  if (step === 0 && fromRow === size && toColumn === size && toRow === bytes && !(bytes & (bytes - 1))) {
+    const places = i8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const sources = i8x16.shl(i8x16.shr_u(places, <i32>ctz(bytes)), <i32>shift);
+    const order = v128.or(sources, v128.and(places, i8x16.splat(<i8>(size - 1))));
+    const rowsPerVector = 16 >> <i32>ctz(bytes);
+    for (; rows >= rowsPerVector; rows -= rowsPerVector, from += rowsPerVector << (<i32>shift), to += 16) {
+      v128.store(to, i8x16.swizzle(v128.load(from), order));
+    }
+  }
+
   if (size === 4 && fromRow === 4 && toColumn === 4 && rows >= 4 && columns >= 4) {
     const tiled = rows & ~3;
     for (let next = 0; next < columns; next += 4) {

@@ -3,6 +3,7 @@
 
 import { ElementType } from "../runtime/types";
 import { fromBFloat16, toBFloat16, toFloat16, widenFloat16s } from "../simd/half";
+import { truncateInRange } from "../simd/lanes";
 import { readElement, sizeShift, writeElement } from "./convert";
 
 /** The wide type that holds each value of `type`. @inline */
@@ -82,9 +83,10 @@ function recast(type: ElementType, target: ElementType, from: usize, to: usize, 
     const limit = f32x4.splat(2147483648);
     for (; from < end; from += 16, to += 16) {
       const x = v128.load(from);
-      if (v128.any_true(f32x4.ge(f32x4.abs(x), limit))) truncate(true, true, from, from + 16, to);
-      else v128.store(to, i32x4.trunc_sat_f32x4_s(x));
+      if (!i32x4.all_true(f32x4.lt(f32x4.abs(x), limit))) break;
+      v128.store(to, truncateInRange(x));
     }
+    truncate(true, true, from, end, to);
   } else if (target === ElementType.Uint64) {
     for (; from < end; from += 1 << sizeShift(type), to += 8)
       writeElement<f64>(to, target, readElement<f64>(from, type));

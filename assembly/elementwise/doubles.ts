@@ -186,7 +186,9 @@ function powerConstant(index: usize): v128 {
 /** `pow` of float32. */
 export function raiseFloats(bases: Register, exponents: Register, to: usize, end: usize): void {
   const zero = f32x4.splat(0);
-  for (let i = bases.address, j = exponents.address; to < end; to += 16, i += bases.step, j += exponents.step) {
+  const iStep = bases.step;
+  const jStep = exponents.step;
+  for (let i = bases.address, j = exponents.address; to < end; to += 16, i += iStep, j += jStep) {
     const x = v128.load(i);
     const y = v128.load(j);
     const size = f32x4.abs(x);

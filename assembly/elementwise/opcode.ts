@@ -1,5 +1,6 @@
 /**
  * The elementwise primitives, each under its op's name: those of one operand, then two, then three.
+ * `leak` and `mulThenAdd` are no ops: each stands for several links of a float32 chain.
  * Those from `truncDivide` to `bitwiseRightShift` take integers only in 64 bits. @shared
  */
 export enum Opcode {
@@ -62,6 +63,8 @@ export enum Opcode {
   bitwiseOr,
   bitwiseXor,
   gate,
+  leak,
   where,
   clamp,
+  mulThenAdd,
 }

@@ -2,6 +2,7 @@
 
 import { choose, clamp, storeLanes } from "../simd/lanes";
 import {
+  atan2,
   cos,
   erf,
   exp,
@@ -129,6 +130,8 @@ function combine(opcode: Opcode, a: v128, b: v128): v128 {
   if (opcode === Opcode.sub) return f32x4.sub(a, b);
   if (opcode === Opcode.mul) return f32x4.mul(a, b);
   if (opcode === Opcode.div) return f32x4.div(a, b);
+  if (opcode === Opcode.atan2) return atan2(a, b);
+  if (opcode === Opcode.leak) return choose(f32x4.lt(f32x4.splat(0), a), a, f32x4.mul(a, b));
   // `pmax` passes on a NaN in its first operand. One in the second sets every bit, which is a NaN too.
   if (opcode === Opcode.maximum) return v128.or(f32x4.pmax(a, b), f32x4.ne(b, b));
   if (opcode === Opcode.minimum) return v128.or(f32x4.pmin(a, b), f32x4.ne(b, b));
@@ -162,12 +165,15 @@ function binary(opcode: Opcode, a: Register, b: Register, to: usize, end: usize)
     case Opcode.lt: binaryLoop(Opcode.lt, a, b, to, end); break;
     case Opcode.le: binaryLoop(Opcode.le, a, b, to, end); break;
     case Opcode.gate: binaryLoop(Opcode.gate, a, b, to, end); break;
+    case Opcode.leak: binaryLoop(Opcode.leak, a, b, to, end); break;
+    case Opcode.atan2: binaryLoop(Opcode.atan2, a, b, to, end); break;
     case Opcode.pow: raiseFloats(a, b, to, end); break;
     default: evaluateDoubles(opcode, a.address, a.step, b.address, b.step, to, end, true);
   }
 }
 
-function ternary(opcode: Opcode, a: Register, b: Register, c: Register, start: usize, end: usize): void {
+/** `opcode` is a constant wherever this is inlined. @inline */
+function ternaryLoop(opcode: Opcode, a: Register, b: Register, c: Register, start: usize, end: usize): void {
   const aStep = a.step;
   const bStep = b.step;
   const cStep = c.step;
@@ -176,6 +182,7 @@ function ternary(opcode: Opcode, a: Register, b: Register, c: Register, start: u
     const y = v128.load(j);
     const z = v128.load(k);
     if (opcode === Opcode.where) v128.store(to, choose(f32x4.ne(x, f32x4.splat(0)), y, z));
+    else if (opcode === Opcode.mulThenAdd) v128.store(to, f32x4.add(f32x4.mul(x, y), z));
     else v128.store(to, v128.or(clamp(x, y, z), v128.or(f32x4.ne(y, y), f32x4.ne(z, z))));
     i += aStep;
     j += bStep;
@@ -185,7 +192,9 @@ function ternary(opcode: Opcode, a: Register, b: Register, c: Register, start: u
 
 /** Writes `bytes`, a multiple of 16, at `to`, which may be where an operand with a step is. */
 export function evaluateFloats(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, bytes: usize): void {
-  if (opcode >= Opcode.where) ternary(opcode, a, b, c, to, to + bytes);
+  if (opcode === Opcode.where) ternaryLoop(Opcode.where, a, b, c, to, to + bytes);
+  else if (opcode === Opcode.clamp) ternaryLoop(Opcode.clamp, a, b, c, to, to + bytes);
+  else if (opcode === Opcode.mulThenAdd) ternaryLoop(Opcode.mulThenAdd, a, b, c, to, to + bytes);
   else if (opcode >= Opcode.add) binary(opcode, a, b, to, to + bytes);
   else if (a.step) unary(opcode, a.address, to, bytes);
   else {

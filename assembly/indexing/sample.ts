@@ -2,7 +2,7 @@
 // are listed at a time, and then each point reads them a few vectors of channels at a time.
 
 import { ceilDiv, Flag, wordAt } from "../runtime/types";
-import { multiplyAdd, storeLanes } from "../simd/lanes";
+import { loadApart, multiplyAdd, storeLanes } from "../simd/lanes";
 
 /** A tap of four points is three vectors: their pixels' offsets, their weights, and whether they are inside. @shared */
 export const SAMPLE_TAP_BYTES: i32 = 48;
@@ -76,8 +76,7 @@ function storePlanes(args: SampleArgs, rows: usize, count: i32, target: usize): 
   const step = args.rowBytes;
   for (let channel = 0; channel < args.channels; channel++, rows += 4, target += (<usize>args.points) << 2) {
     for (let left = count, from = rows, to = target; left > 0; left -= 4, from += 4 * step, to += 16) {
-      const early = v128.load32_lane(from + step, v128.load32_zero(from), 1);
-      storeLanes(to, v128.load32_lane(from + 3 * step, v128.load32_lane(from + 2 * step, early, 2), 3), left);
+      storeLanes(to, loadApart(from, step), left);
     }
   }
 }

@@ -1,7 +1,7 @@
 // Weighted sums along the middle dimension of [outer, size, inner]. A line is one run of `inner` elements.
 
 import { ceilDiv } from "../runtime/types";
-import { multiplyAdd } from "../simd/lanes";
+import { loadApart, multiplyAdd, pickBytes } from "../simd/lanes";
 import { floats, storeInRow, tileEnd } from "./rows";
 import { countOf, firstOf, Windows } from "./windows";
 
@@ -81,6 +81,57 @@ export function resample(args: ResampleArgs, tile: i32, _scratch: usize): void {
   }
 }
 
+/** The places of the four bytes of lane `i` are `i` times the first of these, plus the second. */
+const LANE_BYTES = memory.data<u32>([0x04040404, 0x03020100]);
+
+/**
+ * Four rows from `row` on, four outputs to a vector, for as long as those read from one vector of inputs at each tap, as
+ * they do when a row grows. Returns how many outputs of each row are done.
+ */
+function blendNearby(args: ResampleArgs, row: i32): i32 {
+  const windows = changetype<Windows>(args.windows);
+  const inputBytes = floats(windows.inputSize);
+  const outputBytes = floats(windows.outputSize);
+  const step = floats(windows.step);
+  const width = floats(args.width);
+  const weightStep: usize = width > 4 ? 4 : 0;
+  const input = args.input + inputBytes * row;
+  let output = args.output + outputBytes * row;
+  let window = 0;
+  for (const last = windows.outputSize - 4; window <= last; window += 4, output += 16) {
+    const entries = args.windows + offsetof<Windows>() + (window << 3);
+    const firsts = v128.shuffle<u32>(v128.load(entries), v128.load(entries, 16), 0, 2, 4, 6);
+    let counts = v128.shuffle<u32>(v128.load(entries), v128.load(entries, 16), 1, 3, 5, 7);
+    const lanes = i32x4.sub(firsts, v128.load32_splat(entries));
+    if (v128.any_true(i32x4.shr_u(lanes, 2))) break;
+    const order = i32x4.add(i32x4.mul(lanes, v128.load32_splat(LANE_BYTES)), v128.load32_splat(LANE_BYTES + 4));
+    const zero = i32x4.splat(0);
+    let a = zero;
+    let b = a;
+    let c = a;
+    let d = a;
+    let at = input + floats(load<i32>(entries));
+    let weight = args.weights + width * window;
+    for (let isRead = i32x4.gt_s(counts, zero); v128.any_true(isRead); isRead = i32x4.gt_s(counts, zero)) {
+      // A window that has ended takes zeros, since even a weight of 0 would pass on an infinity as a NaN.
+      const picks = v128.or(order, v128.not(isRead));
+      const w = loadApart(weight, width);
+      a = multiplyAdd(pickBytes(v128.load(at), picks), w, a);
+      b = multiplyAdd(pickBytes(v128.load(at + inputBytes), picks), w, b);
+      c = multiplyAdd(pickBytes(v128.load(at + 2 * inputBytes), picks), w, c);
+      d = multiplyAdd(pickBytes(v128.load(at + 3 * inputBytes), picks), w, d);
+      counts = i32x4.add(counts, isRead);
+      at += step;
+      weight += weightStep;
+    }
+    v128.store(output, a);
+    v128.store(output + outputBytes, b);
+    v128.store(output + 2 * outputBytes, c);
+    v128.store(output + 3 * outputBytes, d);
+  }
+  return window;
+}
+
 /**
  * For lines of one element. A part is one outer index, and four of them share a vector. Past the last part, the last one
  * stands in. @kernel
@@ -97,8 +148,8 @@ export function resampleRows(args: ResampleArgs, tile: i32, _scratch: usize): vo
     const third = <usize>min(2, end - 1 - row);
     const fourth = <usize>min(3, end - 1 - row);
     const input = args.input + inputBytes * row;
-    let output = args.output + outputBytes * row;
-    for (let window = 0; window < windows.outputSize; window++, output += 4) {
+    for (let window = end - row >= 4 ? blendNearby(args, row) : 0; window < windows.outputSize; window++) {
+      const output = args.output + outputBytes * row + floats(window);
       let sum = f32x4.splat(0);
       let at = input + floats(firstOf(windows, window));
       let weight = args.weights + floats(window * args.width);

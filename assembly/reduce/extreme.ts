@@ -1,7 +1,7 @@
 // Where the greatest or least element of each line is. The first of equals wins, and a NaN beats every number.
 
 import { ElementType, Flag } from "../runtime/types";
-import { choose } from "../simd/lanes";
+import { choose, loadApart } from "../simd/lanes";
 import { AxisArgs, blockEnd, firstInner, firstOuter, lineAt, lineStep } from "./axis";
 import { Combiner } from "./scalar";
 import { foldRowBy } from "./vector";
@@ -10,6 +10,9 @@ import { foldRowBy } from "./vector";
 export class ExtremeArgs extends AxisArgs {
   greatest: Flag;
 }
+
+/** From this length on a row fills vectors by itself. Shorter ones take a lane each. */
+const LONG_ROW = 16;
 
 /** Finding the value and then its place takes two plain passes, which beat one that carries indices. */
 function placeInRow(args: ExtremeArgs, source: usize): i32 {
@@ -23,19 +26,25 @@ function placeInRow(args: ExtremeArgs, source: usize): i32 {
   return place - 4 + ctz(matches);
 }
 
-/** The places in four adjacent lines. */
-function placesInColumns(args: ExtremeArgs, source: usize): v128 {
+/** @inline */
+function loadLanes(address: usize, apart: usize): v128 {
+  return apart === 4 ? v128.load(address) : loadApart(address, apart);
+}
+
+/** Writes the places in four lines that begin `apart` bytes from each other. */
+function placeInFourLines(args: ExtremeArgs, source: usize, apart: usize, target: usize): void {
   const step = lineStep(args);
   const sign = i32x4.splat(args.greatest ? 0 : i32.MIN_VALUE);
-  let best = v128.xor(v128.load(source), sign);
+  let best = v128.xor(loadLanes(source, apart), sign);
   let places = i32x4.splat(0);
   for (let i = 1; i < args.length; i++) {
-    const x = v128.xor(v128.load(source + step * i), sign);
+    const x = v128.xor(loadLanes(source + step * i, apart), sign);
     const isBetter = v128.andnot(f32x4.eq(best, best), f32x4.le(x, best));
     best = choose(isBetter, x, best);
     places = choose(isBetter, i32x4.splat(i), places);
   }
-  return places;
+  v128.store(target, i64x2.extend_low_i32x4_u(places));
+  v128.store(target, i64x2.extend_high_i32x4_u(places), 16);
 }
 
 /** A new extreme is rare, so the branch costs little. @inline */
@@ -58,7 +67,7 @@ function placeInLine(args: ExtremeArgs, source: usize): i32 {
   const greatest = <bool>args.greatest;
   // biome-ignore format: a table, one type to a line
   switch (args.type) {
-    case ElementType.Float32: return args.inner === 1 && length >= 16 ? placeInRow(args, source) : placeAmong<f32>(source, step, length, greatest);
+    case ElementType.Float32: return args.inner === 1 && length >= LONG_ROW ? placeInRow(args, source) : placeAmong<f32>(source, step, length, greatest);
     case ElementType.Float64: return placeAmong<f64>(source, step, length, greatest);
     case ElementType.Int32: return placeAmong<i32>(source, step, length, greatest);
     case ElementType.Int64: return placeAmong<i64>(source, step, length, greatest);
@@ -72,14 +81,19 @@ export function locateExtremes(args: ExtremeArgs, tile: i32, _scratch: usize): v
   const first = firstOuter(args, tile);
   const left = firstInner(args, tile);
   const right = blockEnd(left, args.innerPerTile, args.inner);
-  for (let outer = first, end = blockEnd(first, args.outerPerTile, args.outer); outer < end; outer++) {
+  const end = blockEnd(first, args.outerPerTile, args.outer);
+  let outer = first;
+  if (isFloat32 && args.inner === 1 && args.length < LONG_ROW) {
+    for (; outer + 4 <= end; outer += 4) {
+      placeInFourLines(args, lineAt(args, outer, 0), args.length << 2, args.target + ((<usize>outer) << 3));
+    }
+  }
+  for (; outer < end; outer++) {
     for (let inner = left; inner < right; ) {
       const source = lineAt(args, outer, inner);
       const target = args.target + ((<usize>outer * args.inner + inner) << 3);
       if (isFloat32 && right - inner >= 4) {
-        const places = placesInColumns(args, source);
-        v128.store(target, i64x2.extend_low_i32x4_u(places));
-        v128.store(target, i64x2.extend_high_i32x4_u(places), 16);
+        placeInFourLines(args, source, 4, target);
         inner += 4;
       } else {
         store<i64>(target, placeInLine(args, source));

@@ -21,6 +21,24 @@ export function choose(mask: v128, whenSet: v128, otherwise: v128): v128 {
   return v128.bitselect(whenSet, otherwise, mask);
 }
 
+/** The bytes of `x` at `places`, each of which is under 16, or has its top bit set and gives 0. @inline */
+export function pickBytes(x: v128, places: v128): v128 {
+  if (ASC_FEATURE_RELAXED_SIMD) return i8x16.relaxed_swizzle(x, places);
+  return i8x16.swizzle(x, places);
+}
+
+/** The whole parts of floats that all fit int32. @inline */
+export function truncateInRange(x: v128): v128 {
+  if (ASC_FEATURE_RELAXED_SIMD) return i32x4.relaxed_trunc_f32x4_s(x);
+  return i32x4.trunc_sat_f32x4_s(x);
+}
+
+/** The four 32-bit elements from `address` on that lie `step` bytes apart. @inline */
+export function loadApart(address: usize, step: usize): v128 {
+  const early = v128.load32_lane(address + step, v128.load32_zero(address), 1);
+  return v128.load32_lane(address + 3 * step, v128.load32_lane(address + 2 * step, early, 2), 3);
+}
+
 /** Clamps `x`, and passes its NaNs on. `pmin` and `pmax` are one instruction on x86; `min` and `max` are eight. @inline */
 export function clamp(x: v128, low: v128, high: v128): v128 {
   return f32x4.pmin(f32x4.pmax(x, low), high);

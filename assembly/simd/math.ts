@@ -218,6 +218,29 @@ export function cos(x: v128): v128 {
   return turnedSine(x, 1);
 }
 
+// An angle in the first octant is atan t or pi/4 + atan t, for a t within tan(pi/8). The other octants mirror it.
+
+const TAN_EIGHTH_PI = memory.data<f32>([0.41421357]);
+const QUARTER_HALF_AND_PI = memory.data<f32>([0.7853982, 1.5707964, 3.1415927]);
+const ATAN_PAST_LINEAR = memory.data<f32>([-0.33333313, 0.19998442, -0.14243065, 0.10590773, -0.06071304]);
+
+/** Relative error under 3e-7. @inline */
+export function atan2(y: v128, x: v128): v128 {
+  const one = splat(ONE);
+  const low = f32x4.pmin(f32x4.abs(y), f32x4.abs(x));
+  const high = f32x4.pmax(f32x4.abs(x), f32x4.abs(y));
+  // `pmin` drops the NaN of two infinities or two zeros, which have the slopes 1 and 0.
+  const slope = v128.andnot(f32x4.pmin(one, f32x4.div(low, high)), f32x4.eq(high, splat(ZERO)));
+  const isUpper = f32x4.gt(slope, splat(TAN_EIGHTH_PI));
+  const t = choose(isUpper, f32x4.div(f32x4.sub(slope, one), f32x4.add(slope, one)), slope);
+  const square = f32x4.mul(t, t);
+  let angle = multiplyAdd(f32x4.mul(t, square), polynomial(ATAN_PAST_LINEAR, 4, square), t);
+  angle = f32x4.add(angle, v128.and(isUpper, entry(QUARTER_HALF_AND_PI, 0)));
+  angle = choose(f32x4.ne(high, f32x4.abs(x)), f32x4.sub(entry(QUARTER_HALF_AND_PI, 1), angle), angle);
+  angle = choose(i32x4.shr_s(x, 31), f32x4.sub(entry(QUARTER_HALF_AND_PI, 2), angle), angle);
+  return v128.or(signedLike(y, angle), v128.not(f32x4.le(low, high)));
+}
+
 // Activations of the form x g(x). At minus infinity that is a product with zero: NaN, as it is when spelt out in ops.
 
 /** -2 sqrt(2 / pi) (1 + 0.044715 x^2) / ln 2, as a polynomial in x^2. */

@@ -63,8 +63,7 @@ export const interpolateOp: Op<readonly [Value], InterpolateAttrs> = {
   infer: ([x], { size }) => ({ dtype: x.dtype, shape: [...x.shape.slice(0, 2), ...size] }),
   expand([x], attrs) {
     if (isLongSignal(x, attrs)) return blendNeighbours(x, attrs);
-    const axes = attrs.size.map((_, dim) => tapsFor(x.shape[2 + dim], dim, attrs));
-    return resample(x, axes);
+    return resample(x, axesFor(x.shape.slice(2), attrs));
   },
 };
 
@@ -128,6 +127,20 @@ function blendNeighbours(x: Value, { size: [to], scales, alignCorners }: Interpo
   const shares = cast(sub(positions, lows), "float32");
   const [low, high] = [lows, minimum(add(lows, 1), last)].map((places) => indexSelect(x, 2, places));
   return add(mul(low, sub(1, shares)), mul(high, shares));
+}
+
+/** Tables of up to this many weights, a few megabytes in all, outlive their call. */
+const MOST_KEPT_WEIGHTS = 2 ** 18;
+
+let latest: { readonly key: string; readonly axes: readonly Taps[] } | undefined;
+
+/** The latest tables are kept, since a loop resizes alike each time and making them can take longer than using them. */
+export function axesFor(from: Shape, attrs: InterpolateAttrs): readonly Taps[] {
+  const key = JSON.stringify([from, attrs]);
+  if (latest?.key === key) return latest.axes;
+  const axes = from.map((size, dim) => tapsFor(size, dim, attrs));
+  if (axes.every(({ weights }) => weights.length <= MOST_KEPT_WEIGHTS)) latest = { key, axes };
+  return axes;
 }
 
 function tapsFor(from: number, dim: number, { size, scales, mode, alignCorners, antialias }: InterpolateAttrs): Taps {

@@ -129,24 +129,63 @@ function copyProgram(source: Value): Program {
   };
 }
 
-/** A link's result takes the register of one that is no longer needed, so that a long chain stays in the cache. */
-function chainProgram(inputCount: number, links: readonly Link[]): Program {
+interface Instruction {
+  readonly opcode: Opcode;
+  readonly operands: readonly number[];
+}
+
+/**
+ * An instruction for each link. A product and its sum take one pass, and so does a leaky ReLU, with the same bits. The
+ * links that this leaves unread have none.
+ */
+export function chainInstructions(inputs: readonly Value[], links: readonly Link[]): (Instruction | undefined)[] {
+  const operandsOf = (place: number, name: string): readonly number[] => {
+    const link: Link | undefined = links[place - inputs.length];
+    return link?.op.name === name ? link.operands : [];
+  };
+  const merged = ({ op, operands }: Link): Instruction => {
+    const [a, b, c] = operands;
+    const opcode = opcodeOf(op);
+    if (opcode === Opcode.add) {
+      const terms = [
+        [...operandsOf(a, "mul"), b],
+        [...operandsOf(b, "mul"), a],
+      ].find(({ length }) => length === 3);
+      if (terms) return { opcode: Opcode.mulThenAdd, operands: terms };
+    }
+    const [[bound, tested], [scaled, slope]] = [operandsOf(a, "lt"), operandsOf(c, "mul")];
+    const leaks = opcode === Opcode.where && inputs[bound]?.literal === 0 && tested === b && scaled === b;
+    return leaks ? { opcode: Opcode.leak, operands: [b, slope] } : { opcode, operands };
+  };
+  const instructions = new Array<Instruction | undefined>(links.length);
+  const read = new Set([inputs.length + links.length - 1]);
+  for (let index = links.length - 1; index >= 0; index--) {
+    instructions[index] = read.has(inputs.length + index) ? merged(links[index]) : undefined;
+    for (const operand of instructions[index]?.operands ?? []) read.add(operand);
+  }
+  return instructions;
+}
+
+/** A result takes the register of one that is no longer needed, so that a long chain stays in the cache. */
+function chainProgram(inputs: readonly Value[], links: readonly Link[]): Program {
+  const instructions = chainInstructions(inputs, links);
   const lastReads: number[] = [];
-  links.forEach(({ operands }, index) => {
-    for (const operand of operands) lastReads[operand] = index;
+  instructions.forEach((instruction, index) => {
+    for (const operand of instruction?.operands ?? []) lastReads[operand] = index;
   });
-  const registerOf = Array.from({ length: inputCount }, (_, input) => input);
+  const registerOf = [...inputs.keys()];
   const unused: number[] = [];
   const words: number[] = [];
-  let registers = inputCount;
-  links.forEach(({ op, operands }, index) => {
-    for (const operand of new Set(operands)) {
-      if (operand >= inputCount && lastReads[operand] === index) unused.push(registerOf[operand]);
+  let registers = inputs.length;
+  instructions.forEach((instruction, index) => {
+    if (!instruction) return;
+    for (const operand of new Set(instruction.operands)) {
+      if (operand >= inputs.length && lastReads[operand] === index) unused.push(registerOf[operand]);
     }
     const target = unused.pop() ?? registers++;
-    const [a, b = a, c = a] = operands.map((operand) => registerOf[operand]);
-    words.push(opcodeOf(op), target, a, b, c);
-    registerOf.push(target);
+    const [a, b = a, c = a] = instruction.operands.map((operand) => registerOf[operand]);
+    words.push(instruction.opcode, target, a, b, c);
+    registerOf[inputs.length + index] = target;
   });
   return { domain: "float32", words, registers };
 }
@@ -185,6 +224,6 @@ export const elementwiseBindings: readonly Binding[] = [
     prepare: (steps, node) => launch(steps, node, copyProgram(node.inputs[0])),
   }),
   /* @__PURE__ */ bind(chainOp, {
-    prepare: (steps, node) => launch(steps, node, chainProgram(node.inputs.length, node.attrs.links)),
+    prepare: (steps, node) => launch(steps, node, chainProgram(node.inputs, node.attrs.links)),
   }),
 ];

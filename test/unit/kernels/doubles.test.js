@@ -44,11 +44,13 @@ const BINARY = {
 
 /** A few units in the last place for float64. Float32 gets little more than its rounding. */
 const BOUNDS = { float64: 8e-16, float32: 6.5e-8 };
+/** Float32 has a polynomial of its own for this one. */
+const FLOAT32_ATAN2_BOUND = 3e-7;
 const LEAST = { float64: 5e-324, float32: 1.5e-45 };
 
-function assertClose(dtype, actual, exact, describe, isExact = false) {
+function assertClose(dtype, actual, exact, describe, isExact = false, bound = BOUNDS[dtype]) {
   if (Object.is(actual, dtype === "float32" ? Math.fround(exact) : exact)) return;
-  const isClose = Math.abs(actual - exact) <= Math.max(BOUNDS[dtype] * Math.abs(exact), LEAST[dtype]);
+  const isClose = Math.abs(actual - exact) <= Math.max(bound * Math.abs(exact), LEAST[dtype]);
   if (isExact || !isClose || exact === 0 || !Number.isFinite(exact))
     assert.fail(`${describe()} is ${actual}, not ${exact}`);
 }
@@ -77,9 +79,10 @@ for (const kernels of KERNEL_BUILDS) {
         const x = tensor(values, { dtype, device });
         const points = x.dataSync();
         for (const [name, reference] of Object.entries(BINARY)) {
+          const bound = name === "atan2" && dtype === "float32" ? FLOAT32_ATAN2_BOUND : undefined;
           for (const [i, y] of x.unsqueeze(1)[name](x).dataSync().entries()) {
             const [a, b] = [points[Math.floor(i / points.length)], points[i % points.length]];
-            assertClose(dtype, y, reference(a, b), () => `${dtype} ${name}(${a}, ${b})`, /mod|rem/.test(name));
+            assertClose(dtype, y, reference(a, b), () => `${dtype} ${name}(${a}, ${b})`, /mod|rem/.test(name), bound);
           }
         }
       }

@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { compile, scope, tensor, where } from "lanewise";
+import { chainInstructions } from "../../../dist/wasm/bindings/elementwise.js";
+import { Opcode } from "../../../dist/wasm/generated/kernels.js";
 import { KERNEL_BUILDS, testBackend } from "../../support/devices.js";
 
 /** Each as tensors and as numbers. */
@@ -15,6 +17,11 @@ const FORMULAS = [
   [(a) => a.mul(4).int(), (a) => Math.trunc(4 * a)],
   [(a, b) => a.div(b.abs().add(1)).exp(), (a, b) => Math.exp(a / (Math.abs(b) + 1))],
   [(a, b) => where(a.gt(0), a.mul(b), b.tanh()), (a, b) => (a > 0 ? a * b : Math.tanh(b))],
+  [(a, b) => a.mul(b).add(3), (a, b) => a * b + 3],
+  [(a, b) => where(a.gt(0), a, a.mul(b)), (a, b) => (a > 0 ? a : a * b)],
+  [(a, b) => where(a.gt(1), a, a.mul(b)), (a, b) => (a > 1 ? a : a * b)],
+  [(a, b) => where(b.gt(0), a, a.mul(b)), (a, b) => (b > 0 ? a : a * b)],
+  [(a, b) => a.abs().mul(b).add(b.neg().mul(a.floor())), (a, b) => Math.abs(a) * b - b * Math.floor(a)],
 ];
 
 const element = (i) => (((i * 37) % 23) - 11) / 4;
@@ -65,3 +72,12 @@ for (const kernels of KERNEL_BUILDS) {
     assert.equal(device.memory().liveBytes, 0);
   });
 }
+
+test("a product and its sum are one instruction of a chain, and so is a leaky ReLU", () => {
+  const link = (name, ...operands) => ({ op: { name }, operands });
+  const namesOf = (...links) =>
+    chainInstructions([{}, {}, { literal: 0 }], links).flatMap((each) => (each ? [Opcode[each.opcode]] : []));
+  assert.deepEqual(namesOf(link("mul", 0, 1), link("add", 1, 3)), ["mulThenAdd"]);
+  assert.deepEqual(namesOf(link("lt", 2, 0), link("mul", 0, 1), link("where", 3, 0, 4)), ["leak"]);
+  assert.deepEqual(namesOf(link("mul", 0, 1), link("add", 3, 1), link("div", 3, 4)), ["mul", "mulThenAdd", "div"]);
+});

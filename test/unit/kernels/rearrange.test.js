@@ -73,7 +73,20 @@ for (const kernels of KERNEL_BUILDS) {
       }
     }));
 
-  test(`${kernels}: long ramps are computed in float64 and then cast`, () =>
+  test(`${kernels}: elements of any size are repeated a few times each`, () =>
+    scope(() => {
+      for (const dtype of ["uint8", "float16", "float32", "int64"]) {
+        for (const times of [2, 3, 4, 8]) {
+          const repeated = counting(device, dtype, [1101], false).unsqueeze(1).expand([1101, times]).contiguous();
+          assert.deepEqual(
+            numbers(repeated),
+            upTo(1101 * times, (i) => Math.floor(i / times) % 251),
+          );
+        }
+      }
+    }));
+
+  test(`${kernels}: long ramps are exact until they are cast`, () =>
     scope(() => {
       const ramp = (start, step, dtype) => numbers(arange(start, start + 2050.5 * step, step, { dtype, device }));
       assert.deepEqual(
@@ -92,6 +105,20 @@ for (const kernels of KERNEL_BUILDS) {
         ramp(-5, 1, "uint8"),
         upTo(2051, (i) => (i - 5) & 255),
       );
+      for (const [start, step] of [
+        [7, -3],
+        [2 ** 31 - 1500, 1],
+        [1500 - 2 ** 31, -1],
+        [-(2 ** 31), 2 ** 22],
+      ]) {
+        const exact = upTo(2051, (i) => start + i * step);
+        assert.deepEqual(ramp(start, step, "int64"), exact);
+        assert.deepEqual(ramp(start, step, "float32"), exact.map(Math.fround));
+        assert.deepEqual(
+          ramp(start, step, "int32"),
+          exact.map((x) => x | 0),
+        );
+      }
       const spaced = numbers(linspace(0.1, 0.7, 2501, { dtype: "float64", device }));
       assert.deepEqual([spaced.length, spaced[0], spaced[2500]], [2501, 0.1, 0.7]);
       assert.ok(spaced.every((x, i) => Math.abs(x - (0.1 + (0.6 * i) / 2500)) < 3e-16));

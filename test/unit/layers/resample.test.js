@@ -1,7 +1,8 @@
 // PyTorch's own results for each mode of interpolate are in the op case table.
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { apply } from "../../../dist/core/apply.js";
-import { interpolate } from "../../../dist/ops/interpolate.js";
+import { axesFor, interpolate } from "../../../dist/ops/interpolate.js";
 import { resampleOp } from "../../../dist/ops/resample.js";
 import { cubic, filterTaps } from "../../../dist/ops/taps.js";
 import {
@@ -55,10 +56,27 @@ test("resampling and its transpose match float64", () => {
   checkCases([WEIGHTED, SHARED].flatMap((taps) => shapes.map((shape) => resampleCase(shape, 1, taps))));
 });
 
+test("rows that grow, and rows that grow and then shrink, match float64", () => {
+  const cases = [(output) => output * 0.4 - 1, (output) => (output * output) / 40].flatMap((position) => {
+    const taps = filterTaps(23, 31, { filter: cubic(-0.75), position });
+    return [4, 9].map((rows) => resampleCase([rows, 23], 1, taps));
+  });
+  checkCases(cases);
+});
+
 test("a tap of weight zero is not read, so an infinity does not spread", () => {
-  const inputs = [{ shape: [1, 1, 3], data: [1, Infinity, 3] }];
+  const fiveRows = (row) => Array(5).fill(row).flat();
+  const inputs = [{ shape: [1, 5, 3], data: fiveRows([1, Infinity, 3]) }];
   const run = (x) => interpolate(x, { size: 5, mode: "linear", alignCorners: true });
-  checkCases([{ name: "linear", inputs, run, expected: [[1, Infinity, Infinity, Infinity, 3]] }]);
+  checkCases([{ name: "linear", inputs, run, expected: [fiveRows([1, Infinity, Infinity, Infinity, 3])] }]);
+});
+
+test("the latest tables of taps are used again, unless they are large or anything differs", () => {
+  const linear = (from, to, more) => axesFor([from], { size: [to], mode: "linear", ...more });
+  assert.equal(linear(5, 9), linear(5, 9));
+  assert.notEqual(linear(5, 9), linear(6, 9));
+  assert.notEqual(linear(5, 9), linear(5, 9, { alignCorners: true }));
+  assert.notEqual(linear(5, 140_000), linear(5, 140_000));
 });
 
 test("integers are rounded and saturated", () => {
