@@ -3,7 +3,10 @@
 
 import type * as Chunk from "./proxy-chunk.js";
 
-export const proxyWorker: typeof Chunk.proxyWorker = async () => ({
-  program: [],
-  url: new URL("../background-worker.js", import.meta.url),
-});
+export const proxyWorker: typeof Chunk.proxyWorker = async () => {
+  const url = new URL("../background-worker.js", import.meta.url);
+  if (url.origin === location.origin) return { program: [], url };
+  // A file on a CDN cannot start a worker. A library's build gives a data: URL, whose worker would have no origin, and
+  // so could not fetch the page's models.
+  return { program: [await (await fetch(url)).text()] };
+};

@@ -100,6 +100,15 @@ test("Vite's build", async () => {
   await assertWorksWithAndWithoutIsolation(join(project, "dist"));
 });
 
+test("Vite's build of a library, on another origin than the page", async (t) => {
+  const outDir = join(project, "library");
+  const lib = { entry: "page.js", formats: ["es"], fileName: () => "page.js" };
+  await vite.build({ ...viteOptions([]), build: { lib, outDir } });
+  const cdn = await serve(outDir, { "Access-Control-Allow-Origin": "*" });
+  t.after(cdn.close);
+  assertWorked(await visit(site("library", `<script type="module" src="${cdn.url}/page.js"></script>`), ISOLATION));
+});
+
 test("webpack", async () => {
   const path = site("webpack", '<script src="/main.js"></script>');
   const stats = await promisify(webpack)({
