@@ -93,6 +93,12 @@ test("the manual's TypeScript compiles", (t) => {
   assert.equal(status, 0, stdout);
 });
 
+test("the README lists every page of the manual", () => {
+  const listed = read("README.md").split("## Manual")[1];
+  const unlisted = PAGES.filter((page) => dirname(page) === "docs" && !listed.includes(`](${page})`));
+  assert.deepEqual(unlisted, []);
+});
+
 for (const page of PAGES) {
   test(page, async (t) => {
     const text = read(page);
