@@ -31,15 +31,15 @@ export const nonzeroOp: Op<readonly [Value], { readonly count: number; readonly 
 
 /** int64 [count, rank]: the coordinates of the elements that are not zero, in row-major order. */
 export function nonzero(x: Value, who = "nonzero", byColumns = false): Value {
-  return computeNow(who, [checkValue(who, x)], () => {
-    const flags = cast(x, "bool");
+  return computeNow(who, [checkValue(who, x)], (real) => {
+    const flags = cast(real, "bool");
     return apply(nonzeroOp, [flags], { count: toNumbers(who, sum(flags))[0], byColumns });
   });
 }
 
 /** The row-major positions at which a mask is true, as an int64 vector. */
 export function maskPositions(who: string, mask: Value): Value {
-  return computeNow(who, [mask], () => flatten(nonzero(flatten(mask), who)));
+  return computeNow(who, [mask], (real) => flatten(nonzero(flatten(real), who)));
 }
 
 /** A vector of the elements where the mask is true. The two broadcast. */

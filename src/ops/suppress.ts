@@ -29,8 +29,8 @@ export const suppressOp: Op<readonly [boxes: Value, scores: Value], Suppression>
 
 /** int64 [kept, 3]: the item, class and index of each box that is kept. Boxes are [N, count, 4], and scores [N, classes, count]. */
 export function nonMaxSuppression(who: string, boxes: Value, scores: Value, settings: Suppression): Value {
-  return computeNow(who, [boxes, scores], () => {
-    const [selected, total] = applyAll(suppressOp, [boxes, scores], settings);
+  return computeNow(who, [boxes, scores], (realBoxes, realScores) => {
+    const [selected, total] = applyAll(suppressOp, [realBoxes, realScores], settings);
     return clone(narrow(selected, 0, 0, toNumbers(who, total)[0]));
   });
 }

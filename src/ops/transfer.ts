@@ -104,9 +104,10 @@ export function readInto(who: string, value: Value, into: Uint8Array): void {
  * For a new value whose shape depends on the elements of `sources`. Its ops run at once and on the CPU, so that
  * `compute` can read what they give. A trace sees only the result, as it does that of `fromBytes`.
  */
-export function computeNow(who: string, sources: readonly Value[], compute: () => Value): Value {
-  for (const source of sources) revealNow(who, source);
-  return asTraceSeesIt(untraced(() => withoutGradients(() => foldingConstants(compute))));
+export function computeNow(who: string, sources: readonly Value[], compute: (...real: Value[]) => Value): Value {
+  // An empty source is not revealed, so in a trace it has no memory for a kernel to point at.
+  const real = sources.map((x) => (revealNow(who, x) ? x : constant(x.backend, x.dtype, x.shape, [])));
+  return asTraceSeesIt(untraced(() => withoutGradients(() => foldingConstants(() => compute(...real)))));
 }
 
 /** As `readInto`, on any device. Like each async read, it takes the elements that `value` has at the call. */

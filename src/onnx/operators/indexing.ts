@@ -12,6 +12,7 @@ import { tril, triu } from "../../ops/diagonal.js";
 import { gather, indexScatter, indexSelect, type ScatterReduce, scatter } from "../../ops/indexing.js";
 import { padConstant } from "../../ops/join.js";
 import { nonzero } from "../../ops/masks.js";
+import { movedim } from "../../ops/regroup.js";
 import { argsort } from "../../ops/sort.js";
 import { expand, reshape, select, slice, transpose, unsqueeze } from "../../ops/view.js";
 import type { Attributes } from "../attributes.js";
@@ -126,7 +127,7 @@ export const INDEXING: OperatorTable = {
     const [axis, isSorted] = [attributes.optionalInt("axis"), attributes.flag("sorted", true)];
     return ([input]) => {
       const x = axis === undefined || input.rank === 0 ? flattened(input) : input;
-      const runs = sortedRuns("Unique", keysOfSlices(transpose(x, 0, axis ?? 0)), true);
+      const runs = sortedRuns("Unique", keysOfSlices(movedim(x, axis ?? 0, 0)), true);
       const order = isSorted ? undefined : argsort(runs.firsts());
       const ordered = (list: Value): Value => (order ? indexSelect(list, 0, order) : list);
       const renumbered = (list: Value): Value => (order ? indexSelect(argsort(order), 0, list) : list);

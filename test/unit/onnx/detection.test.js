@@ -62,6 +62,16 @@ test("NonMaxSuppression keeps what a greedy loop keeps, with ties, NaNs, empty b
   }
 });
 
+test("NonMaxSuppression and NonZero select nothing from empty inputs", async () => {
+  const selections = await evaluate({
+    feeds: { boxes: floats([1, 0, 4], []), scores: floats([1, 2, 0], []), flags: ["bool", [0], []] },
+    constants: { most: integer(5) },
+    outputs: ["kept", "places"],
+    nodes: [node("NonMaxSuppression", ["boxes", "scores", "most"], ["kept"]), node("NonZero", ["flags"], ["places"])],
+  });
+  assert.deepEqual(selections, { kept: [], places: [[]] });
+});
+
 /** The four weighted pixels around a point of a plane. */
 function termsAt(pixel, [height, width], y, x) {
   if (y < -1 || y > height || x < -1 || x > width) return [0];
@@ -181,4 +191,12 @@ test("Unique compares slices of any length element by element, and takes NaNs fo
       );
     }
   }
+});
+
+test("Unique orders the slices along a later axis by their elements in row-major order", async () => {
+  // The slices are [[0, 2], [1, 0]] and [[0, 1], [2, 0]], whose transposes have the other order.
+  const feeds = { x: floats([2, 2, 2], [0, 0, 2, 1, 1, 2, 0, 0]) };
+  const outputs = ["y", "firsts"];
+  const { firsts } = await evaluate({ feeds, outputs, nodes: [node("Unique", ["x"], outputs, { axis: -1 })] });
+  assert.deepEqual(firsts, [1, 0]);
 });
