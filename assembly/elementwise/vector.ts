@@ -124,8 +124,8 @@ function sign(x: v128, zero: v128): v128 {
   return f32x4.convert_i32x4_s(i32x4.sub(f32x4.lt(x, zero), f32x4.gt(x, zero)));
 }
 
-/** `opcode` is a constant wherever this is inlined, so one branch is left. @inline */
-function combine(opcode: Opcode, a: v128, b: v128): v128 {
+/** `opcode` is a constant wherever this is inlined, so one branch is left, and only the operands that it reads. @inline */
+function combine(opcode: Opcode, a: v128, b: v128, third: usize): v128 {
   if (opcode === Opcode.add) return f32x4.add(a, b);
   if (opcode === Opcode.sub) return f32x4.sub(a, b);
   if (opcode === Opcode.mul) return f32x4.mul(a, b);
@@ -139,63 +139,67 @@ function combine(opcode: Opcode, a: v128, b: v128): v128 {
   if (opcode === Opcode.ne) return oneWhere(f32x4.ne(a, b));
   if (opcode === Opcode.lt) return oneWhere(f32x4.lt(a, b));
   if (opcode === Opcode.le) return oneWhere(f32x4.le(a, b));
-  return v128.andnot(a, f32x4.le(b, f32x4.splat(0)));
+  if (opcode === Opcode.gate) return v128.andnot(a, f32x4.le(b, f32x4.splat(0)));
+  const c = v128.load(third);
+  if (opcode === Opcode.where) return choose(f32x4.ne(a, f32x4.splat(0)), b, c);
+  if (opcode === Opcode.mulThenAdd) return f32x4.add(f32x4.mul(a, b), c);
+  return v128.or(clamp(a, b, c), v128.or(f32x4.ne(b, b), f32x4.ne(c, c)));
 }
 
-/** @inline */
-function binaryLoop(opcode: Opcode, a: Register, b: Register, start: usize, end: usize): void {
+/** With `byFours`, for the links that chains are mostly made of: the loop would cost them more than their work. @inline */
+function combineLoop(
+  opcode: Opcode,
+  byFours: bool,
+  a: Register,
+  b: Register,
+  c: Register,
+  to: usize,
+  end: usize,
+): void {
   const aStep = a.step;
   const bStep = b.step;
-  for (let to = start, left = a.address, right = b.address; to < end; to += 16, left += aStep, right += bStep) {
-    v128.store(to, combine(opcode, v128.load(left), v128.load(right)));
+  const cStep = c.step;
+  let i = a.address;
+  let j = b.address;
+  let k = c.address;
+  for (; byFours && to + 64 <= end; to += 64, i += 4 * aStep, j += 4 * bStep, k += 4 * cStep) {
+    v128.store(to, combine(opcode, v128.load(i), v128.load(j), k));
+    v128.store(to, combine(opcode, v128.load(i, 16), v128.load(j, 16), k + 16), 16);
+    v128.store(to, combine(opcode, v128.load(i, 32), v128.load(j, 32), k + 32), 32);
+    v128.store(to, combine(opcode, v128.load(i, 48), v128.load(j, 48), k + 48), 48);
+  }
+  for (; to < end; to += 16, i += aStep, j += bStep, k += cStep) {
+    v128.store(to, combine(opcode, v128.load(i), v128.load(j), k));
   }
 }
 
-function binary(opcode: Opcode, a: Register, b: Register, to: usize, end: usize): void {
+function binaryOrTernary(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, end: usize): void {
   // biome-ignore format: a table, one primitive to a line
   switch (opcode) {
-    case Opcode.add: binaryLoop(Opcode.add, a, b, to, end); break;
-    case Opcode.sub: binaryLoop(Opcode.sub, a, b, to, end); break;
-    case Opcode.mul: case Opcode.bitwiseAnd: binaryLoop(Opcode.mul, a, b, to, end); break;
-    case Opcode.div: binaryLoop(Opcode.div, a, b, to, end); break;
-    case Opcode.maximum: case Opcode.bitwiseOr: binaryLoop(Opcode.maximum, a, b, to, end); break;
-    case Opcode.minimum: binaryLoop(Opcode.minimum, a, b, to, end); break;
-    case Opcode.eq: binaryLoop(Opcode.eq, a, b, to, end); break;
-    case Opcode.ne: case Opcode.bitwiseXor: binaryLoop(Opcode.ne, a, b, to, end); break;
-    case Opcode.lt: binaryLoop(Opcode.lt, a, b, to, end); break;
-    case Opcode.le: binaryLoop(Opcode.le, a, b, to, end); break;
-    case Opcode.gate: binaryLoop(Opcode.gate, a, b, to, end); break;
-    case Opcode.leak: binaryLoop(Opcode.leak, a, b, to, end); break;
-    case Opcode.atan2: binaryLoop(Opcode.atan2, a, b, to, end); break;
+    case Opcode.add: combineLoop(Opcode.add, true, a, b, c, to, end); break;
+    case Opcode.sub: combineLoop(Opcode.sub, true, a, b, c, to, end); break;
+    case Opcode.mul: case Opcode.bitwiseAnd: combineLoop(Opcode.mul, true, a, b, c, to, end); break;
+    case Opcode.mulThenAdd: combineLoop(Opcode.mulThenAdd, true, a, b, c, to, end); break;
+    case Opcode.leak: combineLoop(Opcode.leak, true, a, b, c, to, end); break;
+    case Opcode.clamp: combineLoop(Opcode.clamp, true, a, b, c, to, end); break;
+    case Opcode.div: combineLoop(Opcode.div, false, a, b, c, to, end); break;
+    case Opcode.maximum: case Opcode.bitwiseOr: combineLoop(Opcode.maximum, false, a, b, c, to, end); break;
+    case Opcode.minimum: combineLoop(Opcode.minimum, false, a, b, c, to, end); break;
+    case Opcode.eq: combineLoop(Opcode.eq, false, a, b, c, to, end); break;
+    case Opcode.ne: case Opcode.bitwiseXor: combineLoop(Opcode.ne, false, a, b, c, to, end); break;
+    case Opcode.lt: combineLoop(Opcode.lt, false, a, b, c, to, end); break;
+    case Opcode.le: combineLoop(Opcode.le, false, a, b, c, to, end); break;
+    case Opcode.gate: combineLoop(Opcode.gate, false, a, b, c, to, end); break;
+    case Opcode.where: combineLoop(Opcode.where, false, a, b, c, to, end); break;
+    case Opcode.atan2: combineLoop(Opcode.atan2, false, a, b, c, to, end); break;
     case Opcode.pow: raiseFloats(a, b, to, end); break;
     default: evaluateDoubles(opcode, a.address, a.step, b.address, b.step, to, end, true);
   }
 }
 
-/** `opcode` is a constant wherever this is inlined. @inline */
-function ternaryLoop(opcode: Opcode, a: Register, b: Register, c: Register, start: usize, end: usize): void {
-  const aStep = a.step;
-  const bStep = b.step;
-  const cStep = c.step;
-  for (let to = start, i = a.address, j = b.address, k = c.address; to < end; to += 16) {
-    const x = v128.load(i);
-    const y = v128.load(j);
-    const z = v128.load(k);
-    if (opcode === Opcode.where) v128.store(to, choose(f32x4.ne(x, f32x4.splat(0)), y, z));
-    else if (opcode === Opcode.mulThenAdd) v128.store(to, f32x4.add(f32x4.mul(x, y), z));
-    else v128.store(to, v128.or(clamp(x, y, z), v128.or(f32x4.ne(y, y), f32x4.ne(z, z))));
-    i += aStep;
-    j += bStep;
-    k += cStep;
-  }
-}
-
 /** Writes `bytes`, a multiple of 16, at `to`, which may be where an operand with a step is. */
 export function evaluateFloats(opcode: Opcode, a: Register, b: Register, c: Register, to: usize, bytes: usize): void {
-  if (opcode === Opcode.where) ternaryLoop(Opcode.where, a, b, c, to, to + bytes);
-  else if (opcode === Opcode.clamp) ternaryLoop(Opcode.clamp, a, b, c, to, to + bytes);
-  else if (opcode === Opcode.mulThenAdd) ternaryLoop(Opcode.mulThenAdd, a, b, c, to, to + bytes);
-  else if (opcode >= Opcode.add) binary(opcode, a, b, to, to + bytes);
+  if (opcode >= Opcode.add) binaryOrTernary(opcode, a, b, c, to, to + bytes);
   else if (a.step) unary(opcode, a.address, to, bytes);
   else {
     unary(opcode, a.address, to, 16);
