@@ -4,7 +4,7 @@
 import { Epilogue, finishRow } from "../gemm/epilogue";
 import { bytes } from "../gemm/loops";
 import { packedBytes } from "../gemm/pack";
-import { beginProduct, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
+import { beginProduct, fetchMeanwhile, multiply, PRODUCT_SCRATCH, setLeft, setRight } from "../gemm/product";
 import { PANEL_COLUMNS, PANEL_STEP } from "../gemm/strip";
 import { ceilDiv } from "../runtime/types";
 import { Matrix, transformRectangles } from "./winograd-filters";
@@ -77,6 +77,9 @@ export function winograd(args: WinogradArgs, tile: i32, scratch: usize): void {
         setLeft(product, inputPoints + args.inputPlane * plane + bytes(done), inputStride, count);
         // Whole vectors of filters: the panels have them, and they leave no lane of the scratch undefined.
         setRight(product, right, some, (filters + 3) & ~3);
+        if (!args.innerMatrix && plane < planes - 1) {
+          fetchMeanwhile(product, right + args.panelsPlane, packedBytes(depth, filters), depth);
+        }
         multiply(product, outputPoints + args.outputPlane * plane, outputStride, done > 0);
       }
     }

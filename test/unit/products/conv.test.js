@@ -187,6 +187,7 @@ test("each Winograd variant is right, within its error", () => {
     ["F(5, 4)", { channels: 5, filters: 9, sizes: [23, 6], kernel: [7, 1], padBefore: [3, 0], groups: 2 }],
     ["F(4, 5)", { channels: 50, filters: 5, sizes: [130], kernel: [125], padBefore: 1 }],
     ["F(7, 2)", { channels: 6, filters: 13, sizes: [3, 150], kernel: [1, 16], padBefore: [0, 4], stride: [2, 8] }],
+    ["F(7, 2)", { channels: 700, filters: 100, sizes: [20], kernel: [3], stride: 2 }],
   ];
   const cases = table.map(([, spec]) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
   const shapesOf = ({ arrays }) => arrays.map(({ shape }) => shape);
@@ -222,6 +223,8 @@ test("the usual shapes get the methods that suit them", () => {
   assert.equal(choice(64, 64, [3, 3], [56, 56], { winograd: false }), "direct");
   assert.equal(choice(128, 128, [11], [5000], { dilation: 5 }), "F(5, 4)");
   assert.equal(choice(128, 128, [11], [5000], { dilation: 5, winograd: false }), "direct");
+  assert.equal(choice(512, 512, [3], [6000], { stride: 2 }), "F(7, 2)");
+  assert.equal(choice(512, 512, [3], [200], { stride: 2 }), "direct");
   assert.equal(choice(768, 768, [128], [250], { groups: 16 }), "F(5, 4)");
   assert.equal(choice(128, 64, [16], [1000], { stride: 8, transposed: true }), "F(7, 2)");
 });

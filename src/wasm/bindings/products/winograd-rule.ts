@@ -57,7 +57,7 @@ export const LEAST_GAIN = 1.25;
 const LARGE_FILTER = 100_000;
 
 /** Points of more floats than this must be at most `MOST_GROWTH` times the filter. */
-const MANY_POINTS = 36 * LARGE_FILTER;
+const MANY_POINTS = 5e6;
 const MOST_GROWTH = 3;
 
 /** The floats of one patch's points, past which a tile would leave the cache. */

@@ -23,6 +23,9 @@ const FEWEST_FILTERS = 256;
 const BLOCK_FILTERS = 64;
 const BLOCK_ROWS = 36 * 64;
 
+/** Where they are kept as points: the floats of a block at one point, which stay in L2 from one strip to the next. */
+const BLOCK_FLOATS = 128 * 1024;
+
 /** The patches that a tile has if it can: enough to pay for fetching the filters' points, or for making them. */
 const PATCHES_TO_FETCH = 24;
 const PATCHES_TO_TRANSFORM = 54;
@@ -37,7 +40,8 @@ export function prepareWinograd(steps: Steps, node: ConvNode, variant: Winograd,
   const { channels, filters } = shape;
   const patches = patchesOf(steps, image, shape, sides);
   const { tilePatches, tileFilters } = tileWinograd(steps.settings, variant, patches.count, filters);
-  const blockFilters = keepsTaps ? evenBlock(tileFilters, BLOCK_FILTERS, PANEL_COLUMNS) : tileFilters;
+  const mostFilters = Math.max(BLOCK_FILTERS, keepsTaps ? 0 : BLOCK_FLOATS / depth);
+  const blockFilters = evenBlock(tileFilters, mostFilters, PANEL_COLUMNS);
   const blockDepth = keepsTaps ? BLOCK_ROWS / planes : depth;
   const inputPlane = planeBytes(tilePatches, depth);
   const filterPlane = keepsTaps ? planeBytes(blockDepth, blockFilters) : 0;
