@@ -27,7 +27,7 @@ export async function inspectGguf(file: SourceFile): Promise<Report> {
   const shorten = (text: string): string =>
     text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
 
-  const { model, refusal } = tryModel(file, gguf);
+  const { model, refusal } = await tryModel(file, gguf);
   const lines = [
     `gguf: ${formatCount(tensors.length)} tensors, ${formatCount(elements)} elements, ${formatBytes(bytes)}`,
     ...table(tensors.map((tensor) => [tensor.name, formatType(tensor), tensor.bytes ? formatBytes(tensor.bytes) : ""])),
@@ -42,9 +42,9 @@ export async function inspectGguf(file: SourceFile): Promise<Report> {
   return { json: { format: "gguf", tensors, elements, bytes, metadata, model, refusal }, lines };
 }
 
-function tryModel(file: SourceFile, gguf: Gguf): { model?: LlmInfo; refusal?: string } {
+async function tryModel(file: SourceFile, gguf: Gguf): Promise<{ model?: LlmInfo; refusal?: string }> {
   try {
-    const description = describeGguf(file.label, gguf);
+    const description = await describeGguf(file.label, gguf);
     return { model: infoOf(description, findWeights(description)) };
   } catch (error) {
     if (error instanceof LanewiseError) return { refusal: error.message.replace(`${file.label}: `, "") };

@@ -215,7 +215,7 @@ async function readVocabulary(
   const named = { bos_token: textOf("bos_token"), eos_token: textOf("eos_token") };
   const endIds = [config, generation].flatMap((each) => each.optional("eos_token_id", either(INDEX, listOf(INDEX))));
   const json = tokenizer.values as unknown as TokenizerJson;
-  const codec = new TextCodec(tokenizer.label, json, { ends: [...endIds, named.eos_token] });
+  const codec = await TextCodec.from(tokenizer.label, json, { ends: [...endIds, named.eos_token] });
 
   const templates = settings.optional("chat_template", either(TEXT, listOf(RECORD)));
   const inSettings =

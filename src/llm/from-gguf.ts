@@ -27,7 +27,7 @@ const GEMMA3_27B_LAYERS = 62;
 /** An image encoder, which some files hold beside the text model. */
 const UNUSED = /^(v|mm)\./;
 
-export function describeGguf(label: string, gguf: Gguf): ModelDescription {
+export async function describeGguf(label: string, gguf: Gguf): Promise<ModelDescription> {
   const metadata = new Fields(label, Object.fromEntries(gguf.metadata));
   metadata.expect("general.type", "model");
   const traits = metadata.lookUp("general.architecture", "architecture", ARCHITECTURES);
@@ -39,7 +39,7 @@ export function describeGguf(label: string, gguf: Gguf): ModelDescription {
     tensors: gguf.tensors.filter(({ name }) => !UNUSED.test(name)),
     nameInFile: (name) => name,
     normOffset: 0,
-    ...readVocabulary(metadata),
+    ...(await readVocabulary(metadata)),
   };
 }
 

@@ -3,6 +3,7 @@
 import { fail } from "../core/errors.js";
 import type { ModelDescription } from "./description.js";
 import { type Fields, FLAG, INDEX, listOf, NUMBER, TEXT } from "./fields.js";
+import type { Merge } from "./merges.js";
 import { BYTE_LEVEL, GPT2_WORDS, SPACE_MARK, splitAt } from "./pre-tokenizers.js";
 import { ChatTemplate } from "./template.js";
 import { TextCodec, type TokenizerJson } from "./tokenizer.js";
@@ -59,7 +60,7 @@ interface Scheme {
   readonly defaultIds?: Readonly<Record<string, number>>;
 }
 
-export function readVocabulary(metadata: Fields): Pick<ModelDescription, "codec" | "template"> {
+export async function readVocabulary(metadata: Fields): Promise<Pick<ModelDescription, "codec" | "template">> {
   const fields = metadata.under("tokenizer.ggml.");
   const readScheme = fields.lookUp("model", "tokenizer", { gpt2: byteLevel, llama: sentencePiece });
   const tokens = fields.get("tokens", listOf(TEXT));
@@ -77,7 +78,7 @@ export function readVocabulary(metadata: Fields): Pick<ModelDescription, "codec"
   for (const [id, token] of tokens.entries()) vocab[token] = id;
 
   const json = { ...stages, model: { ...model, vocab }, added_tokens: added, post_processor: null };
-  const codec = new TextCodec(fields.label, json, {
+  const codec = await TextCodec.from(fields.label, json, {
     startIds: (fields.optional("add_bos_token", FLAG) ?? addsBos) && bos !== undefined ? [bos] : [],
     ends: [eos, idOf("eot"), idOf("eom")],
   });
@@ -131,15 +132,17 @@ function sentencePiece(fields: Fields, tokens: readonly string[], types: readonl
 }
 
 /** SentencePiece joins whichever two neighbours make the piece with the best score, so every cut of one is a merge. */
-function mergesByScore(tokens: readonly string[], types: readonly number[], scores: readonly number[]): string[][] {
+function* mergesByScore(
+  tokens: readonly string[],
+  types: readonly number[],
+  scores: readonly number[],
+): Iterable<Merge> {
   const ids = [...tokens.keys()].filter((id) => types[id] === TOKEN_TYPE.normal).sort((a, b) => scores[b] - scores[a]);
   const pieces = new Set(ids.map((id) => tokens[id]));
-  const merges: string[][] = [];
   for (const piece of pieces) {
     for (let cut = piece.length - 1; cut > 0; cut--) {
       const left = piece.slice(0, cut);
-      if (pieces.has(left) && pieces.has(piece.slice(cut))) merges.push([left, piece.slice(cut)]);
+      if (pieces.has(left) && pieces.has(piece.slice(cut))) yield [left, piece.slice(cut)];
     }
   }
-  return merges;
 }

@@ -2,7 +2,9 @@
 
 import { Tokenizer } from "@huggingface/tokenizers";
 import { describe, fail, LanewiseError } from "../core/errors.js";
+import { nextTask } from "../core/event-loop.js";
 import { concatenate } from "../io/stored.js";
+import { type Merge, rankMerges } from "./merges.js";
 import { byteOfSymbol, faithfulStages, removerOfUnknownBytes, SPACE_MARK, type Stage } from "./pre-tokenizers.js";
 
 interface AddedTokenJson {
@@ -21,7 +23,7 @@ export interface TokenizerJson {
   readonly model: {
     readonly type: string;
     readonly vocab: Readonly<Record<string, number>>;
-    readonly merges: readonly (string | readonly string[])[];
+    readonly merges: Iterable<Merge>;
     readonly byte_fallback?: boolean;
     readonly ignore_merges?: boolean;
     readonly unk_token?: string;
@@ -55,6 +57,14 @@ function wellFormed(text: string): string {
   return text.replace(/\p{Cs}/gu, "\ufffd");
 }
 
+function specialsOf({ added_tokens }: TokenizerJson): AddedTokenJson[] {
+  return added_tokens.filter(({ special, content }) => special || LOOKS_SPECIAL.test(content));
+}
+
+function spellingsOf(json: TokenizerJson): Set<string> {
+  return new Set(specialsOf(json).flatMap(({ content }) => content || []));
+}
+
 export class TextCodec {
   readonly startIds: readonly number[];
   readonly endIds: ReadonlySet<number>;
@@ -71,38 +81,45 @@ export class TextCodec {
   /** Matches the first character of each special token. */
   readonly #specialStarts: RegExp;
 
-  constructor(label: string, json: TokenizerJson, roles: TokenRoles) {
+  static async from(label: string, json: TokenizerJson, roles: TokenRoles): Promise<TextCodec> {
     try {
       const { model } = json;
       if (model.type !== "BPE") fail("UNSUPPORTED", `${label}: the tokenizer ${describe(model.type)} is not supported`);
-      const specials = json.added_tokens.filter(({ special, content }) => special || LOOKS_SPECIAL.test(content));
-      const spellings = new Set(specials.map(({ content }) => content).filter((content) => content !== ""));
-      const escaped = [...spellings].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-      this.#addedIds = new Set(json.added_tokens.map(({ id }) => id));
-      this.#specialIds = new Set(specials.map(({ id }) => id));
-      this.#specialStarts = new RegExp(`(?=${escaped.join("|") || "$"}).`, "gsu");
-
       const stages = faithfulStages(label, json.pre_tokenizer);
-      this.#isByteLevel = stages.some(({ type }) => type === "ByteLevel");
-      if (this.#isByteLevel && !model.unk_token) stages.push(removerOfUnknownBytes(model.vocab));
+      const isByteLevel = stages.some(({ type }) => type === "ByteLevel");
+      if (isByteLevel && !model.unk_token) stages.push(removerOfUnknownBytes(model.vocab));
       const pre_tokenizer = { type: "Sequence", pretokenizers: [BREAK_REMOVER, ...stages] };
-      // Without a split into words, a merge could make a special token out of text.
-      const merges = this.#isByteLevel ? model.merges : model.merges.filter((merge) => !spellings.has(merged(merge)));
-      const tokenizer = new Tokenizer({ ...json, model: { ...model, merges }, pre_tokenizer, decoder: null }, {});
-      this.#tokenizer = tokenizer;
 
-      const vocabulary: string[] = tokenizer.model.vocab;
-      this.size = vocabulary.length;
-      this.longestToken = vocabulary.reduce((longest, token) => Math.max(longest, token.length), 1);
-      const [bare, wrapped] = [false, true].map((add_special_tokens) => tokenizer.encode("a", { add_special_tokens }));
-      this.startIds = roles.startIds ?? wrapped.ids.slice(0, Math.max(0, wrapped.ids.indexOf(bare.ids[0])));
-      this.#addsSpace = bare.ids.length > 0 && this.bytesOf(bare.ids[0])[0] === SPACE;
-      const ends = [...roles.ends, ...USUAL_ENDS.filter((token) => spellings.has(token))];
-      this.endIds = new Set(ends.flatMap((end) => (typeof end === "string" ? tokenizer.token_to_id(end) : end) ?? []));
+      // Reading the file and indexing the vocabulary are each one long task, so neither shares its turn.
+      await nextTask();
+      const tokenizer = new Tokenizer({ ...json, model: { ...model, merges: [] }, pre_tokenizer, decoder: null }, {});
+      await nextTask();
+      // Without a split into words, a merge could make a special token out of text.
+      tokenizer.model.bpe_ranks = await rankMerges(model.merges, isByteLevel ? new Set() : spellingsOf(json));
+      return new TextCodec(tokenizer, isByteLevel, json, roles);
     } catch (error) {
       if (error instanceof LanewiseError) throw error;
-      fail("FORMAT", `${label}: its tokenizer cannot be read: ${(error as Error).message}`, error);
+      return fail("FORMAT", `${label}: its tokenizer cannot be read: ${(error as Error).message}`, error);
     }
+  }
+
+  private constructor(tokenizer: Tokenizer, isByteLevel: boolean, json: TokenizerJson, roles: TokenRoles) {
+    this.#tokenizer = tokenizer;
+    this.#isByteLevel = isByteLevel;
+    const spellings = spellingsOf(json);
+    const escaped = [...spellings].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+    this.#addedIds = new Set(json.added_tokens.map(({ id }) => id));
+    this.#specialIds = new Set(specialsOf(json).map(({ id }) => id));
+    this.#specialStarts = new RegExp(`(?=${escaped.join("|") || "$"}).`, "gsu");
+
+    const vocabulary: string[] = tokenizer.model.vocab;
+    this.size = vocabulary.length;
+    this.longestToken = vocabulary.reduce((longest, token) => Math.max(longest, token.length), 1);
+    const [bare, wrapped] = [false, true].map((add_special_tokens) => tokenizer.encode("a", { add_special_tokens }));
+    this.startIds = roles.startIds ?? wrapped.ids.slice(0, Math.max(0, wrapped.ids.indexOf(bare.ids[0])));
+    this.#addsSpace = bare.ids.length > 0 && this.bytesOf(bare.ids[0])[0] === SPACE;
+    const ends = [...roles.ends, ...USUAL_ENDS.filter((token) => spellings.has(token))];
+    this.endIds = new Set(ends.flatMap((end) => (typeof end === "string" ? tokenizer.token_to_id(end) : end) ?? []));
   }
 
   /** The spelling of a special token becomes that token. */
@@ -141,8 +158,4 @@ export class TextCodec {
   isSpecial(id: number): boolean {
     return this.#specialIds.has(id);
   }
-}
-
-function merged(merge: string | readonly string[]): string {
-  return typeof merge === "string" ? merge.replace(" ", "") : merge[0] + merge[1];
 }

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { BPE } from "@huggingface/tokenizers";
 import { readGguf } from "../../../dist/io/gguf.js";
 import { withSource } from "../../../dist/io/source.js";
 import { describeGguf } from "../../../dist/llm/from-gguf.js";
+import { rankMerges } from "../../../dist/llm/merges.js";
 import { changedFolder, loadFor, MESSAGES, MODEL_TYPES, TEXTS, tinyModel } from "./support.js";
 
 const SPECIAL = /<\|[a-z_]+\|>|<\/?s>|<unk>|<(start|end)_of_turn>|\[\/?INST\]/g;
@@ -57,7 +59,7 @@ test("other pre-tokenizers split as the Rust ones do, from tokenizer.json and by
     const actual = TEXTS.map((text) => llm.tokenize(text, { addSpecialTokens: false }));
     assert.deepEqual(actual, ids, JSON.stringify(pre_tokenizer));
     if (name === null) continue;
-    const { codec } = describeGguf("test", {
+    const { codec } = await describeGguf("test", {
       ...gguf,
       metadata: new Map(gguf.metadata).set("tokenizer.ggml.pre", name),
     });
@@ -73,7 +75,7 @@ test("a GGUF file that says where SentencePiece's space goes tokenizes as its to
   const model = tinyModel("mistral");
   const gguf = await withSource("test", model.gguf, {}, readGguf);
   const metadata = new Map(gguf.metadata).set("tokenizer.ggml.metaspace.prepend_scheme", "first");
-  const { codec, template } = describeGguf("test", { ...gguf, metadata });
+  const { codec, template } = await describeGguf("test", { ...gguf, metadata });
   assert.deepEqual(codec.encode(template.render(MESSAGES)), model.chat);
 });
 
@@ -107,4 +109,17 @@ test("a row of the model that is no token is no text, and other ids are refused"
     assert.throws(() => llm.detokenize([id]), { code: "INDEX", message: /0 to 383/ });
   assert.throws(() => llm.detokenize("hi"), { code: "ARGUMENT" });
   assert.throws(() => llm.tokenize(["hi"]), { code: "ARGUMENT" });
+});
+
+test("many merges get the library's ranks, with turns of the event loop between them", async (t) => {
+  let clock = 0;
+  t.mock.method(performance, "now", () => (clock += 10));
+  let hadTurn = false;
+  setImmediate(() => {
+    hadTurn = true;
+  });
+  const merges = Array.from({ length: 5000 }, (_, i) => `a${i % 4000} b`);
+  const expected = new BPE({ vocab: {}, merges: merges.filter((merge) => merge !== "a7 b") }).bpe_ranks;
+  assert.deepEqual(await rankMerges(merges, new Set(["a7b"])), expected);
+  assert.ok(hadTurn);
 });
