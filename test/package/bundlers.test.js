@@ -1,6 +1,6 @@
 // The installed package in Chromium, through each bundler with no configuration of its own.
 import assert from "node:assert/strict";
-import { cpSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
@@ -34,9 +34,11 @@ async function resultAt(url) {
   const page = await browser.newPage();
   try {
     const failure = new Promise((_, reject) => page.on("pageerror", reject));
+    const warnings = [];
+    page.on("console", (message) => message.type() === "warning" && warnings.push(message.text()));
     const reported = page.waitForEvent("console", (message) => findResult(message.text()));
     const [message] = await Promise.race([Promise.all([reported, page.goto(url)]), failure]);
-    return findResult(message.text());
+    return { ...findResult(message.text()), warnings };
   } finally {
     await page.close();
   }
@@ -71,6 +73,8 @@ function esbuildSite(name, ...scripts) {
 /** The logger collects Vite's warnings, such as those about Node's modules in a page. */
 function viteOptions(warnings) {
   writePage(project, moduleScript("page.js"));
+  // Vite's server leaves this at "development", and a later build would then not resolve imports as a user's does.
+  delete process.env.NODE_ENV;
   const warn = (message) => warnings.push(message);
   return { root: project, logLevel: "warn", customLogger: { ...vite.createLogger("warn"), warn, warnOnce: warn } };
 }
@@ -109,6 +113,20 @@ test("Vite's build of a library, on another origin than the page", async (t) => 
   assertWorked(await visit(site("library", `<script type="module" src="${cdn.url}/page.js"></script>`), ISOLATION));
 });
 
+test("Vite's build on a CDN, and with the proxy's worker missing there", async (t) => {
+  const outDir = site("assets");
+  const cdn = await serve(outDir, { "Access-Control-Allow-Origin": "*" });
+  t.after(cdn.close);
+  await vite.build({ ...viteOptions([]), base: `${cdn.url}/`, build: { outDir } });
+  assertWorked(await visit(outDir, ISOLATION));
+
+  const worker = readdirSync(join(outDir, "assets")).find((name) => name.startsWith("background-worker"));
+  rmSync(join(outDir, "assets", worker));
+  const { inWorker, blank, warnings } = await visit(outDir, ISOLATION);
+  assert.deepEqual(inWorker.ort, { logits: blank, isInWorker: false });
+  assert.match(warnings.join(), /stays on the calling thread: .*background-worker.*could not be fetched/);
+});
+
 test("webpack", async () => {
   const path = site("webpack", '<script src="/main.js"></script>');
   const stats = await promisify(webpack)({
@@ -124,6 +142,12 @@ test("webpack", async () => {
 
 test("esbuild, minified", async () => {
   await assertWorksWithAndWithoutIsolation(esbuildSite("esbuild", moduleScript("page.js")));
+});
+
+test("esbuild, split into chunks", async () => {
+  const outdir = site("chunks", moduleScript("page.js"));
+  esbuild.buildSync({ entryPoints: [join(project, "page.js")], bundle: true, splitting: true, format: "esm", outdir });
+  assertWorked(await visit(outdir, ISOLATION));
 });
 
 test("a script tag", async () => {
