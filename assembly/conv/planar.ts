@@ -3,17 +3,25 @@
 // A tile copies its part of the input to planes in the cache: one for each channel and each phase of the stride, with
 // the padding written out. Each term of the sum is then one weight times a run of a plane, and a whole block of rows is
 // one such run. A transposed convolution is a convolution for each phase of its stride, with the taps that reach it.
+//
+// Winograd's algorithm along the width is more of the same: the pixels of a patch are phases, whose planes are
+// transformed to points where they lie. Each point has its own sums, which are transformed to the phases of the output.
 
 import { Opcode } from "../elementwise/opcode";
 import { unaryRow } from "../elementwise/vector";
-import { Epilogue, residualFor } from "../gemm/epilogue";
+import { biasFrom, Epilogue, residualFor, scaleFrom } from "../gemm/epilogue";
 import { bytes } from "../gemm/loops";
 import { clearRow, copyRow } from "../gemm/rows";
 import { ceilDiv, wordAt } from "../runtime/types";
-import { clamp, multiplyAdd, storeLanes } from "../simd/lanes";
+import { clamp, loadApart, multiplyAdd, storeLanes } from "../simd/lanes";
+import { joinPhases, splitPhases } from "./phases";
+import { inputsToPoints, pointsToOutputs } from "./winograd-transforms";
 
 /** The most pixels that are summed at a time, and so read and written past the end of a run. @shared */
 export const PLANAR_RUN: i32 = 32;
+
+/** The outputs of a patch of Winograd's. @shared */
+export const PLANAR_PATCH: i32 = 4;
 
 /** The sums start from the floats that lie this far before the stream of terms. */
 const BIAS_BYTES: usize = 64;
@@ -26,6 +34,7 @@ class Extent {
   /** Pixel `i` of a plane is the input at `start + i * inputStep + phase`, where `i` counts from the first tile's. */
   start: i32;
   inputStep: i32;
+  /** Along the width, a spare plane makes an even number of them odd. */
   inputPhases: i32;
   /** The sums of a tile, and the pixels of its planes. */
   tileSize: i32;
@@ -53,17 +62,28 @@ export class PlanarArgs extends Epilogue {
   weights: usize;
   weightGroupStride: u32;
   weightFilterStride: u32;
-  /** For each phase of the output, a count of terms. Then for each term, its offsets in the planes and in a filter. */
+  /**
+   * For each plane of sums but its twins, a count of terms and the share of the bias that it starts from. Then for each term, its
+   * offsets in the planes and in a filter.
+   */
   terms: usize;
-  /** The floats from one plane to the next, and from one filter's sums to the next. */
+  /** The floats of a plane, of the input or of sums, and of a row of either with its phases joined. */
   planePitch: i32;
+  linePitch: i32;
+  /** The planes of sums that a filter has for one row of the output: one for each point of each phase. */
+  sumPlanes: i32;
+  /** So many of them in a row take the same terms, each from the next planes: the phases of a patch's dilation. */
+  twins: i32;
+  /** Winograd's points, or 1, and their table of pairs. */
+  points: i32;
+  pairs: usize;
   /** The most filters that are summed at once: 4 or 6, as the registers allow. It never changes a result. */
   blockFilters: i32;
 }
 
 /**
- * Scratch: a plane for each of `blockFilters` sums, one for a row of the residual, those of the input, the biases,
- * and for each term its offset and `blockFilters` weights. @kernel
+ * Scratch: two lines, the sums of `blockFilters`, the planes of the input and three spare ones, the biases, and for
+ * each term its offset and `blockFilters` weights. @kernel
  */
 export function convolvePlanar(args: PlanarArgs, tile: i32, scratch: usize): void {
   const height = changetype<Extent>(args.height);
@@ -73,128 +93,121 @@ export function convolvePlanar(args: PlanarArgs, tile: i32, scratch: usize): voi
   const item = tile / (width.tiles * height.tiles * args.groups);
   const group = (tile / (width.tiles * height.tiles)) % args.groups;
   const pitch = bytes(args.planePitch);
-  const spare = scratch + pitch * args.blockFilters;
-  const planes = spare + pitch;
-  const stream = planes + pitch * args.channels * height.inputPhases * width.inputPhases + BIAS_BYTES;
-  copyToPlanes(
-    args,
-    args.input + args.itemStride * item + args.channelStride * group * args.channels,
-    top,
-    left,
-    planes,
-  );
+  const ownSums = scratch + bytes(2 * args.linePitch);
+  const planes = ownSums + pitch * args.sumPlanes * args.blockFilters;
+  const stream = planes + pitch * (args.channels * height.inputPhases * (width.inputPhases | 1) + 3) + BIAS_BYTES;
+  const input = args.input + args.itemStride * item + args.channelStride * group * args.channels;
+  copyToPlanes(args, input, top, left, planes, scratch);
 
-  const outputStride: usize = width.outputStride * width.outputPhases;
+  const x = left * width.outputPhases;
+  const pixels = min(width.tileSize * width.outputPhases, width.outputSize - x);
+  const columns = ceilDiv(pixels, width.outputPhases);
   const outputRowStride: usize = height.outputStride * height.outputPhases;
-  const clamps = args.low > -Infinity || args.high < Infinity;
-  const hasEpilogue = clamps || (args.scale | args.residual) !== 0 || args.curve !== Opcode.copy;
 
   for (let filter = 0, block = 0; filter < args.filters; filter += block) {
     block = nextBlock(args.filters - filter, args.blockFilters);
-    const filters = min(block, args.filters - filter);
     const weights = args.weights + args.weightGroupStride * group + args.weightFilterStride * filter;
     const channel = group * args.filters + filter;
-    const image = args.output + args.outputItemStride * item + args.filterStride * channel;
-    for (let i = 0; i < block; i++) {
-      const bias = i < filters && args.bias && !args.scale ? load<f32>(args.bias + bytes(channel + i)) : 0;
-      store<f32>(stream - BIAS_BYTES + bytes(i), bias);
-    }
-    for (let phase = 0, terms = args.terms; phase < height.outputPhases * width.outputPhases; phase++) {
-      const end = writeStream(terms, weights, args.weightFilterStride, filters, block, stream);
-      terms += 4 + 8 * wordAt(terms, 0);
-      const y = top * height.outputPhases + phase / width.outputPhases;
-      const x = left * width.outputPhases + (phase % width.outputPhases);
-      const rows = min(height.tileSize, ceilDiv(height.outputSize - y, height.outputPhases));
-      const columns = min(width.tileSize, ceilDiv(width.outputSize - x, width.outputPhases));
-      if (rows <= 0 || columns <= 0) continue;
-      const corner = image + height.outputStride * y + width.outputStride * x;
+    const image = args.output + args.outputItemStride * item + args.filterStride * channel + width.outputStride * x;
+    // Rows are summed one by one where that wastes less than the halos between them would. They then go straight to
+    // the output if they can, where the waits for memory hide behind the arithmetic.
+    const run = block > 2 ? 8 : PLANAR_RUN / block;
+    const isByRows = columns >= 4 * run || ((columns + run - 1) & -run) <= width.planeSize;
+    const isDirect = isByRows && columns >= run && width.outputStride === 4 && width.outputPhases === 1;
+    const filterStride = isDirect ? <usize>args.filterStride : pitch * args.sumPlanes;
+    const rowStride = isDirect ? outputRowStride : bytes(width.planeSize);
 
-      // Long rows are summed straight into the output, where the waits for memory hide behind the arithmetic.
-      const run = block === 1 ? PLANAR_RUN : 8;
-      const isDirect = outputStride === 4 && columns >= 4 * run && filters === block;
-      const sums = isDirect ? corner : scratch;
-      const filterStride = isDirect ? <usize>args.filterStride : pitch;
-      const rowStride = isDirect ? outputRowStride : bytes(width.planeSize);
-      const last = bytes(isDirect ? columns - run : ((rows - 1) * width.planeSize + columns - 1) & -run);
-      for (let row = 0, runs = isDirect ? rows : 1; row < runs; row++) {
-        const from = planes + bytes(row * width.planeSize);
-        const to = sums + rowStride * row;
-        if (block === 1) sumOneFilter(from, stream, end, to, last);
-        else if (block === 4) sumFourFilters(from, stream, end, to, last, filterStride);
-        else sumSixFilters(from, stream, end, to, last, filterStride);
-      }
-      for (let i = 0; i < filters; i++) {
-        const place = corner + args.filterStride * i;
-        const plane = sums + filterStride * i;
-        if (hasEpilogue) finishPlane(args, plane, rowStride, rows, columns, place, channel + i, spare);
-        for (let row = 0; !isDirect && row < rows; row++) {
-          copyStrided(plane + rowStride * row, 4, place + outputRowStride * row, outputStride, columns);
+    for (let phase = 0, terms = args.terms; phase < height.outputPhases; phase++) {
+      const y = top * height.outputPhases + phase;
+      if (y >= height.outputSize) break;
+      const rows = min(height.tileSize, ceilDiv(height.outputSize - y, height.outputPhases));
+      const corner = image + height.outputStride * y;
+      const sums = isDirect ? corner : ownSums;
+      const last = bytes(isByRows ? max(columns - run, 0) : ((rows - 1) * width.planeSize + columns - 1) & -run);
+      for (let plane = 0; plane < args.sumPlanes; plane += args.twins, terms += 8 + 8 * wordAt(terms, 0)) {
+        for (let i = 0; i < block; i++) {
+          const bias = args.bias && !args.scale ? load<f32>(args.bias + bytes(channel + i)) : 0;
+          store<f32>(stream - BIAS_BYTES + bytes(i), bias * load<f32>(terms, 4));
         }
+        const end = writeStream(terms, weights, args.weightFilterStride, block, stream);
+        for (let twin = 0; twin < args.twins; twin++) {
+          for (let row = 0, runs = isByRows ? rows : 1; row < runs; row++) {
+            const from = planes + pitch * twin + bytes(row * width.planeSize);
+            const to = sums + pitch * (plane + twin) + rowStride * row;
+            if (block === 1) sumOneFilter(from, stream, end, to, last);
+            else if (block === 2) sumTwoFilters(from, stream, end, to, last, filterStride);
+            else if (block === 4) sumFourFilters(from, stream, end, to, last, filterStride);
+            else sumSixFilters(from, stream, end, to, last, filterStride);
+          }
+        }
+      }
+      for (let i = 0; i < block; i++) {
+        const place = corner + args.filterStride * i;
+        finishFilter(args, sums + filterStride * i, rowStride, rows, pixels, place, channel + i, scratch);
       }
     }
   }
 }
 
-/** Blocks of 4 make up what whole blocks leave, and single filters the last two. @inline */
+/** Blocks of 4, 2 and 1 make up what whole blocks leave. @inline */
 function nextBlock(left: i32, most: i32): i32 {
-  return left < 3 ? 1 : left < 5 || left === 7 || left === 8 ? 4 : most;
+  return left < 4 ? min(left, 2) : left < 6 || left === 8 ? 4 : most;
 }
 
-/** Puts each term's weights after its offset, so that one pointer walks both. Spare places repeat the last filter. */
-function writeStream(
-  terms: usize,
-  weights: usize,
-  filterStride: usize,
-  filters: i32,
-  block: i32,
-  stream: usize,
-): usize {
+/** Puts each term's weights after its offset, so that one pointer walks both. */
+function writeStream(terms: usize, weights: usize, filterStride: usize, block: i32, stream: usize): usize {
   const step = bytes(block + 1);
   const end = stream + step * wordAt(terms, 0);
-  const second = filterStride * min(1, filters - 1);
-  const third = filterStride * min(2, filters - 1);
-  const fourth = filterStride * min(3, filters - 1);
-  const fifth = filterStride * min(4, filters - 1);
-  const sixth = filterStride * min(5, filters - 1);
-  for (let to = stream, term = terms + 4; to !== end; to += step, term += 8) {
+  for (let to = stream, term = terms + 8; to !== end; to += step, term += 8) {
     const weight = weights + load<usize>(term, 4);
     store<u32>(to, load<u32>(term));
     store<u32>(to, load<u32>(weight), 4);
     if (block === 1) continue;
-    store<u32>(to, load<u32>(weight + second), 8);
-    store<u32>(to, load<u32>(weight + third), 12);
-    store<u32>(to, load<u32>(weight + fourth), 16);
+    store<u32>(to, load<u32>(weight + filterStride), 8);
+    if (block === 2) continue;
+    store<u32>(to, load<u32>(weight + 2 * filterStride), 12);
+    store<u32>(to, load<u32>(weight + 3 * filterStride), 16);
     if (block === 4) continue;
-    store<u32>(to, load<u32>(weight + fifth), 20);
-    store<u32>(to, load<u32>(weight + sixth), 24);
+    store<u32>(to, load<u32>(weight + 4 * filterStride), 20);
+    store<u32>(to, load<u32>(weight + 5 * filterStride), 24);
   }
   return end;
 }
 
-function copyToPlanes(args: PlanarArgs, image: usize, top: i32, left: i32, plane: usize): void {
+function copyToPlanes(args: PlanarArgs, image: usize, top: i32, left: i32, planes: usize, line: usize): void {
   const height = changetype<Extent>(args.height);
   const width = changetype<Extent>(args.width);
-  const phases = height.inputPhases * width.inputPhases;
   const pitch = bytes(args.planePitch);
-  const length = width.planeSize;
-  for (let phase = 0; phase < phases; phase++, plane += pitch) {
-    const x = width.start + left * width.inputStep + (phase % width.inputPhases);
-    const first = min(ceilDiv(max(-x, 0), width.inputStep), length);
-    const end = max(min(ceilDiv(width.inputSize - x, width.inputStep), length), first);
-    const firstY = height.start + top * height.inputStep + phase / width.inputPhases;
-    for (let channel = 0; channel < args.channels; channel++) {
-      const from = image + args.channelStride * channel + width.inputStride * (x + first * width.inputStep);
-      const start = plane + pitch * phases * channel;
-      // What is not copied is cleared, up to the next plane: stale bits could be subnormal, and so slow.
-      let cleared = start;
-      for (let row = 0, y = firstY; row < height.planeSize; row++, y += height.inputStep) {
-        if (<u32>y >= <u32>height.inputSize) continue;
-        const to = start + bytes(row * length + first);
-        clearRow(cleared, <i32>((to - cleared) >> 2));
-        copyStrided(from + height.inputStride * y, width.inputStride * width.inputStep, to, 4, end - first);
-        cleared = to + bytes(end - first);
+  const step = width.inputStep;
+  const phases = width.inputPhases;
+  const length = (width.planeSize - 1) * step + phases;
+  const x = width.start + left * step;
+  const first = min(max(-x, 0), length);
+  const end = max(min(width.inputSize - x, length), first);
+  const isSplitInPlace = step > 1 && x >= 0 && x + length + 3 * step <= width.inputSize && width.inputStride === 4;
+  const area = height.planeSize * width.planeSize;
+  image += width.inputStride * (x + first);
+
+  for (let part = 0; part < args.channels * height.inputPhases; part++, planes += pitch * (phases | 1)) {
+    const channel = image + args.channelStride * (part / height.inputPhases);
+    let y = height.start + top * height.inputStep + (part % height.inputPhases);
+    for (let row = planes; row < planes + bytes(area); row += bytes(width.planeSize), y += height.inputStep) {
+      const from = channel + height.inputStride * y;
+      let padded = step > 1 ? line : row;
+      if (<u32>y >= <u32>height.inputSize) clearRow(padded, length);
+      else if (isSplitInPlace) padded = from;
+      else {
+        clearRow(padded, first);
+        copyStrided(from, width.inputStride, padded + bytes(first), 4, end - first);
+        clearRow(padded + bytes(end), length - end);
       }
-      clearRow(cleared, <i32>((start + pitch - cleared) >> 2));
+      if (step > 1) splitPhases(padded, step, phases, row, pitch, width.planeSize);
+    }
+    // Stale bits after a plane could be subnormal, and so slow.
+    for (let phase = 0; phase < phases; phase++) clearRow(planes + pitch * phase + bytes(area), PLANAR_RUN);
+    const spacing = pitch * (phases / args.points);
+    for (let at = planes; args.points > 1 && at < planes + spacing; at += pitch) {
+      inputsToPoints(args.points, args.pairs, at, spacing, at, spacing, bytes(area));
     }
   }
 }
@@ -204,12 +217,8 @@ function copyStrided(from: usize, fromStride: usize, to: usize, toStride: usize,
     copyRow(from, to, count);
     return;
   }
-  for (; fromStride === 8 && toStride === 4 && count >= 4; count -= 4, from += 32, to += 16) {
-    v128.store(to, v128.shuffle<f32>(v128.load(from), v128.load(from, 16), 0, 2, 4, 6));
-  }
   for (; toStride === 4 && count >= 4; count -= 4, from += 4 * fromStride, to += 16) {
-    const pair = v128.load32_lane(from + fromStride, v128.load32_zero(from), 1);
-    v128.store(to, v128.load32_lane(from + 3 * fromStride, v128.load32_lane(from + 2 * fromStride, pair, 2), 3));
+    v128.store(to, loadApart(from, fromStride));
   }
   for (; fromStride === 4 && count >= 4; count -= 4, from += 16, to += 4 * toStride) {
     store<u32>(to, load<u32>(from));
@@ -220,37 +229,66 @@ function copyStrided(from: usize, fromStride: usize, to: usize, toStride: usize,
   for (; count > 0; count--, from += fromStride, to += toStride) store<u32>(to, load<u32>(from));
 }
 
-/** Sums runs up to the one that starts at `last`, which may overlap the one before. */
 function sumOneFilter(planes: usize, stream: usize, end: usize, to: usize, last: usize): void {
-  // As in the product's micro-kernel, this load makes V8 keep its address in a register.
+  sumLongRuns(1, planes, stream, end, to, last, 64);
+}
+
+function sumTwoFilters(planes: usize, stream: usize, end: usize, to: usize, last: usize, pitch: usize): void {
+  sumLongRuns(2, planes, stream, end, to, last, pitch);
+}
+
+/**
+ * Sums runs up to the one that starts at `last`, which may overlap the one before. The last four vectors of sums are
+ * the second filter's, or else further pixels. `filters` is a constant, so the tests on it compile away. @inline
+ */
+function sumLongRuns(
+  filters: i32,
+  planes: usize,
+  stream: usize,
+  end: usize,
+  to: usize,
+  last: usize,
+  pitch: usize,
+): void {
+  // As in the product's micro-kernel, these loads make V8 keep their addresses in registers.
   v128.load32_splat(stream, 4);
-  for (let next: usize = 0; next < last + 128; next += 128) {
-    const at = min(next, last);
-    const first = planes + at;
+  if (filters > 1) v128.load32_splat(stream, 8);
+  const size = bytes(PLANAR_RUN / filters);
+  for (let next: usize = 0; next < last + size; next += size) {
+    const first = planes + min(next, last);
     let sum0 = v128.load32_splat(stream - BIAS_BYTES);
     let sum1 = sum0;
     let sum2 = sum0;
     let sum3 = sum0;
-    let sum4 = sum0;
-    let sum5 = sum0;
-    let sum6 = sum0;
-    let sum7 = sum0;
-    for (let term = stream; term !== end; term += 8) {
+    let sum4 = filters > 1 ? v128.load32_splat(stream - BIAS_BYTES, 4) : sum0;
+    let sum5 = sum4;
+    let sum6 = sum4;
+    let sum7 = sum4;
+    let term = stream;
+    /** @unroll */
+    while (term !== end) {
       const run = first + load<usize>(term);
       const weight = v128.load32_splat(term, 4);
-      sum0 = multiplyAdd(weight, v128.load(run), sum0);
-      sum1 = multiplyAdd(weight, v128.load(run, 16), sum1);
-      sum2 = multiplyAdd(weight, v128.load(run, 32), sum2);
-      sum3 = multiplyAdd(weight, v128.load(run, 48), sum3);
-      sum4 = multiplyAdd(weight, v128.load(run, 64), sum4);
-      sum5 = multiplyAdd(weight, v128.load(run, 80), sum5);
-      sum6 = multiplyAdd(weight, v128.load(run, 96), sum6);
-      sum7 = multiplyAdd(weight, v128.load(run, 112), sum7);
+      const otherWeight = filters > 1 ? v128.load32_splat(term, 8) : weight;
+      const pixels0 = v128.load(run);
+      sum0 = multiplyAdd(weight, pixels0, sum0);
+      sum4 = multiplyAdd(otherWeight, filters > 1 ? pixels0 : v128.load(run, 64), sum4);
+      const pixels1 = v128.load(run, 16);
+      sum1 = multiplyAdd(weight, pixels1, sum1);
+      sum5 = multiplyAdd(otherWeight, filters > 1 ? pixels1 : v128.load(run, 80), sum5);
+      const pixels2 = v128.load(run, 32);
+      sum2 = multiplyAdd(weight, pixels2, sum2);
+      sum6 = multiplyAdd(otherWeight, filters > 1 ? pixels2 : v128.load(run, 96), sum6);
+      const pixels3 = v128.load(run, 48);
+      sum3 = multiplyAdd(weight, pixels3, sum3);
+      sum7 = multiplyAdd(otherWeight, filters > 1 ? pixels3 : v128.load(run, 112), sum7);
+      term += bytes(filters + 1);
     }
-    storeTwo(sum0, sum1, to + at);
-    storeTwo(sum2, sum3, to + at + 32);
-    storeTwo(sum4, sum5, to + at + 64);
-    storeTwo(sum6, sum7, to + at + 96);
+    const at = to + min(next, last);
+    storeTwo(sum0, sum1, at);
+    storeTwo(sum2, sum3, at + 32);
+    storeTwo(sum4, sum5, at + pitch);
+    storeTwo(sum6, sum7, at + pitch + 32);
   }
 }
 
@@ -262,7 +300,7 @@ function sumSixFilters(planes: usize, stream: usize, end: usize, to: usize, last
   sumFilters(6, planes, stream, end, to, last, pitch);
 }
 
-/** `filters` is a constant, so the tests on it compile away. @inline */
+/** As `sumLongRuns`, on runs of 8 pixels. @inline */
 function sumFilters(
   filters: i32,
   planes: usize,
@@ -272,7 +310,6 @@ function sumFilters(
   last: usize,
   pitch: usize,
 ): void {
-  // These loads keep their addresses in registers, as in `sumOneFilter`.
   v128.load32_splat(stream, 4);
   v128.load32_splat(stream, 8);
   v128.load32_splat(stream, 12);
@@ -338,32 +375,68 @@ function storeTwo(left: v128, right: v128, to: usize): void {
   v128.store(to, right, 16);
 }
 
-/** Takes the sums for the output at `place` through the epilogue, where they are. They have their bias unless there is a scale. */
-function finishPlane(
+/** Takes one filter's sums to the output at `place`, which may be where they are. */
+function finishFilter(
   args: PlanarArgs,
   sums: usize,
   sumsStride: usize,
   rows: i32,
-  columns: i32,
+  pixels: i32,
   place: usize,
   channel: i32,
-  spare: usize,
+  line: usize,
 ): void {
   const height = changetype<Extent>(args.height);
   const width = changetype<Extent>(args.width);
-  const stride: usize = width.outputStride * width.outputPhases;
-  const scale = args.scale ? v128.load32_splat(args.scale + bytes(channel)) : f32x4.splat(1);
-  const bias = args.bias && args.scale ? v128.load32_splat(args.bias + bytes(channel)) : f32x4.splat(0);
+  const pitch = bytes(args.planePitch);
+  const phases = width.outputPhases;
+  const columns = ceilDiv(pixels, phases);
+  const spacing = pitch * (phases / PLANAR_PATCH);
+  const size = sumsStride * (rows - 1) + bytes(columns);
+  for (let at = sums; args.points > 1 && at < sums + spacing; at += pitch) {
+    pointsToOutputs(args.points, PLANAR_PATCH, args.pairs, at, spacing, at, spacing, size);
+  }
+  const bias = args.scale ? biasFrom(args, channel) : 0;
+  const clamps = args.low > -Infinity || args.high < Infinity;
+  const hasEpilogue = clamps || (args.scale | args.residual) !== 0 || args.curve !== Opcode.copy;
+  const spare = line + bytes(args.linePitch);
+  const fitsBlocks = width.outputStride === 4 && (phases === 2 || phases % 4 === 0) && pixels % (4 * phases) === 0;
+  for (; rows > 0; rows--, sums += sumsStride, place += height.outputStride * height.outputPhases) {
+    let row = sums;
+    if (phases > 1) {
+      row = fitsBlocks ? place : line;
+      joinPhases(sums, pitch, phases, row, columns);
+    }
+    if (hasEpilogue) {
+      const residual = residualFor(args, place);
+      if (residual) copyStrided(residual, width.outputStride, spare, 4, pixels);
+      const to = width.outputStride === 4 ? place : row;
+      finishPixels(args, row, to, pixels, scaleFrom(args, channel), bias, spare);
+      row = to;
+    }
+    if (row !== place) copyStrided(row, 4, place, width.outputStride, pixels);
+  }
+}
+
+/** The epilogue for pixels of one channel. `spare` holds their residual, if there is one. */
+function finishPixels(
+  args: Epilogue,
+  from: usize,
+  to: usize,
+  count: i32,
+  scale: usize,
+  bias: usize,
+  spare: usize,
+): void {
+  const scales = scale ? v128.load32_splat(scale) : f32x4.splat(1);
+  const biases = bias ? v128.load32_splat(bias) : f32x4.splat(0);
   const low = f32x4.splat(args.low);
   const high = f32x4.splat(args.high);
-  for (; rows > 0; rows--, sums += sumsStride, place += height.outputStride * height.outputPhases) {
-    const residual = residualFor(args, place);
-    if (residual) copyStrided(residual, stride, spare, 4, columns);
-    for (let at: usize = 0, left = columns; left > 0; at += 16, left -= 4) {
-      let x = multiplyAdd(v128.load(sums + at), scale, bias);
-      if (residual) x = f32x4.add(x, v128.load(spare + at));
-      storeLanes(sums + at, clamp(x, low, high), left);
-    }
-    if (args.curve !== Opcode.copy) unaryRow(args.curve, sums, columns, spare);
+  const hasResidual = args.residual !== 0;
+  for (let at: usize = 0, left = count; left > 0; at += 16, left -= 4) {
+    let x = multiplyAdd(v128.load(from + at), scales, biases);
+    if (hasResidual) x = f32x4.add(x, v128.load(spare + at));
+    storeLanes(to + at, clamp(x, low, high), left);
   }
+  if (args.curve !== Opcode.copy) unaryRow(args.curve, to, count, spare);
 }

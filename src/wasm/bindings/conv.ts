@@ -19,9 +19,9 @@ function prepareConvolution(steps: Steps, node: ConvNode): void {
   const [x, weight] = node.inputs;
   const [y] = node.outputs;
   const shape = convShape(x, weight, y, node.attrs, transposed);
-  const [{ name, variant }] = rankMethods(shape, steps.settings);
-  if (name === "planar") {
-    preparePlanar(steps, node, shape);
+  const [{ name, variant, points }] = rankMethods(shape, steps.settings);
+  if (points) {
+    preparePlanar(steps, node, shape, points);
     return;
   }
   const strides = channelsLastStrides(y.shape);

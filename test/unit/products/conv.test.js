@@ -26,6 +26,7 @@ const WINOGRAD_ERROR = 1e-5;
 // Settings that take one kind of method wherever it can serve, whatever it costs.
 const CHANNELS_LAST = { winograd: false, convMethods: ["direct", "transposed", "depthwise"] };
 const PLANAR = { winograd: false, convMethods: ["planar"] };
+const PLANAR_WINOGRAD = { convMethods: ["planar Winograd"] };
 const WINOGRAD = { convMethods: ["winograd"] };
 
 /** `channels` and `filters` are for one group. */
@@ -125,7 +126,7 @@ for (const [name, grouping] of Object.entries({ dense, grouped, depthwise })) {
     checkCases(flat, PLANAR);
     const loosened = ({ tolerance, ...rest }) => ({ ...rest, tolerance: (tolerance * WINOGRAD_ERROR) / DIRECT_ERROR });
     const rough = flat.map((item) => ({ ...item, error: WINOGRAD_ERROR, epilogues: item.epilogues.map(loosened) }));
-    checkCases(rough, WINOGRAD);
+    for (const method of [WINOGRAD, PLANAR_WINOGRAD]) checkCases(rough, method);
   });
 }
 
@@ -157,6 +158,10 @@ test("planar convolutions are right over several tiles, in rows short and long, 
     { channels: 2, filters: 11, sizes: [60, 37], kernel: [2, 3], padBefore: [0, 2] },
     { channels: 1, filters: 7, sizes: [2101], kernel: [2], stride: 3, groups: 2 },
     { channels: 3, filters: 1, sizes: [50, 5], kernel: [4, 1], stride: 2, padBefore: 6 },
+    { channels: 1, filters: 3, sizes: [140000], kernel: [3], stride: 2 },
+    { channels: 2, filters: 2, sizes: [70003], kernel: [4], stride: 4, padBefore: 1 },
+    { channels: 3, filters: 5, sizes: [9, 400], kernel: [2, 9], stride: [2, 7], padBefore: [1, 8] },
+    { channels: 300, filters: 2, sizes: [7, 540], kernel: [2, 2], padBefore: 1 },
   ].map((spec) => convCase(random, spec));
   checkCases(cases, PLANAR);
 });
@@ -198,6 +203,25 @@ test("each Winograd variant is right, within its error", () => {
   checkCases(cases, WINOGRAD);
 });
 
+test("planar Winograd is right for each length of filter, in each phase, over several tiles", () => {
+  const random = seeded(9);
+  const cases = [
+    ...[2, 3, 4, 5, 6, 8, 9, 10, 64].map((taps) => ({ channels: 2, filters: 3, sizes: [83], kernel: [taps] })),
+    { channels: 1, filters: 7, sizes: [16500], kernel: [3], padBefore: 1 },
+    { channels: 2, filters: 2, sizes: [9001], kernel: [7], padBefore: 9, dilation: 3, groups: 2 },
+    { channels: 2, filters: 4, sizes: [700], kernel: [5], padBefore: 16, dilation: 8, items: 2 },
+    { channels: 1, filters: 2, sizes: [20000], kernel: [11], padBefore: 4, stride: 2 },
+    { channels: 3, filters: 1, sizes: [500], kernel: [31], padBefore: 7, stride: 5 },
+    { channels: 2, filters: 6, sizes: [90, 128], kernel: [3, 5], padBefore: [1, 2] },
+    { channels: 3, filters: 2, sizes: [21, 50], kernel: [4, 7], padBefore: 3, stride: [2, 3], dilation: [2, 1] },
+  ].map((spec) => convCase(random, { ...spec, error: WINOGRAD_ERROR }));
+  for (const { arrays, geometry } of cases) {
+    const shapes = arrays.map(({ shape }) => shape);
+    assert.equal(methodOf(shapes, geometry, PLANAR_WINOGRAD), "planar Winograd");
+  }
+  checkCases(cases, PLANAR_WINOGRAD);
+});
+
 test("the usual shapes get the methods that suit them", () => {
   const choice = (channels, filters, kernel, sizes, { stride = 1, dilation = 1, groups = 1, ...options } = {}) => {
     const each = (setting) => kernel.map(() => setting);
@@ -211,7 +235,9 @@ test("the usual shapes get the methods that suit them", () => {
     ];
     return methodOf(shapes, geometry, options);
   };
-  assert.equal(choice(8, 1, [5, 5], [256, 256]), "planar");
+  assert.equal(choice(16, 8, [9], [30000], { strides: contiguousStrides }), "planar Winograd");
+  assert.equal(choice(16, 8, [9], [30000], { strides: contiguousStrides, winograd: false }), "planar");
+  assert.equal(choice(8, 1, [5, 5], [256, 256]), "planar Winograd");
   assert.equal(choice(32, 1, [7, 3], [172, 264]), "planar");
   assert.equal(choice(1, 1, [256], [44100]), "planar");
   assert.equal(choice(3, 3, [5, 5], [256, 256], { groups: 3 }), "planar");

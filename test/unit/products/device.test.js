@@ -54,6 +54,8 @@ const CALLS = [
   ...convolution(21, 30, 16, 5),
   ...convolution(2, 11, 71, 3, { stride: 2 }),
   ...convolution(5, 1, 140, 3),
+  ...convolution(8, 3, 121, 9, { stride: 2 }).slice(0, 2),
+  ...convolution(5, 5, 70, 13, { groups: 5 }).slice(0, 2),
   ...convolution(32, 48, 23, 7, { stride: 2, groups: 2 }).slice(0, 2),
   ...convolution(331, 305, 4, 3).slice(0, 1),
 ].map((call) => ({ ...call, arrays: call.arrays.map((shape) => shape && random.array(shape)) }));
@@ -124,6 +126,34 @@ test("a plan packs a constant weight once, and can give it back", () => {
         plan.release();
       });
     }
+  });
+});
+
+test("convolutions that share a constant weight each get their own points of it", () => {
+  onEachBuild((backend) => {
+    backend.settings = { ...backend.settings, convMethods: ["planar Winograd"] };
+    const inputs = [upload(backend, random.array([1, 2, 60])), upload(backend, random.array([2, 2, 7]))];
+    const settings = [
+      [convOp, 1, 1, 0],
+      [convOp, 2, 1, 0],
+      [convOp, 1, 2, 0],
+      [convTransposeOp, 2, 1, 0],
+      [convTransposeOp, 2, 1, 1],
+    ];
+    const nodes = settings.map(([op, stride, dilation, pad]) => {
+      const attrs = { stride: [stride], dilation: [dilation], padBefore: [pad], padAfter: [0], groups: 1 };
+      return { op, inputs, attrs, outputs: [apply(op, inputs, attrs)] };
+    });
+    const results = () => nodes.map(({ outputs }) => elementsOf(outputs[0]));
+    const eager = results();
+    for (const { outputs } of nodes) backend.write(outputs[0].storage, 0, new Uint8Array(outputs[0].storage.bytes));
+    inputs[1].storage.constant = true;
+    const plan = new Plan(backend, nodes, { inputs: [], outputs: [], weights: [] }, false);
+    const bound = new BoundPlan(plan);
+    bound.run([]);
+    bound.release();
+    assert.deepEqual(results(), eager);
+    plan.release();
   });
 });
 

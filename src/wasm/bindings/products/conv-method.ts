@@ -6,13 +6,15 @@ import { PANEL_COLUMNS, PLANAR_RUN } from "../../generated/kernels.js";
 import type { Settings } from "../../steps.js";
 import type { ConvShape } from "./conv-node.js";
 import { FLOAT, roundUp } from "./loops.js";
-import { tilePlanar } from "./planar.js";
+import { planarPoints, tilePlanar } from "./planar-tiles.js";
 import { FINISH_COST, LEAST_GAIN, WEIGHT_COST, type Winograd, winogradVariants } from "./winograd-rule.js";
 
 export interface ConvMethod {
-  readonly name: "direct" | "transposed" | "depthwise" | "planar" | "winograd";
+  readonly name: "direct" | "transposed" | "depthwise" | "planar" | "winograd" | "planar Winograd";
   readonly cost: number;
   readonly variant?: Winograd;
+  /** For the planar methods, Winograd's points along the width, or 1. */
+  readonly points?: number;
 }
 
 /** The depthwise and planar kernels take all their terms in one float32 sum, which would drift past this many. */
@@ -26,36 +28,45 @@ const MOST_PLANAR_FLOATS = 2 ** 21;
 const COPY_COST = 2.5;
 const SCALAR_COST = 14;
 const PAD_COST = 8;
-const LAYOUT_COST = 36;
+const LAYOUT_COST = 24;
 
 /** To begin a short loop, such as the one over a run or a row. */
 const LOOP_COST = 50;
 
-/** A product that loads an operand of its own: in the depthwise kernel, and in the planar one with one filter or four. */
+/** A product of the depthwise kernel, which loads an operand of its own. */
 const DEPTHWISE_COST = 2;
-const ONE_FILTER_COST = 1.5;
-const FOUR_FILTERS_COST = 1.15;
 
-function planarCost(shape: ConvShape, taps: number): number {
-  const { transposed, channels, filters, axes } = shape;
+// In the planar kernel: a product, to begin a row of the input or of the output, and to take a float to or from its phase.
+const PLANAR_COST = 1.15;
+const INPUT_ROW_COST = 300;
+const OUTPUT_ROW_COST = 150;
+const PHASE_COST = 7;
+
+// What Winograd must gain there, and the cost of its tables and filters, which an eager call makes each time.
+const LEAST_PLANAR_GAIN = 1.1;
+const TABLES_COST = 3e5;
+
+function planarCost(shape: ConvShape, taps: number, points: number): number {
+  const { channels, filters, axes } = shape;
   if (axes.length > 2 || channels * taps > MOST_TERMS) return Infinity;
-  const { extents, planes, planePitch, run, tiles } = tilePlanar(shape);
-  if (planes * planePitch > MOST_PLANAR_FLOATS) return Infinity;
+  const { extents, planes, sumPlanes, planePitch, linePitch, tiles } = tilePlanar(shape, points);
+  if ((planes + sumPlanes) * planePitch + linePitch > MOST_PLANAR_FLOATS) return Infinity;
   const [height, width] = extents;
-  const { stride, inputStride, outputStride } = axes[1];
-  const move = (count: number, stride: number): number =>
-    LOOP_COST + count * (stride === FLOAT ? COPY_COST : SCALAR_COST);
-  const reads =
-    planes *
-    (height.tileSize + height.halo) *
-    move(width.tileSize + width.halo, inputStride * (transposed ? 1 : stride));
-  const rows = filters * height.outputPhases * width.outputPhases * height.tileSize;
-  const writes = rows * (move(width.tileSize, FLOAT) + move(width.tileSize, outputStride * width.outputPhases));
-  const products =
-    filters < 3
-      ? ONE_FILTER_COST * filters * roundUp(run, PLANAR_RUN)
-      : FOUR_FILTERS_COST * Math.max(filters, 4) * roundUp(run, 8);
-  return tiles * (reads + channels * taps * (products + SCALAR_COST * filters) + writes);
+  const { stride, dilation, inputStride, outputStride } = axes[1];
+  const pitch = width.tileSize + width.halo;
+  const read =
+    width.inputStep * (inputStride === FLOAT ? PAD_COST : SCALAR_COST + COPY_COST) +
+    (width.inputStep > 1 ? width.inputPhases * PHASE_COST : 0);
+  const write =
+    width.outputPhases * (outputStride === FLOAT ? COPY_COST : SCALAR_COST + COPY_COST) +
+    (sumPlanes > 1 ? sumPlanes * PHASE_COST : 0);
+  const reads = channels * height.inputPhases * (height.tileSize + height.halo) * (INPUT_ROW_COST + pitch * read);
+  const writes = filters * height.outputPhases * height.tileSize * (OUTPUT_ROW_COST + width.tileSize * write);
+  const terms = channels * (points > 1 ? axes[0].taps * stride * ((points - 1) * (width.halo + 1) + 1) : taps);
+  const run = roundUp(height.tileSize * Math.min(roundUp(width.tileSize, 8), pitch), filters < 4 ? PLANAR_RUN : 8);
+  // To load the pixels takes about as long as half a filter more.
+  const products = PLANAR_COST * (filters + 0.5) * run * (points > 1 ? dilation : 1);
+  return tiles * (reads + terms * (products + SCALAR_COST * filters) + writes);
 }
 
 /** The method for channels-last images that transforms nothing. */
@@ -100,13 +111,20 @@ export function rankMethods(
   const taps = numel(axes.map((axis) => axis.taps));
   const inputs = items * groups * channels * numel(axes.map((axis) => axis.inputSize));
   const outputs = items * groups * filters * numel(axes.map((axis) => axis.outputSize));
-  // Only the planar method needs no pass to put the channels last, or to put them back.
+  // Only the planar methods need no pass to put the channels last, or to put them back.
   const layouts = LAYOUT_COST * ((shape.isInputChannelsLast ? 0 : inputs) + (shape.isOutputChannelsLast ? 0 : outputs));
   const plain = plainMethod(shape, taps, inputs, outputs);
   const methods: ConvMethod[] = [
     { ...plain, cost: plain.cost + layouts },
-    { name: "planar", cost: planarCost(shape, taps) },
+    { name: "planar", cost: planarCost(shape, taps, 1), points: 1 },
   ];
+  const points = settings.winograd ? planarPoints(shape) : 1;
+  if (points > 1)
+    methods.push({
+      name: "planar Winograd",
+      cost: LEAST_PLANAR_GAIN * planarCost(shape, taps, points) + TABLES_COST,
+      points,
+    });
   for (const variant of settings.winograd ? winogradVariants(shape) : []) {
     methods.push({ name: "winograd", cost: LEAST_GAIN * variant.cost + layouts, variant });
   }

@@ -1,112 +1,128 @@
-import { numel } from "../../../core/shape.js";
+import { contiguousStrides } from "../../../core/layout.js";
+import { numel, range } from "../../../core/shape.js";
 import type { Value } from "../../../core/value.js";
 import * as kernels from "../../generated/kernels.js";
-import { PLANAR_RUN } from "../../generated/kernels.js";
+import { Opcode, PANEL_COLUMNS, PLANAR_PATCH } from "../../generated/kernels.js";
+import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 import { type ConvAxis, type ConvNode, type ConvShape, modulo } from "./conv-node.js";
 import { epilogueOf } from "./epilogue.js";
-import { evenBlock, FLOAT, roundUp } from "./loops.js";
+import { gemm, packedSize } from "./gemm.js";
+import { FLOAT, floatBits, loop, ONCE } from "./loops.js";
+import { extentOf, type PlanarTiles, tilePlanar } from "./planar-tiles.js";
 import { stripRows, tileWork } from "./tiling.js";
+import { filterMatrix, pairsTable, pointsOfOnes } from "./winograd-filters.js";
 
-/** A tile's planes stay in L2 if they can, and its sums in L1. Memory is quick only in runs of some length. */
-const TILE_FLOATS = 48 * 1024;
-const MOST_TILE_PIXELS = 2048;
-const FEWEST_TILE_PIXELS = 256;
-
-/** How one axis is cut into tiles and phases. See `Extent` in assembly/conv/planar.ts. */
-interface Extent {
-  readonly start: number;
-  readonly inputPhases: number;
-  readonly outputPhases: number;
-  /** The sums of each phase of the output, and how many more pixels than sums a tile reads. */
-  readonly sums: number;
-  readonly halo: number;
+/** A tap, and where in a tile's planes it reads. */
+interface Read {
+  readonly tap: number;
+  readonly phase: number;
+  readonly shift: number;
 }
 
-export interface PlanarTiles {
-  readonly extents: readonly (Extent & { readonly tileSize: number; readonly tiles: number })[];
-  /** Of one tile: how many planes it copies, their pitch in floats, and the sums of a filter, junk between rows included. */
-  readonly planes: number;
-  readonly planePitch: number;
-  readonly run: number;
-  readonly tiles: number;
+/** The weights as the kernel reads them, and for each plane of sums their reads along the width. */
+interface Filters {
+  readonly weights: Pointer;
+  readonly strides: readonly number[];
+  readonly reads: readonly Read[][];
 }
 
-function extentOf({ taps, stride, dilation, padBefore, outputSize }: ConvAxis, transposed: boolean): Extent {
-  const reach = (taps - 1) * dilation;
-  if (!transposed) {
-    const inputPhases = Math.min(stride, reach + 1);
-    return { start: -padBefore, inputPhases, outputPhases: 1, sums: outputSize, halo: Math.floor(reach / stride) };
-  }
-  const start = Math.ceil((padBefore - reach) / stride);
-  const halo = Math.floor((padBefore + stride - 1) / stride) - start;
-  return { start, inputPhases: 1, outputPhases: stride, sums: Math.ceil(outputSize / stride), halo };
-}
-
-/** No cut changes the order of a sum. */
-export function tilePlanar({ transposed, items, groups, channels, axes }: ConvShape, fewestTiles = 1): PlanarTiles {
-  const [height, width] = axes.map((axis) => extentOf(axis, transposed));
-  const planes = channels * height.inputPhases * width.inputPhases;
-  const share = (items * groups * height.sums * width.sums) / fewestTiles;
-  const pixels = Math.max(Math.min(TILE_FLOATS / planes, MOST_TILE_PIXELS, share), FEWEST_TILE_PIXELS);
-  // Neighbouring tiles both copy the pixels of a halo.
-  const fewestRows = Math.max(2 * height.halo, 1);
-  const columns = evenBlock(
-    width.sums,
-    Math.max(pixels / fewestRows, FEWEST_TILE_PIXELS / 2, 4 * width.halo),
-    PLANAR_RUN,
-  );
-  const pitch = Math.min(columns, width.sums) + width.halo;
-  const rows = evenBlock(height.sums, Math.max(pixels / pitch, fewestRows));
-  const extents = [height, width].map((extent, dim) => {
-    const tileSize = Math.min([rows, columns][dim], extent.sums);
-    return { ...extent, tileSize, tiles: Math.ceil(extent.sums / tileSize) };
-  });
-  return {
-    extents,
-    planes,
-    // An odd number of cache lines, so that the planes fall in different sets.
-    planePitch: roundUp((extents[0].tileSize + height.halo) * pitch + PLANAR_RUN - 16, 32) + 16,
-    run: extents[0].tileSize * pitch - width.halo,
-    tiles: items * groups * extents[0].tiles * extents[1].tiles,
-  };
-}
-
-/** For each phase of the output along an axis, the taps that reach it, and where each reads in a tile's planes. */
-function readsOf(
-  axis: ConvAxis,
-  extent: Extent,
-  transposed: boolean,
-): { tap: number; phase: number; shift: number }[][] {
+/** For each phase of the output along an axis, the taps that reach it. */
+function readsOf(axis: ConvAxis, transposed: boolean): Read[][] {
   const { stride, dilation, padBefore } = axis;
-  const reads = Array.from({ length: extent.outputPhases }, (): { tap: number; phase: number; shift: number }[] => []);
+  const { start, outputPhases } = extentOf(axis, transposed);
+  const reads = range(outputPhases).map((): Read[] => []);
   for (let tap = 0, at = 0; tap < axis.taps; tap++, at += dilation) {
     if (transposed) {
-      const shift = Math.ceil((padBefore - at) / stride) - extent.start;
+      const shift = Math.ceil((padBefore - at) / stride) - start;
       reads[modulo(at - padBefore, stride)].push({ tap, phase: 0, shift });
     } else reads[0].push({ tap, phase: at % stride, shift: Math.floor(at / stride) });
   }
   return reads;
 }
 
+/**
+ * Winograd's filters. Each segment of a row has a new tap for each point, a blend of the old ones. Only the last segment
+ * has five taps, and with fewer a segment is zero at infinity, which saves that term.
+ */
+function filtersAtPoints(steps: Steps, weight: Value, shape: ConvShape, points: number, lastSegment: number): Filters {
+  const { transposed, axes } = shape;
+  const { taps, stride, dilation, padBefore } = axes[1];
+  const phases = transposed ? 1 : stride;
+  const blends: number[][] = [];
+  const reads = filterMatrix({ taps: points - PLANAR_PATCH + 1, points }).flatMap((factors, point) =>
+    readsOf(axes[1], transposed).map((plain) => {
+      const found = new Map<number, Read>();
+      for (const { tap, phase, shift } of plain) {
+        const segment = Math.min(Math.floor(shift / dilation / PLANAR_PATCH), lastSegment);
+        const factor = factors[shift / dilation - segment * PLANAR_PATCH];
+        if (factor === 0) continue;
+        const key = segment * phases + phase;
+        const read = found.get(key) ?? {
+          tap: blends.push([]) - 1,
+          phase: (point * phases + phase) * dilation,
+          shift: segment,
+        };
+        found.set(key, read);
+        blends[read.tap][tap] = factor;
+      }
+      return [...found.values()];
+    }),
+  );
+  const rows = weight.numel / taps;
+  const weights = steps.prepared({
+    key: `planar ${[stride, dilation, padBefore, transposed]}`,
+    sources: [weight],
+    bytes: rows * blends.length * FLOAT,
+    fill(steps, output) {
+      const panels = range(packedSize(taps, blends.length)).map((at) => {
+        const step = Math.floor(at / PANEL_COLUMNS);
+        return blends[Math.floor(step / taps) * PANEL_COLUMNS + (at % PANEL_COLUMNS)]?.[step % taps] ?? 0;
+      });
+      gemm(
+        steps,
+        {
+          a: steps.at(steps.arranged(weight, contiguousStrides(weight.shape))),
+          aLoops: { batch: ONCE, rows: loop(rows, taps), depth: loop(taps, 1) },
+          panels: steps.table(floatBits(panels)),
+          panelBatch: ONCE,
+          columns: blends.length,
+          grouped: false,
+        },
+        {
+          output,
+          scale: undefined,
+          bias: undefined,
+          residual: undefined,
+          low: -Infinity,
+          high: Infinity,
+          curve: Opcode.copy,
+        },
+      );
+    },
+  });
+  return { weights, strides: contiguousStrides(weight.shape.with(-1, blends.length)), reads };
+}
+
 /** The `terms` of assembly/conv/planar.ts. */
 function termsOf(
-  weight: Value,
+  { strides, reads }: Filters,
   { transposed, channels, axes }: ConvShape,
   { extents, planePitch }: PlanarTiles,
+  points: number,
 ): number[] {
   const [height, width] = extents;
-  const [downs, acrosses] = axes.map((axis, dim) => readsOf(axis, extents[dim], transposed));
-  const channelStride = weight.strides[transposed ? 0 : 1];
-  const [rowStride, tapStride] = weight.strides.slice(-2);
+  const channelStride = strides[transposed ? 0 : 1];
+  const [rowStride, tapStride] = strides.slice(-2);
+  const shares = floatBits(pointsOfOnes(points));
   const words: number[] = [];
-  for (const down of downs) {
-    for (const across of acrosses) {
-      words.push(channels * down.length * across.length);
+  for (const down of readsOf(axes[0], transposed)) {
+    for (const [plane, across] of reads.entries()) {
+      words.push(channels * down.length * across.length, shares[Math.floor((plane * points) / reads.length)]);
       for (let channel = 0; channel < channels; channel++) {
         for (const y of down) {
           for (const x of across) {
-            const plane = (channel * height.inputPhases + y.phase) * width.inputPhases + x.phase;
+            const plane = (channel * height.inputPhases + y.phase) * (width.inputPhases | 1) + x.phase;
             const pixel = plane * planePitch + y.shift * (width.tileSize + width.halo) + x.shift;
             words.push(pixel * FLOAT, (channel * channelStride + y.tap * rowStride + x.tap * tapStride) * FLOAT);
           }
@@ -118,22 +134,26 @@ function termsOf(
 }
 
 /** Reads any layout where it lies, and writes any. */
-export function preparePlanar(steps: Steps, node: ConvNode, shape: ConvShape): void {
+export function preparePlanar(steps: Steps, node: ConvNode, shape: ConvShape, points: number): void {
   const [x, weight] = node.inputs;
   const [y] = node.outputs;
   const { transposed, groups, channels, filters, axes } = shape;
   const work = 2 * shape.windows * weight.numel;
-  const tiling = tilePlanar(shape, Math.max(work / tileWork(steps.settings, work), 1));
-  const { extents, planes, planePitch, tiles } = tiling;
-  const blockFilters = Math.min(stripRows(steps.settings), 6);
+  const tiling = tilePlanar(shape, points, Math.max(work / tileWork(steps.settings, work), 1));
+  const { extents, planes, sumPlanes, planePitch, linePitch, tiles } = tiling;
+  const blockFilters = Math.min(stripRows(steps.settings), 6, filters);
   const [height, width] = axes.map((axis, dim) => {
-    const { start, inputPhases, tileSize, halo, tiles, outputPhases } = extents[dim];
-    const input = [axis.inputSize, axis.inputStride, start, transposed ? 1 : axis.stride, inputPhases];
+    const { start, inputStep, inputPhases, tileSize, halo, tiles, outputPhases } = extents[dim];
+    const input = [axis.inputSize, axis.inputStride, start, inputStep, inputPhases];
     return steps.table([...input, tileSize, tileSize + halo, tiles, outputPhases, axis.outputSize, axis.outputStride]);
   });
-  const [outerStride, innerStride] = weight.strides;
-  const depth = channels * numel(weight.shape.slice(2));
-  const scratch = ((blockFilters + 1) * (planePitch + depth) + planes * planePitch + 16) * FLOAT;
+  const bank: Filters =
+    points > 1
+      ? filtersAtPoints(steps, weight, shape, points, extents[1].halo)
+      : { weights: steps.at(weight), strides: weight.strides, reads: readsOf(axes[1], transposed) };
+  const [outerStride, innerStride] = bank.strides;
+  const stream = (blockFilters + 1) * channels * numel(weight.shape.slice(2));
+  const scratch = (2 * linePitch + (blockFilters * sumPlanes + planes + 3) * planePitch + 16 + stream) * FLOAT;
   kernels.convolvePlanar(
     steps,
     { tiles, work, scratch },
@@ -149,11 +169,16 @@ export function preparePlanar(steps: Steps, node: ConvNode, shape: ConvShape): v
       groups,
       channels,
       filters,
-      weights: steps.at(weight),
+      weights: bank.weights,
       weightGroupStride: (transposed ? channels : filters) * outerStride * FLOAT,
       weightFilterStride: (transposed ? innerStride : outerStride) * FLOAT,
-      terms: steps.table(termsOf(weight, shape, tiling)),
+      terms: steps.table(termsOf(bank, shape, tiling, points)),
       planePitch,
+      linePitch,
+      sumPlanes,
+      twins: sumPlanes / bank.reads.length,
+      points,
+      pairs: pairsTable(steps, points),
       blockFilters,
     },
   );

@@ -1,6 +1,6 @@
 // A filter as Winograd's kernel reads it: packed matrices of [parts][channels] by [filters] for each tap, or each point.
 
-import { numel } from "../../../core/shape.js";
+import { numel, range } from "../../../core/shape.js";
 import type { Value } from "../../../core/value.js";
 import * as kernels from "../../generated/kernels.js";
 import { PLANE_BLOCK } from "../../generated/kernels.js";
@@ -24,7 +24,13 @@ type Matrix = readonly (readonly number[])[];
  * The points are 0, plus and minus each of these, and infinity. The pairs are exact in binary, and spread about 1, which
  * gives less rounding error than the usual 1 and 2.
  */
-export const PAIRS: Readonly<Record<number, readonly number[]>> = { 1: [], 4: [1], 6: [0.625, 1.5], 8: [0.5, 1, 2] };
+const PAIRS: Readonly<Record<number, readonly number[]>> = { 1: [], 4: [1], 6: [0.625, 1.5], 8: [0.5, 1, 2] };
+
+/** The `Pair` table of assembly/conv/winograd-transforms.ts. */
+export function pairsTable(steps: Steps, points: number): Pointer {
+  const pairs = range(3).map((pair) => PAIRS[points][pair] ?? 0);
+  return steps.table(floatBits(pairs.flatMap((point) => [point, point * point, -point * point])));
+}
 
 /** The kernel takes a side with one point as its outer one. */
 export function outerFirst<Item>(sides: readonly WinogradSide[], items: readonly Item[]): readonly Item[] {
@@ -79,9 +85,21 @@ function tapMatrices(weight: Value, shape: ConvShape, sides: readonly WinogradSi
   };
 }
 
+function finitePoints(points: number): number[] {
+  return [0, ...PAIRS[points].flatMap((point) => [point, -point])];
+}
+
+/** The values at the points that become a patch of ones. They are Lagrange's polynomials at 1, and 0 at infinity. */
+export function pointsOfOnes(points: number): number[] {
+  const finite = finitePoints(points);
+  const lagrange = (point: number): number =>
+    finite.reduce((product, other) => (other === point ? product : (product * (1 - other)) / (point - other)), 1);
+  return [...finite.map(lagrange), 0];
+}
+
 /** Each row evaluates a filter, as a polynomial, at one point, over the denominator of Lagrange's interpolation there. */
-export function filterMatrix({ taps, points }: WinogradSide): Matrix {
-  const finite = [0, ...PAIRS[points].flatMap((point) => [point, -point])];
+export function filterMatrix({ taps, points }: Pick<WinogradSide, "taps" | "points">): Matrix {
+  const finite = finitePoints(points);
   const rows = finite.map((point) => {
     const denominator = finite.reduce((product, other) => product * (point - other || 1), 1);
     return Array.from({ length: taps }, (_, power) => point ** power / denominator);

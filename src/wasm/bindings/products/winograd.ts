@@ -7,9 +7,9 @@ import type { Settings, Steps } from "../../steps.js";
 import { type ConvNode, type ConvShape, convShape, modulo } from "./conv-node.js";
 import { epilogueOf } from "./epilogue.js";
 import { withChannelsLast } from "./image.js";
-import { evenBlock, FLOAT, floatBits, roundUp } from "./loops.js";
+import { evenBlock, FLOAT, roundUp } from "./loops.js";
 import { stripRows } from "./tiling.js";
-import { filterMatrix, filterPlanes, matrixTable, outerFirst, PAIRS } from "./winograd-filters.js";
+import { filterMatrix, filterPlanes, matrixTable, outerFirst, pairsTable } from "./winograd-filters.js";
 import type { Winograd, WinogradSide } from "./winograd-rule.js";
 
 /** The floats of a tile's points, before and after the products, which stay in L2. */
@@ -101,11 +101,10 @@ export function patchesOf(
   });
   const sideTables = sides.map(({ points, outputs, patches, outputPhases }, dim) => {
     const axis = axes[dim];
-    const pairs = range(3).map((pair) => PAIRS[points][pair] ?? 0);
     return steps.table([
       points,
       outputs,
-      steps.table(floatBits(pairs.flatMap((point) => [point, point * point, -point * point]))),
+      pairsTable(steps, points),
       patches,
       dim === 0 ? sides[1].patches : 1,
       axis.dilation,
