@@ -1,7 +1,7 @@
 // Moves a block of rows and columns between an operand, with any type and strides, and a gapless register.
 
 import { ElementType } from "../runtime/types";
-import { storeTransposed } from "../simd/lanes";
+import { pickBytes, storeTransposed } from "../simd/lanes";
 import { castRun, needsNoCast } from "./cast";
 import { sizeShift } from "./convert";
 
@@ -12,7 +12,7 @@ export const REGISTER_BYTES: i32 = 8192 + 320;
 export const SPARE_REGISTERS: i32 = 2;
 
 /** From this many bytes on, the engine's own copy, with its wider vectors, repays the call. */
-const LONG_COPY: usize = 512;
+const LONG_COPY: usize = 2048;
 
 /** An entry of the operand table. Strides are in bytes, and an input's may be negative. */
 @unmanaged
@@ -26,10 +26,6 @@ export class Operand {
     const size: usize = 1 << sizeShift(this.type);
     return this.columnStride === size && (rows === 1 || this.rowStride === columns * size);
   }
-
-  isTransposed(): bool {
-    return this.rowStride === 1 << sizeShift(this.type) && <isize>this.columnStride > <isize>this.rowStride;
-  }
 }
 
 /** @inline */
@@ -40,25 +36,78 @@ function moveEach<T>(from: usize, fromStep: usize, to: usize, toStep: usize, cou
 /** The vector that goes `at` bytes into a row whose elements come in order, in reverse or all from one place. @inline */
 function vectorAt(from: usize, at: usize, step: isize, order: v128, first: v128): v128 {
   if (step === 0) return first;
-  return step > 0 ? v128.load(from + at) : i8x16.swizzle(v128.load(from - at), order);
+  return step > 0 ? v128.load(from + at) : pickBytes(v128.load(from - at), order);
 }
 
 /** Fills 16 bytes or more, of which the last vector may overlap. `step` is a constant. @inline */
 function moveVectors(from: usize, step: isize, to: usize, bytes: usize, order: v128): void {
   const last = bytes - 16;
-  const first = i8x16.swizzle(v128.load(from), order);
+  const first = pickBytes(v128.load(from), order);
   for (let at: usize = 0; at < last; at += 16) v128.store(to + at, vectorAt(from, at, step, order, first));
   v128.store(to + last, vectorAt(from, last, step, order, first));
 }
 
-/** Four columns of 32 bits that lie down the rows in memory, as 4x4 tiles. @inline */
-function moveTransposed(from: usize, fromColumn: usize, to: usize, toRow: usize, rows: i32): void {
-  for (; rows > 0; rows -= 4, from += 16, to += 4 * toRow) {
-    const a = v128.load(from);
-    const b = v128.load(from + fromColumn);
-    const c = v128.load(from + 2 * fromColumn);
-    const d = v128.load(from + 3 * fromColumn);
-    storeTransposed(a, b, c, d, to, toRow);
+/** A transposition finishes this many columns before the next, so that it reads and writes whole cache lines. */
+const STRIP_COLUMNS: i32 = 16;
+
+/** Stores four rows of four bytes. @inline */
+function storeByteRows(abcd: v128, to: usize, toRow: usize): void {
+  v128.store32_lane(to, abcd, 0);
+  v128.store32_lane(to + toRow, abcd, 1);
+  v128.store32_lane(to + 2 * toRow, abcd, 2);
+  v128.store32_lane(to + 3 * toRow, abcd, 3);
+}
+
+/** Stores eight rows of four bytes, from the interleaved bytes of columns a and b, and those of c and d. @inline */
+function storeBytePairs(ab: v128, cd: v128, to: usize, toRow: usize): void {
+  storeByteRows(v128.shuffle<u16>(ab, cd, 0, 8, 1, 9, 2, 10, 3, 11), to, toRow);
+  storeByteRows(v128.shuffle<u16>(ab, cd, 4, 12, 5, 13, 6, 14, 7, 15), to + 4 * toRow, toRow);
+}
+
+/** @inline */
+function earlyBytes(a: v128, b: v128): v128 {
+  return v128.shuffle<u8>(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+}
+
+/** @inline */
+function lateBytes(a: v128, b: v128): v128 {
+  return v128.shuffle<u8>(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+}
+
+/** Moves `bytes`, in whole vectors, of each of 4 or more columns that lie down the rows. The last four may overlap. */
+function moveTransposed(
+  from: usize,
+  fromColumn: usize,
+  to: usize,
+  toRow: usize,
+  bytes: usize,
+  columns: i32,
+  shift: usize,
+): void {
+  for (let strip = 0; strip < columns; strip += STRIP_COLUMNS) {
+    const end = min(strip + STRIP_COLUMNS, columns);
+    for (let at: usize = 0; at < bytes; at += 16) {
+      const row = to + (at >> shift) * toRow;
+      for (let next = strip; next < end; next += 4) {
+        const column = <usize>min(next, columns - 4);
+        const source = from + at + column * fromColumn;
+        const target = row + (column << shift);
+        const a = v128.load(source);
+        const b = v128.load(source + fromColumn);
+        const c = v128.load(source + 2 * fromColumn);
+        const d = v128.load(source + 3 * fromColumn);
+        if (shift === 2) storeTransposed(a, b, c, d, target, toRow);
+        else if (shift) {
+          v128.store(target, v128.shuffle<u64>(a, b, 0, 2));
+          v128.store(target, v128.shuffle<u64>(c, d, 0, 2), 16);
+          v128.store(target + toRow, v128.shuffle<u64>(a, b, 1, 3));
+          v128.store(target + toRow, v128.shuffle<u64>(c, d, 1, 3), 16);
+        } else {
+          storeBytePairs(earlyBytes(a, b), earlyBytes(c, d), target, toRow);
+          storeBytePairs(lateBytes(a, b), lateBytes(c, d), target + 8 * toRow, toRow);
+        }
+      }
+    }
   }
 }
 
@@ -100,20 +149,20 @@ export function moveBlock(
     const order = v128.or(sources, v128.and(places, i8x16.splat(<i8>(size - 1))));
     const rowsPerVector = 16 >> <i32>ctz(bytes);
     for (; rows >= rowsPerVector; rows -= rowsPerVector, from += rowsPerVector << (<i32>shift), to += 16) {
-      v128.store(to, i8x16.swizzle(v128.load(from), order));
+      v128.store(to, pickBytes(v128.load(from), order));
     }
   }
 
-  if (size === 4 && fromRow === 4 && toColumn === 4 && rows >= 4 && columns >= 4) {
-    const tiled = rows & ~3;
-    for (let next = 0; next < columns; next += 4) {
-      const column = min(next, columns - 4);
-      moveTransposed(from + column * fromColumn, fromColumn, to + (column << 2), toRow, tiled);
-    }
-    from += tiled << 2;
+  if (size !== 2 && fromRow === size && toColumn === size && columns >= 4) {
+    const tiledBytes = ((<usize>rows) << shift) & ~15;
+    const tiled = <i32>(tiledBytes >> shift);
+    moveTransposed(from, fromColumn, to, toRow, tiledBytes, columns, shift);
+    from += tiledBytes;
     to += tiled * toRow;
     rows -= tiled;
   }
+
+  if (rows === 0) return;
 
   // The inner loop goes down the rows where they are many times longer, or are what lies together.
   const goesDown = rows > 4 * columns || (fromRow === size && rows >= 8);

@@ -64,7 +64,12 @@ function recast(type: ElementType, target: ElementType, from: usize, to: usize, 
       for (; from < end; from += 16, to += 16) v128.store(to, f32x4.convert_i32x4_s(v128.load(from)));
     else if (target === ElementType.Float64)
       for (; from < end; from += 8, to += 16) v128.store(to, f64x2.convert_low_i32x4_s(v128.load64_zero(from)));
-    else for (; from < end; from += 8, to += 16) v128.store(to, v128.load32x2_s(from));
+    else {
+      for (; from < end; from += 16, to += 32) {
+        v128.store(to, v128.load32x2_s(from));
+        v128.store(to, v128.load32x2_s(from, 8), 16);
+      }
+    }
   } else if (target === ElementType.Bool) {
     // Only a float's sign does not count.
     const bits = i64x2.splat(type === ElementType.Float64 ? i64.MAX_VALUE : -1);

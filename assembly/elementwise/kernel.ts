@@ -92,8 +92,7 @@ function runBlock(args: ElementwiseArgs, outer: i32, row: i32, column: i32, scra
     const operand = operandAt(args, index);
     const register = registerAt(scratch, index);
     const address = blockAddress(args, index, outer, row, column);
-    // A plain copy needs a register only to transpose, since the output's rows would evict each other from the cache.
-    if (!args.instructionCount && operand.type === output.type && !operand.isTransposed()) {
+    if (!args.instructionCount && operand.type === output.type) {
       moveBlock(
         address,
         operand.rowStride,

@@ -2,7 +2,6 @@
 
 import { broadcastStrides, isContiguous, mergeDims, physicalOrder } from "../../core/layout.js";
 import type { Value } from "../../core/value.js";
-import { BLOCK_ELEMENTS } from "../generated/kernels.js";
 
 /** Innermost first: the columns, the rows, then any outer dimensions. Strides are by operand, in elements. */
 export interface ElementwiseLoops {
@@ -15,11 +14,8 @@ export interface ElementwiseLoops {
 /** From this many columns on, a row's own cost is small and its operands are read where they lie. */
 const LONG_ROW = 256;
 
-/**
- * A transposed operand is read one cache line deep, in blocks that fill a register. From memory that is three times
- * as fast as squares, whose runs are too short for the prefetcher in both directions.
- */
-const TRANSPOSE_ROWS = 16;
+/** A transposed operand is read one cache line deep, which fills a register with this many columns. */
+const TRANSPOSE_COLUMNS = 128;
 
 const FLAT = [1, 0];
 const UNIFORM = [0, 0];
@@ -38,7 +34,7 @@ function flatLoops(operands: readonly Value[], count: number, blockColumns: numb
 /** The last operand is the output, which is written in its physical order. A register has room for `capacity` elements. */
 export function planLoops(operands: readonly Value[], capacity: number): ElementwiseLoops {
   const output = operands[operands.length - 1];
-  const blockElements = Math.max(capacity / 2, BLOCK_ELEMENTS);
+  const blockElements = capacity / 2;
   const flat = flatLoops(operands, output.numel, blockElements);
   if (flat) return flat;
 
@@ -53,10 +49,10 @@ export function planLoops(operands: readonly Value[], capacity: number): Element
   const rowDim = strides.find((list) => list[0] > 1 && list.includes(1))?.indexOf(1);
   if (rowDim === undefined) {
     const blockColumns = Math.min(sizes[0], blockElements);
-    const blockRows = blockColumns >= LONG_ROW ? 1 : Math.floor(blockElements / blockColumns) & ~3;
+    const blockRows = (blockColumns < LONG_ROW && Math.floor(blockElements / blockColumns) & ~3) || 1;
     return { sizes, strides, blockRows, blockColumns };
   }
   for (const list of [sizes, ...strides]) list.splice(1, 0, ...list.splice(rowDim, 1));
-  const blockColumns = Math.min(sizes[0], Math.floor(capacity / Math.min(sizes[1], TRANSPOSE_ROWS)));
+  const blockColumns = Math.min(sizes[0], Math.floor(capacity / Math.min(sizes[1], capacity / TRANSPOSE_COLUMNS)));
   return { sizes, strides, blockRows: Math.floor(capacity / blockColumns), blockColumns };
 }
