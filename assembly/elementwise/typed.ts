@@ -1,6 +1,7 @@
 // The simple primitives on the lanes of every type but float32.
 
 import { ElementType } from "../runtime/types";
+import { choose } from "../simd/lanes";
 import { sizeShift } from "./convert";
 import { evaluateDoubles } from "./doubles";
 import { evaluateIntegers } from "./integers";
@@ -20,16 +21,16 @@ function atMost<T>(a: v128, b: v128): v128 {
   return isFloat<T>() ? f64x2.le(a, b) : v128.not(less<T>(b, a));
 }
 
-/** @inline */
+/** `pmax` passes on a NaN in its first operand. One in the second sets every bit, which is a NaN too. @inline */
 function greatest<T>(a: v128, b: v128): v128 {
-  if (isFloat<T>() || sizeof<T>() < 8) return v128.max<T>(a, b);
-  return v128.bitselect(b, a, less<T>(a, b));
+  if (isFloat<T>()) return v128.or(f64x2.pmax(a, b), f64x2.ne(b, b));
+  return sizeof<T>() < 8 ? v128.max<T>(a, b) : choose(less<T>(a, b), b, a);
 }
 
 /** @inline */
 function least<T>(a: v128, b: v128): v128 {
-  if (isFloat<T>() || sizeof<T>() < 8) return v128.min<T>(a, b);
-  return v128.bitselect(a, b, less<T>(a, b));
+  if (isFloat<T>()) return v128.or(f64x2.pmin(a, b), f64x2.ne(b, b));
+  return sizeof<T>() < 8 ? v128.min<T>(a, b) : choose(less<T>(a, b), a, b);
 }
 
 /** Wasm cannot multiply bytes, but the low byte of a product of words is that of their low bytes. @inline */

@@ -5,7 +5,7 @@ import { ceilDiv, ElementType } from "../runtime/types";
 import { AxisArgs, blockEnd, firstInner, firstOuter, lineAt, lineStep } from "./axis";
 import { foldInLanes, MOST_TOTALS } from "./lanes";
 import { Combiner, isFloatType, loadReal, storeReal } from "./scalar";
-import { countFlags, foldColumnsBy, foldRowBy } from "./vector";
+import { countFlags, foldColumnsBy, foldRowBy, foldShortRows } from "./vector";
 
 @unmanaged
 export class FoldArgs extends AxisArgs {
@@ -50,6 +50,8 @@ export function foldLines(args: FoldArgs, tile: i32, scratch: usize): void {
     const target = args.target + ((<usize>outer * chunks + chunk) * args.inner + inner) * size;
     if (isFloat32 && args.inner === 1) store<f32>(target, foldRowBy(combiner, source, length));
     else if (isFloat32) foldColumnsBy(combiner, source, step, length, target, columns);
+    else if (type === ElementType.Float32 && args.inner === 1 && outers >= 4)
+      foldShortRows(combiner, source, length, outers, target);
     else if (countsFlags) store<i64>(target, countFlags(source, length));
     else {
       for (let column = 0; column < columns; column += MOST_TOTALS) {

@@ -1,6 +1,6 @@
 // Vector folds. Those of float32 are inlined with a constant combiner, so that no loop holds a branch.
 
-import { choose, firstLanes, storeLanes } from "../simd/lanes";
+import { choose, firstLanes, loadApart, storeLanes } from "../simd/lanes";
 import { Combiner, combineReals } from "./scalar";
 
 /** A row is summed in float32 over blocks this long, and the blocks in float64, so error does not grow with length. */
@@ -87,6 +87,20 @@ function foldColumns(combiner: Combiner, source: usize, step: usize, rows: i32, 
       for (let i = 0, at = from; i < count; i++, at += step) a = combine(combiner, a, v128.load(at));
       storeLanes(to, row > 0 ? combine(combiner, a, v128.load(to)) : a, left);
     }
+  }
+}
+
+/** Folds each of `count` neighbouring rows, at least 4, in a lane of its own. The last four may overlap. */
+export function foldShortRows(combiner: Combiner, source: usize, length: i32, count: i32, target: usize): void {
+  const bytes = (<usize>length) << 2;
+  const identity = f32x4.splat(identityOf(combiner));
+  for (let next = 0; next < count; next += 4) {
+    const row = <usize>min(next, count - 4);
+    let total = identity;
+    for (let at = source + row * bytes, end = at + bytes; at < end; at += 4) {
+      total = combine(combiner, total, loadApart(at, bytes));
+    }
+    v128.store(target + (row << 2), total);
   }
 }
 

@@ -59,13 +59,17 @@ function checkFolds(x, dims) {
     if (op === mean && !x.dtype.startsWith("float")) continue;
     assertNear(read(op(x, dims)), groups.map(reference), `${op.name} of ${x} over ${dims}`);
   }
-  if (dims.length !== 1) return;
+  if (dims.length === 1) checkPlaces(x, dims[0]);
+}
+
+function checkPlaces(x, dim) {
+  const groups = groupsOf(x, [dim]);
   assert.deepEqual(
-    read(argmax(x, dims[0])),
+    read(argmax(x, dim)),
     groups.map((group) => group.indexOf(greatest(group))),
   );
   assert.deepEqual(
-    read(argmin(x, dims[0])),
+    read(argmin(x, dim)),
     groups.map((group) => group.indexOf(least(group))),
   );
 }
@@ -83,6 +87,23 @@ test("rows and columns of every tail length", () => {
             "prod",
           );
         }
+      }
+    }
+  });
+});
+
+test("the first extreme of a long line, in each type of lane and of either sign", () => {
+  onEachBuild((backend) => {
+    for (const dtype of ["float64", "int32", "int64", "uint64"]) {
+      const element = (u) => (dtype === "uint64" ? Math.floor(u * 60) * 2 ** 58 : Math.floor(u * 60) - 30);
+      for (const shape of [
+        [5, 3],
+        [7, 16],
+        [9, 83],
+        [83, 1],
+      ]) {
+        const x = randomValue(backend, dtype, shape, element);
+        for (const dim of [0, 1]) checkPlaces(x, dim);
       }
     }
   });
