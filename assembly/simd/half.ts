@@ -2,24 +2,28 @@
 
 import { choose } from "./lanes";
 
-const SIGN: i32 = 0x80000000;
+// V8 builds a literal vector anew at each use, so constants are loaded.
 
+const SIGN = memory.data<u32>([0x80000000]);
 /** The difference of the exponent biases, 127 - 15, in a float32's exponent field. */
-const REBIAS: i32 = 112 << 23;
-
-/** Next to 0.5 a float32 steps by 2^-24, as a subnormal half does. */
-const ONE_HALF: i32 = 0x3f000000;
+const REBIAS = memory.data<i32>([112 << 23]);
+/** The least normal float16, and the least float32 whose exponent float16 lacks. */
+const NORMAL_RANGE = memory.data<i32>([113 << 23, 143 << 23]);
+const EXPONENT = memory.data<i32>([0xff << 23]);
+/** Makes a power of two 2^13 times larger. Its low bits take away what the exponent's biases leave too much. */
+const ROUNDER = memory.data<i32>([(13 << 23) + (-(113 << 10) & 0xffff)]);
+const NOT_A_NUMBER = memory.data<i32>([0x7e00]);
 
 export function fromFloat16(halves: v128): v128 {
-  const magnitude = v128.and(halves, i32x4.splat(0x7fff));
-  const normal = i32x4.add(i32x4.shl(magnitude, 13), i32x4.splat(REBIAS));
-  const subnormal = f32x4.sub(v128.or(magnitude, i32x4.splat(ONE_HALF)), i32x4.splat(ONE_HALF));
-  const notFinite = v128.and(i32x4.gt_s(magnitude, i32x4.splat(0x7bff)), i32x4.splat(0x7f800000));
-  const unsigned = choose(i32x4.lt_s(magnitude, i32x4.splat(0x400)), subnormal, v128.or(normal, notFinite));
-  return v128.or(unsigned, v128.and(i32x4.shl(halves, 16), i32x4.splat(SIGN)));
+  const leastNormal = v128.load32_splat(NORMAL_RANGE);
+  const normal = i32x4.add(i32x4.shr_u(i32x4.shl(halves, 17), 4), v128.load32_splat(REBIAS));
+  // A subnormal has been given a leading 1 and half the scale.
+  const number = f32x4.pmin(normal, f32x4.sub(f32x4.add(normal, normal), leastNormal));
+  const notFinite = v128.and(f32x4.ge(normal, v128.load32_splat(NORMAL_RANGE, 4)), v128.load32_splat(EXPONENT));
+  return v128.or(v128.or(number, notFinite), v128.and(i32x4.shl(halves, 16), v128.load32_splat(SIGN)));
 }
 
-/** V8 builds a literal vector anew at each use, so loops load these: the exponents' bits, and the two of `widenNormal`. */
+/** The exponents' bits, and the two of `widenNormal`. */
 export const WIDENING = memory.data<i32>([0x7c007c00, 0x70000000, (127 - 112) << 23]);
 
 /** Whether no float16 is zero or subnormal, among `count` that are rounded up to a multiple of 8. @inline */
@@ -58,15 +62,14 @@ export function widenFloat16s(halves: usize, count: i32, to: usize, step: usize)
   }
 }
 
+/** Beside a number 2^13 times larger, float32 steps as float16 does, so their sum has the rounded digits in its low bits. */
 export function toFloat16(x: v128): v128 {
-  const magnitude = f32x4.abs(x);
-  const odd = v128.and(i32x4.shr_u(magnitude, 13), i32x4.splat(1));
-  const rounded = i32x4.shr_s(i32x4.add(i32x4.add(magnitude, i32x4.splat(0xfff - REBIAS)), odd), 13);
-  const normal = i32x4.min_s(rounded, i32x4.splat(0x7c00));
-  const subnormal = i32x4.sub(f32x4.add(magnitude, i32x4.splat(ONE_HALF)), i32x4.splat(ONE_HALF));
-  const number = choose(i32x4.lt_s(magnitude, i32x4.splat(113 << 23)), subnormal, normal);
-  const sign = i32x4.shr_u(v128.and(x, i32x4.splat(SIGN)), 16);
-  return choose(f32x4.eq(x, x), v128.or(number, sign), i32x4.splat(0x7e00));
+  const magnitude = i32x4.min_s(f32x4.abs(x), v128.load32_splat(NORMAL_RANGE, 4));
+  const power = i32x4.max_s(v128.and(magnitude, v128.load32_splat(EXPONENT)), v128.load32_splat(NORMAL_RANGE));
+  const rounded = f32x4.add(magnitude, i32x4.add(power, v128.load32_splat(ROUNDER)));
+  const unsigned = i32x4.shl(i32x4.add(rounded, i32x4.shr_u(power, 13)), 16);
+  const number = i32x4.shr_u(v128.or(unsigned, v128.and(x, v128.load32_splat(SIGN))), 16);
+  return choose(f32x4.eq(x, x), number, v128.load32_splat(NOT_A_NUMBER));
 }
 
 /** @inline */

@@ -97,6 +97,29 @@ for (const kernels of KERNEL_BUILDS) {
       }
     }));
 
+  test(`${kernels}: every float16 widens exactly, and floats between two of them round to the nearer or the even one`, () =>
+    scope(() => {
+      const halves = Array.from({ length: 0x7c01 }, (_, bits) =>
+        bits < 1024 ? bits * 2 ** -24 : (1024 + (bits % 1024)) * 2 ** ((bits >> 10) - 25),
+      );
+      for (const [sign, share] of [
+        [1, 0],
+        [-1, 0.499],
+        [1, 0.5],
+        [-1, 0.5],
+        [1, 0.501],
+      ]) {
+        const floats = halves.slice(1).map((next, bits) => sign * (halves[bits] + share * (next - halves[bits])));
+        const nearest = (bits) => halves[bits + (share === 0.5 ? bits % 2 : Math.round(share))];
+        const wrong = tensor(floats, { dtype: "float32", device })
+          .half()
+          .float()
+          .dataSync()
+          .findIndex((y, bits) => !Object.is(y, sign * (nearest(bits) > 65_504 ? Infinity : nearest(bits))));
+        assert.equal(wrong, -1, `${floats[wrong]}`);
+      }
+    }));
+
   test(`${kernels}: a cast between any two dtypes is the same in whole blocks, tails and strides`, () => {
     const floats = [0, -0, 0.75, -0.75, 1, -1.5, 127.9, 200, -300, 2049, 60_000, 1e-7];
     const large = [2 ** 31, -(2 ** 31) - 256, 3e9, 2 ** 40 + 2 ** 20, -(2 ** 55)];
