@@ -1,8 +1,9 @@
 // Weighted sums, or maxima, of the pixels of an image that has its channels last. The pixels and weights of four points
 // are listed at a time, and then each point reads them a few vectors of channels at a time.
 
+import { moveBlock } from "../elementwise/block";
 import { ceilDiv, Flag, wordAt } from "../runtime/types";
-import { loadApart, multiplyAdd, storeLanes } from "../simd/lanes";
+import { multiplyAdd } from "../simd/lanes";
 
 /** A tap of four points is three vectors: their pixels' offsets, their weights, and whether they are inside. @shared */
 export const SAMPLE_TAP_BYTES: i32 = 48;
@@ -44,8 +45,9 @@ function listTaps(args: SampleArgs, at: usize, list: usize): usize {
   let bytes: usize = SAMPLE_TAP_BYTES;
   for (let axis = args.axes, end = axis + 20 * args.axisCount; axis < end; axis += 20) {
     const weights = <usize>wordAt(axis, 4);
+    let taps = wordAt(axis, 2);
     // The first tap's combinations overwrite those so far, so it comes last.
-    for (let tap = wordAt(axis, 2) - 1; tap >= 0; tap--) {
+    for (let tap = taps - 1; tap >= 0; tap--) {
       const place = weights ? at + ((<usize>tap * args.count * args.points) << 2) : at;
       const position = v128.load(wordAt(axis, 3) + place);
       const below = f32x4.floor(position);
@@ -53,6 +55,11 @@ function listTaps(args: SampleArgs, at: usize, list: usize): usize {
       const weight = weights ? v128.load(weights + place) : tap ? past : f32x4.sub(one, past);
       const pixel = i32x4.add(i32x4.trunc_sat_f32x4_s(below), i32x4.splat(weights ? 0 : tap));
       const isInside = v128.and(i32x4.lt_u(pixel, v128.load32_splat(axis)), f32x4.eq(below, below));
+      // Tables are as wide as their widest point, and the others' last taps add nothing.
+      if (tap && tap === taps - 1 && !args.takesMax && !v128.any_true(v128.or(isInside, weight))) {
+        taps--;
+        continue;
+      }
       const offset = v128.and(i32x4.mul(pixel, v128.load32_splat(axis, 4)), isInside);
       for (let from = list, to = list + bytes * tap; from < list + bytes; from += SAMPLE_TAP_BYTES) {
         v128.store(to, i32x4.add(v128.load(from), offset));
@@ -61,7 +68,7 @@ function listTaps(args: SampleArgs, at: usize, list: usize): usize {
         to += SAMPLE_TAP_BYTES;
       }
     }
-    bytes *= wordAt(axis, 2);
+    bytes *= taps;
   }
   return bytes;
 }
@@ -69,16 +76,6 @@ function listTaps(args: SampleArgs, at: usize, list: usize): usize {
 /** Where a tap's channels are, given how far those of the image's first pixel are from `zeros`. @inline */
 function channelsOf(tap: usize, distance: usize, zeros: usize): usize {
   return zeros + ((distance + load<usize>(tap)) & load<usize>(tap, 32));
-}
-
-/** Writes the `count` rows of channels at `rows` as part of each channel's plane. */
-function storePlanes(args: SampleArgs, rows: usize, count: i32, target: usize): void {
-  const step = args.rowBytes;
-  for (let channel = 0; channel < args.channels; channel++, rows += 4, target += (<usize>args.points) << 2) {
-    for (let left = count, from = rows, to = target; left > 0; left -= 4, from += 4 * step, to += 16) {
-      storeLanes(to, loadApart(from, step), left);
-    }
-  }
 }
 
 /** Scratch holds the zeros, a row for each of `pointsPerTile`, and a tap for each combination of the axes'. @kernel */
@@ -129,5 +126,6 @@ export function samplePoints(args: SampleArgs, tile: i32, zeros: usize): void {
       v128.store(target + at, total);
     }
   }
-  storePlanes(args, rows, count, args.target + ((<usize>set * args.channels * args.points + column) << 2));
+  const planes = args.target + ((<usize>set * args.channels * args.points + column) << 2);
+  moveBlock(rows, 4, rowBytes, planes, (<usize>args.points) << 2, 4, args.channels, count, 2);
 }

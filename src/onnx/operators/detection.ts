@@ -54,12 +54,17 @@ function tapsOf(
   size: Shape,
   pooling: Pooling,
 ): AxisTaps {
-  const bins = regions.flatMap(({ axes }) => axes[axis]);
+  const count = regions.length * size[axis];
   const [pixels, weights] = [OUTSIDE, 0].map((filler, part) => {
-    const numbers = new Float32Array(width * bins.length);
-    for (let i = 0; i < bins.length; i++) {
-      const spare = pooling === "sum" ? filler : bins[i][part];
-      for (let tap = 0; tap < width; tap++) numbers[tap * bins.length + i] = bins[i][2 * tap + part] ?? spare;
+    const numbers = new Float32Array(width * count);
+    let i = 0;
+    for (const { axes } of regions) {
+      for (const bin of axes[axis]) {
+        const spare = pooling === "sum" ? filler : bin[part];
+        for (let tap = 0; tap < width; tap++)
+          numbers[tap * count + i] = 2 * tap < bin.length ? bin[2 * tap + part] : spare;
+        i++;
+      }
     }
     const table = constant(x.backend, "float32", [width, regions.length, ...size.with(1 - axis, 1)], numbers);
     return flatten(expand(table, [-1, -1, ...size]), 2);
@@ -124,33 +129,36 @@ const roiAlign = operator(3, ({ attributes, opset }) => {
     attributes.choice("coordinate_transformation_mode", opset < 16 ? transforms.reverse() : transforms) ===
     "half_pixel";
 
+  const read = (bin: number[], pixel: number, weight: number): void => {
+    // In a mean, a pixel that the sample before read too is read once.
+    let known = isMean ? Math.max(bin.length - 4, 0) : bin.length;
+    while (known < bin.length && bin[known] !== pixel) known += 2;
+    if (known < bin.length) bin[known + 1] += weight;
+    else bin.push(pixel, weight);
+  };
+
   const binsOf = (from: number, to: number, count: number, length: number): Bin[] => {
     const [start, end] = [from, to].map((edge) => Math.fround(edge * scale) - (isCentered ? 0.5 : 0));
     const step = Math.fround((isCentered ? end - start : Math.max(end - start, 1)) / count);
     const samples = ratio > 0 ? ratio : Math.ceil(step);
     if (samples * count > MOST_SAMPLES) fail("LIMIT", `${who}: a region takes more than 2^16 samples along one axis`);
     const share = isMean ? 1 / samples : 1;
-    return range(count).map((place) => {
+    const bins: Bin[] = [];
+    for (let place = 0; place < count; place++) {
       const bin: number[] = [];
-      const read = (pixel: number, weight: number): void => {
-        // In a mean, a pixel that the sample before read too is read once.
-        let known = isMean ? Math.max(bin.length - 4, 0) : bin.length;
-        while (known < bin.length && bin[known] !== pixel) known += 2;
-        if (known < bin.length) bin[known + 1] += weight;
-        else bin.push(pixel, weight);
-      };
       for (let i = 0; i < samples; i++) {
         const position = start + (place + (i + 0.5) / samples) * step;
         const inside = Math.min(Math.max(position, 0), length - 1);
         const below = Math.floor(inside);
-        if (position < -1 || position > length) read(OUTSIDE, 0);
+        if (position < -1 || position > length) read(bin, OUTSIDE, 0);
         else {
-          read(below, share * (below + 1 - inside));
-          read(Math.min(below + 1, length - 1), share * (inside - below));
+          read(bin, below, share * (below + 1 - inside));
+          read(bin, Math.min(below + 1, length - 1), share * (inside - below));
         }
       }
-      return samples > 0 ? bin : [OUTSIDE, 0];
-    });
+      bins.push(samples > 0 ? bin : [OUTSIDE, 0]);
+    }
+    return bins;
   };
 
   return ([x, rois, batchIndices]) => {
