@@ -108,9 +108,11 @@ export class FloatMaxPoolArgs extends MaxPoolArgs {
 @unmanaged
 class RowWindows {
   outputs: i32;
-  stride: usize;
-  padBefore: usize;
-  paddedBytes: usize;
+  /** A long row is cut into parts with this many outputs, each of which reads `paddedBytes`. */
+  outputsPerPart: i32;
+  stride: i32;
+  padBefore: i32;
+  paddedBytes: i32;
   taps: i32;
 }
 
@@ -120,39 +122,48 @@ function maximaOf(args: FloatMaxPoolArgs, input: usize, list: usize, listEnd: us
   else maximaOfRuns<f32>(input, list, listEnd, to, bytes);
 }
 
-/** For a planar input, the scratch has two padded rows before the list. @kernel */
+/** @kernel */
 export function maxPool(args: FloatMaxPoolArgs, tile: i32, scratch: usize): void {
+  if (args.across) {
+    poolRows(args, changetype<RowWindows>(args.across), tile, scratch);
+    return;
+  }
   const bytes = floats(args.channels);
-  const across = changetype<RowWindows>(args.across);
-  const paddedBytes = args.across ? across.paddedBytes : 0;
-  const list = scratch + 2 * paddedBytes;
-  const least = args.isFloat64 ? f64x2.splat(-Infinity) : f32x4.splat(-Infinity);
-  for (let at: usize = 0; at < paddedBytes; at += 16) v128.store(scratch + at, least);
   const first = tile * args.pixelsPerTile;
   let listEnd: usize = 0;
   for (let pixel = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); pixel < end; pixel++) {
-    listEnd = nextWindow(args, pixel, list, listEnd);
-    maximaOf(
-      args,
-      args.input,
-      list,
-      listEnd,
-      args.across ? scratch + across.padBefore : args.output + bytes * pixel,
-      bytes,
-    );
-    if (args.across) poolAcross(args, across, scratch, pixel);
+    listEnd = nextWindow(args, pixel, scratch, listEnd);
+    maximaOf(args, args.input, scratch, listEnd, args.output + bytes * pixel, bytes);
   }
 }
 
-/** Pools the padded `row` into row `index` of the output. With a stride, it finds every window's maximum and keeps some. */
-function poolAcross(args: FloatMaxPoolArgs, across: RowWindows, row: usize, index: i32): void {
+/**
+ * Takes the maxima of whole rows, and then those along the one that is left. With a stride, it finds every window's maximum
+ * and keeps some. The scratch has two padded parts of a row before the list.
+ */
+function poolRows(args: FloatMaxPoolArgs, across: RowWindows, tile: i32, padded: usize): void {
   const shift: usize = args.isFloat64 ? 3 : 2;
-  const size: usize = 1 << shift;
-  const output = args.output + ((<usize>index * across.outputs) << shift);
+  const size = 1 << (<i32>shift);
+  const parts = ceilDiv(across.outputs, across.outputsPerPart);
+  const firstOutput = (tile % parts) * across.outputsPerPart;
+  const outputs = min(across.outputsPerPart, across.outputs - firstOutput);
+  const start = firstOutput * across.stride - across.padBefore;
+  const skipped = max(start, 0);
+  const bytes = min(<i32>floats(args.channels), start + across.paddedBytes) - skipped;
+  const list = padded + 2 * across.paddedBytes;
   const taps = args.across + offsetof<RowWindows>();
-  const maxima = across.stride === size ? output : row + across.paddedBytes;
-  maximaOf(args, row, taps, taps + floats(across.taps), maxima, across.stride * (across.outputs - 1) + size);
-  if (maxima !== output) moveBlock(maxima, 0, across.stride, output, 0, size, 1, across.outputs, shift);
+  const least = args.isFloat64 ? f64x2.splat(-Infinity) : f32x4.splat(-Infinity);
+  for (let at = 0; at < across.paddedBytes; at += 16) v128.store(padded + at, least);
+  const first = (tile / parts) * args.pixelsPerTile;
+  let listEnd: usize = 0;
+  for (let row = first, end = tileEnd(first, args.pixelsPerTile, args.pixels); row < end; row++) {
+    listEnd = nextWindow(args, row, list, listEnd);
+    maximaOf(args, args.input + skipped, list, listEnd, padded + skipped - start, bytes);
+    const output = args.output + ((<usize>row * across.outputs + firstOutput) << shift);
+    const maxima = across.stride === size ? output : padded + across.paddedBytes;
+    maximaOf(args, padded, taps, taps + floats(across.taps), maxima, across.stride * (outputs - 1) + size);
+    if (maxima !== output) moveBlock(maxima, 0, across.stride, output, 0, size, 1, outputs, shift);
+  }
 }
 
 /** The maximum is the first of equal values, or the last NaN. @inline */

@@ -99,10 +99,9 @@ function blendNearby(args: ResampleArgs, row: i32): i32 {
   let output = args.output + outputBytes * row;
   let window = 0;
   for (const last = windows.outputSize - 4; window <= last; window += 4, output += 16) {
-    const entries = args.windows + offsetof<Windows>() + (window << 3);
-    const firsts = v128.shuffle<u32>(v128.load(entries), v128.load(entries, 16), 0, 2, 4, 6);
-    let counts = v128.shuffle<u32>(v128.load(entries), v128.load(entries, 16), 1, 3, 5, 7);
-    const lanes = i32x4.sub(firsts, v128.load32_splat(entries));
+    const entries = args.windows + offsetof<Windows>() + floats(window);
+    let counts = v128.load(entries + outputBytes);
+    const lanes = i32x4.sub(v128.load(entries), v128.load32_splat(entries));
     if (v128.any_true(i32x4.shr_u(lanes, 2))) break;
     const order = i32x4.add(i32x4.mul(lanes, v128.load32_splat(LANE_BYTES)), v128.load32_splat(LANE_BYTES + 4));
     const zero = i32x4.splat(0);

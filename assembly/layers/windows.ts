@@ -1,6 +1,6 @@
 import { wordAt } from "../runtime/types";
 
-/** Along one dimension, the inputs that each output reads. A first input and a count for each output follow it. */
+/** Along one dimension, the inputs that each output reads. The first input of each follows it, and then their counts. */
 @unmanaged
 export class Windows {
   inputSize: i32;
@@ -10,10 +10,10 @@ export class Windows {
 
 /** @inline */
 export function firstOf(windows: Windows, output: i32): i32 {
-  return wordAt(changetype<usize>(windows) + offsetof<Windows>(), 2 * output);
+  return wordAt(changetype<usize>(windows) + offsetof<Windows>(), output);
 }
 
 /** @inline */
 export function countOf(windows: Windows, output: i32): i32 {
-  return wordAt(changetype<usize>(windows) + offsetof<Windows>(), 2 * output + 1);
+  return wordAt(changetype<usize>(windows) + offsetof<Windows>(), windows.outputSize + output);
 }

@@ -8,7 +8,7 @@ import { add, clamp, minimum, mul, sub } from "./arithmetic.js";
 import { cast } from "./copy.js";
 import { linspace, rampOp } from "./create.js";
 import { indexSelect } from "./indexing.js";
-import { resample } from "./resample.js";
+import { isLongSignal, resample } from "./resample.js";
 import {
   adaptiveWindows,
   averageTaps,
@@ -62,7 +62,7 @@ export const interpolateOp: Op<readonly [Value], InterpolateAttrs> = {
   name: "interpolate",
   infer: ([x], { size }) => ({ dtype: x.dtype, shape: [...x.shape.slice(0, 2), ...size] }),
   expand([x], attrs) {
-    if (isLongSignal(x, attrs)) return blendNeighbours(x, attrs);
+    if (blendsNeighbours(x, attrs)) return blendNeighbours(x, attrs);
     return resample(x, axesFor(x.shape.slice(2), attrs));
   },
 };
@@ -105,16 +105,9 @@ function perDim(name: string, given: unknown, input: Shape): readonly unknown[] 
   return fail("ARGUMENT", `interpolate: ${name} must be one number or ${input.length}, not ${describe(given)}`);
 }
 
-/** From this many outputs on, with fewer rows than `FEW_ROWS`, the host takes longer to make taps than a kernel to use them. */
-const LONG_SIGNAL = 4096;
-const FEW_ROWS = 8;
-
 /** Such as a sound that changes its rate, on a device that makes float64 positions itself. */
-function isLongSignal(x: Value, { size, mode, antialias }: InterpolateAttrs): boolean {
-  const isLong = size[0] >= LONG_SIGNAL && x.shape[0] * x.shape[1] < FEW_ROWS;
-  return (
-    isLong && mode === "linear" && !antialias && x.dtype === "float32" && x.backend.supports(rampOp, [x], undefined)
-  );
+function blendsNeighbours(x: Value, { size, mode, antialias }: InterpolateAttrs): boolean {
+  return isLongSignal(x, size) && mode === "linear" && !antialias && x.backend.supports(rampOp, [x], undefined);
 }
 
 function blendNeighbours(x: Value, { size: [to], scales, alignCorners }: InterpolateAttrs): Value {

@@ -8,8 +8,9 @@ import { channelsLastStrides, isContiguous } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { formatShape, numel, range } from "../core/shape.js";
 import type { Spec, Value } from "../core/value.js";
+import { conv } from "./conv.js";
 import type { Sizes } from "./conv-geometry.js";
-import { cast, zerosLike } from "./copy.js";
+import { cast, full, zerosLike } from "./copy.js";
 import { gather, scatterAdd } from "./indexing.js";
 import {
   adaptiveGeometry,
@@ -17,11 +18,12 @@ import {
   type PoolGeometry,
   type PoolSettings,
   paddedCounts,
+  type SlidingGeometry,
   slidingGeometry,
   windowsOf,
 } from "./pool-geometry.js";
 import { checkFloat, mean } from "./reduce.js";
-import { resample } from "./resample.js";
+import { isLongSignal, resample } from "./resample.js";
 import { averageTaps, type Windows } from "./taps.js";
 import { flatten, reshape } from "./view.js";
 
@@ -30,16 +32,16 @@ export interface AvgPoolSettings extends PoolSettings {
   readonly countIncludePad?: boolean;
 }
 
-/** A shorter row would fill too few vectors, and a longer one, with its padding, would not stay in the cache. */
-const PLANAR_ROWS = { least: 16, most: 2 ** 15, mostStride: 4 };
+/** A shorter row would fill too few vectors, and a wider window would not stay in the cache. */
+const PLANAR_ROWS = { least: 16, widestWindow: 2 ** 15, mostStride: 4 };
 
 /** Whether the maxima of `x` are found in row-major order, as it lies, rather than with the channels last. */
 export function poolsPlanes(x: Value, { sliding }: PoolGeometry): boolean {
   if (!sliding || !isFloat(x.dtype) || !isContiguous(x)) return false;
-  const [width, stride, before, after] = [x.shape, sliding.stride, sliding.padBefore, sliding.padAfter].map(
+  const [width, stride, taps, dilation] = [x.shape, sliding.stride, sliding.kernel, sliding.dilation].map(
     (sizes) => sizes[sizes.length - 1],
   );
-  return width >= PLANAR_ROWS.least && before + width + after <= PLANAR_ROWS.most && stride <= PLANAR_ROWS.mostStride;
+  return width >= PLANAR_ROWS.least && taps * dilation <= PLANAR_ROWS.widestWindow && stride <= PLANAR_ROWS.mostStride;
 }
 
 /** The result is channels-last, unless it `poolsPlanes`. A window that holds a NaN gives NaN. */
@@ -96,13 +98,26 @@ export const avgPoolOp: Op<readonly [Value], PoolGeometry & { readonly countIncl
   },
   expand([x], attrs) {
     if (!attrs.sliding && numel(attrs.size) === 1) return mean(x, range(x.rank).slice(2), true);
-    const padded = attrs.countIncludePad ? attrs.sliding : undefined;
+    const { sliding } = attrs;
+    // Without padding, it makes no difference whether that counts.
+    const padded =
+      attrs.countIncludePad || !(sliding?.padBefore.some(Boolean) || sliding?.padAfter.some(Boolean))
+        ? sliding
+        : undefined;
+    if (padded && !padded.ceilMode && isLongSignal(x, attrs.size)) return movingAverage(x, padded);
     const axes = windowsOf(x.shape, attrs).map((windows, dim) =>
       averageTaps(windows, padded && paddedCounts(windows, padded, dim)),
     );
     return resample(x, axes);
   },
 };
+
+/** A box filter on each row of [N, C, length]. */
+function movingAverage(x: Value, { kernel: [taps], stride, dilation, padBefore, padAfter }: SlidingGeometry): Value {
+  const box = full(x.backend, { dtype: x.dtype, shape: [1, 1, taps] }, 1 / taps);
+  const rows = reshape(x, [-1, 1, x.shape[2]]);
+  return reshape(conv(rows, box, undefined, { stride, dilation, padding: padBefore, padAfter }), x.shape.with(2, -1));
+}
 
 export function maxPool(x: Value, kernelSize: Sizes, settings: PoolSettings = {}): Value {
   return apply(maxPoolOp, [x], maxGeometry(x, kernelSize, settings));

@@ -3,15 +3,16 @@
 import { apply } from "../core/apply.js";
 import { type DType, ITEM_SIZE, integerRange, isFloat, isInteger } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
-import { stridesLike } from "../core/layout.js";
+import { physicalOrder, stridesLike } from "../core/layout.js";
 import type { Op } from "../core/op.js";
-import { formatShape, numel, replaceAt } from "../core/shape.js";
+import { formatShape, MAX_RANK, numel, replaceAt, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { clamp } from "./arithmetic.js";
-import { cast, clone } from "./copy.js";
+import { cast, clone, contiguous } from "./copy.js";
 import { checkFloat } from "./reduce.js";
 import { repeatsOf, type Taps } from "./taps.js";
 import { round } from "./unary.js";
+import { expand, permute, reshape } from "./view.js";
 
 export interface ResampleAttrs {
   readonly dim: number;
@@ -57,12 +58,14 @@ export const resampleOp: Op<readonly [Value], ResampleAttrs> = {
  * resampled as floats, then rounded and saturated.
  */
 export function resample(x: Value, axes: readonly (Taps | undefined)[]): Value {
-  const passes = axes.flatMap((taps, i) =>
-    taps && (taps.firsts.length !== taps.inputSize || repeatsOf(taps) !== 1)
-      ? [{ dim: x.rank - axes.length + i, taps, transposed: false }]
-      : [],
-  );
+  const times = x.shape.map(() => 1);
+  const passes = axes.flatMap((taps, i) => {
+    const dim = x.rank - axes.length + i;
+    if (taps) times[dim] = repeatsOf(taps);
+    return taps && times[dim] !== 1 ? [{ dim, taps, transposed: false }] : [];
+  });
   if (passes.length === 0) return clone(x);
+  if (!times.includes(0) && x.rank + passes.length <= MAX_RANK) return repeated(x, times);
   // Shrink first and grow last. A pass along an outer dimension has the longest runs, so it gets the larger tensor.
   const turn = ({ dim, taps }: ResampleAttrs): number =>
     taps.firsts.length <= taps.inputSize ? -x.strides[dim] - 1 : x.strides[dim];
@@ -73,6 +76,26 @@ export function resample(x: Value, axes: readonly (Taps | undefined)[]): Value {
   if (!isInteger(x.dtype)) return cast(result, x.dtype);
   const [least, most] = integerRange(x.dtype).map(Number);
   return cast(clamp(round(result), least, most), x.dtype);
+}
+
+/** Each element as many `times` as those say along each dimension, in one copy that keeps the physical order. */
+function repeated(x: Value, times: readonly number[]): Value {
+  const order = physicalOrder(x);
+  const split = (inner: readonly number[]) =>
+    order.flatMap((dim) => (times[dim] > 1 ? [x.shape[dim], inner[dim]] : x.shape[dim]));
+  const copies = contiguous(expand(reshape(permute(x, order), split(times.map(() => 1))), split(times)));
+  const grown = order.map((dim) => x.shape[dim] * times[dim]);
+  const places = times.map((_, dim) => order.indexOf(dim));
+  return permute(reshape(copies, grown), places);
+}
+
+/** From this many outputs on, with fewer rows than `FEW_ROWS`, the host takes longer to make taps than a kernel to use them. */
+const LONG_SIGNAL = 4096;
+const FEW_ROWS = 8;
+
+/** Whether `x`, such as a sound, is best brought to the spatial `size` without tables of taps. */
+export function isLongSignal(x: Value, size: Shape): boolean {
+  return x.rank === 3 && x.dtype === "float32" && size[0] >= LONG_SIGNAL && x.shape[0] * x.shape[1] < FEW_ROWS;
 }
 
 /** The narrowest float, of 32 bits or more, that holds the dtype's values. */

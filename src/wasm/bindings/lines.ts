@@ -36,10 +36,8 @@ export function inVectors(count: number): number {
 export function windowsTable(steps: Steps, { inputSize, firsts, counts, step }: Windows): Pointer {
   const words = new Int32Array(3 + 2 * firsts.length);
   words.set([inputSize, firsts.length, step]);
-  for (let output = 0; output < firsts.length; output++) {
-    words[3 + 2 * output] = firsts[output];
-    words[4 + 2 * output] = counts[output];
-  }
+  words.set(firsts, 3);
+  words.set(counts, 3 + firsts.length);
   return steps.table(words);
 }
 

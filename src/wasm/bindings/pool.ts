@@ -17,6 +17,9 @@ const SINGLE = /* @__PURE__ */ adaptiveWindows(1, 1);
 /** Operations, loads included, for each element that a window reads. */
 const WORK = 4;
 
+/** The part of a row that gives this many outputs stays in the first-level cache. */
+const OUTPUTS_PER_PART = 512;
+
 type PoolOperands = Record<"input" | "output" | "depth" | "height" | "width", Pointer> & { channels: number };
 
 /** The arguments that every max-pool kernel takes, and the most places in a window. */
@@ -55,14 +58,16 @@ function poolPlanes(steps: Steps, x: Value, y: Value, geometry: PoolGeometry, sl
     sliding.dilation,
     sliding.padBefore,
   ].map((sizes) => sizes[sizes.length - 1]);
-  const padded = size * inVectors(Math.max(before + columns, (outputs - 1) * stride + (taps - 1) * dilation + 1));
+  const outputsPerPart = Math.min(outputs, OUTPUTS_PER_PART);
+  const partColumns = inVectors((outputsPerPart - 1) * stride + (taps - 1) * dilation + 1);
+  const padded = size * partColumns;
   const offsets = range(taps).map((tap) => size * tap * dilation);
-  const across = steps.table([outputs, size * stride, size * before, padded, taps, ...offsets]);
-  const axes = windowsOf(x.shape, geometry).slice(0, -1);
+  const across = steps.table([outputs, outputsPerPart, size * stride, size * before, padded, taps, ...offsets]);
+  const axes = windowsOf(x.shape, { size: geometry.size.slice(0, -1), sliding });
   const [operands, places] = poolOperands(steps, x, y, axes);
-  const [pixels, pixelsPerTile] = [y.numel / outputs, perTile((columns * (places + taps)) / 16)];
+  const [pixels, pixelsPerTile] = [y.numel / outputs, perTile((partColumns * (places + taps)) / 16)];
   const launch = {
-    tiles: Math.ceil(pixels / pixelsPerTile),
+    tiles: Math.ceil(pixels / pixelsPerTile) * Math.ceil(outputs / outputsPerPart),
     work: WORK * pixels * columns * (places + taps),
     scratch: 2 * padded + 4 * inVectors(places),
   };

@@ -1,7 +1,5 @@
-import { contiguousStrides, stridesLike } from "../../core/layout.js";
-import { Value } from "../../core/value.js";
+import { stridesLike } from "../../core/layout.js";
 import { resampleOp } from "../../ops/resample.js";
-import { repeatsOf } from "../../ops/taps.js";
 import * as kernels from "../generated/kernels.js";
 import { allFloat32, type Binding, bind } from "../steps.js";
 import { aroundDim, inVectors, LEAST_RUN, longestWindow, perTile, windowsTable } from "./lines.js";
@@ -11,13 +9,6 @@ const resample = bind(resampleOp, {
   prepare(steps, { inputs: [x], outputs: [y], attrs: { dim, taps, transposed } }) {
     const { outer, inner } = aroundDim(x, dim);
     const source = steps.arranged(x, stridesLike(x));
-    const repeats = transposed ? 0 : repeatsOf(taps);
-    if (repeats > 0) {
-      const shape = [x.numel / inner, repeats, inner];
-      const view = ({ storage, dtype, offset }: Value, strides: number[]) =>
-        new Value(storage, dtype, { shape, strides, offset });
-      return steps.copy(view(source, [inner, 0, 1]), view(y, contiguousStrides(shape)));
-    }
     const [outputSize, count] = [taps.firsts.length, longestWindow(taps)];
     const takesRows = !transposed && inner === 1;
     const parts = transposed || takesRows ? outer : outer * outputSize;

@@ -71,7 +71,36 @@ for (const kernels of KERNEL_BUILDS) {
           picked(shape, sources).map((x) => -x),
         );
       }
+      const bytes = counting(device, "uint8", [1, 2, 3, 4]);
+      assert.deepEqual(
+        opsOf(() => interpolate(bytes, { scaleFactor: 2 })),
+        ["copy"],
+      );
     }));
+
+  test(`${kernels}: transposes and slices of each size of element, around the sizes of tiles and blocks`, () => {
+    for (const dtype of ["uint8", "float16", "float32", "int64"]) {
+      for (const shape of [
+        [3, 40],
+        [4, 16],
+        [5, 33],
+        [19, 15],
+        [35, 70],
+        [131, 9],
+        [9, 131],
+        [5, 255],
+      ]) {
+        scope(() => {
+          const [rows, columns] = shape;
+          const x = counting(device, dtype, shape);
+          const byColumns = upTo(rows * columns, (i) => ((i % rows) * columns + Math.floor(i / rows)) % 251);
+          assert.deepEqual(numbers(x.t().contiguous()), byColumns, `${dtype} [${shape}]`);
+          const sources = [upTo(rows, (i) => i), upTo(columns - 1, (i) => i + 1)];
+          assert.deepEqual(numbers(x.slice(1, 1).contiguous()), picked(shape, sources));
+        });
+      }
+    }
+  });
 
   test(`${kernels}: elements of any size are repeated a few times each`, () =>
     scope(() => {

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { profile, zeros } from "lanewise";
+import { avgPool1d } from "lanewise/nn";
 import { apply } from "../../../dist/core/apply.js";
 import { isContiguous } from "../../../dist/core/layout.js";
 import {
@@ -126,6 +128,24 @@ test("the maxima of long rows stay row-major, and keep their NaNs and infinities
     return slidingCase(x, 3, { stride: 1 + (place % 4), padding: 1 });
   });
   checkCases([...cases, slidingCase(sample([1, 3, 70, 130]), 3, { stride: 2, padding: 1 })]);
+});
+
+test("a long signal is pooled in parts, and its means without tables", () => {
+  const settings = [
+    {},
+    { stride: 1, padding: 1 },
+    { stride: 2, dilation: 3, padAfter: 2 },
+    { padding: 1, ceilMode: true },
+  ];
+  checkCases([
+    ...settings.map((each) => slidingCase(sample([1, 2, 12_400]), 3, each)),
+    slidingCase(sample([1, 1, 3, 1100]), 3, { stride: 2, padding: 1 }),
+  ]);
+  onEachBuild((backend) => {
+    assert.ok(isContiguous(maxPool(upload(backend, sample([1, 2, 40_000])), 2)));
+  });
+  const { ops } = profile(() => avgPool1d(zeros([1, 1, 9000]), 2));
+  assert.ok(!ops.some(({ name }) => name === "resample"));
 });
 
 test("adaptive pooling shrinks, grows and pools globally", () => {
