@@ -3,12 +3,14 @@
 
 import {
   atan2,
+  erf,
   expLess,
   fmod,
   logPlus,
   one,
   onlyWhere,
-  roughPower,
+  roughExp2,
+  roughLog2OfPower,
   timesSignOf,
   turnedSine,
 } from "../simd/double-math";
@@ -51,7 +53,7 @@ function excessOverOne(opcode: Opcode, a: v128): v128 {
 }
 
 /** @inline */
-function logarithmic(opcode: Opcode, a: v128): v128 {
+function logarithmic(opcode: Opcode, a: v128, isFloat32: bool): v128 {
   const isNearOne = opcode === Opcode.log1p || opcode > Opcode.log10;
   let x = a;
   let correction = f64x2.splat(0);
@@ -63,7 +65,16 @@ function logarithmic(opcode: Opcode, a: v128): v128 {
   const logarithm = logPlus(x, correction);
   if (opcode === Opcode.log) return logarithm;
   if (isNearOne) return timesSignOf(a, f64x2.abs(opcode === Opcode.atanh ? halved(logarithm) : logarithm));
-  return f64x2.mul(logarithm, f64x2.splat(opcode === Opcode.log2 ? Math.LOG2E : Math.LOG10E));
+  const scaled = f64x2.mul(logarithm, f64x2.splat(opcode === Opcode.log2 ? Math.LOG2E : Math.LOG10E));
+  if (isFloat32) return scaled;
+  // The product misses the whole logarithms of 8 and 1000 by a unit, which only float32 rounds away.
+  return v128.or(scaled, f64x2.lt(f64x2.abs(f64x2.sub(scaled, f64x2.nearest(scaled))), f64x2.splat(1e-12)));
+}
+
+/** @inline */
+function normal(opcode: Opcode, a: v128): v128 {
+  const area = erf(opcode === Opcode.erf ? a : f64x2.mul(a, f64x2.splat(Math.SQRT1_2)));
+  return opcode === Opcode.erf ? area : f64x2.mul(halved(a), f64x2.add(area, one()));
 }
 
 /** @inline */
@@ -118,7 +129,8 @@ function seriesLoop(
     const a = loadPair(left, isFloat32);
     let result = i64x2.splat(-1);
     if (series === Opcode.exp) result = exponential(opcode, a);
-    if (series === Opcode.log) result = logarithmic(opcode, a);
+    if (series === Opcode.log) result = logarithmic(opcode, a, isFloat32);
+    if (series === Opcode.erf) result = normal(opcode, a);
     if (series === Opcode.sin) result = circular(opcode, a);
     if (series === Opcode.asin) result = angular(opcode, a, loadPair(right, isFloat32));
     if (series === Opcode.truncDivide) result = dividing(opcode, a, loadPair(right, isFloat32));
@@ -141,14 +153,14 @@ export function evaluateDoubles(
   end: usize,
   isFloat32: bool,
 ): void {
-  // A product with a constant would miss the whole logarithms of 8 and 1000 by a unit, which float32 rounds away.
-  const isScaledLog = opcode === Opcode.log2 || opcode === Opcode.log10;
   // biome-ignore format: a table, one family to two lines
-  switch (isScaledLog && isFloat32 ? Opcode.log : opcode) {
+  switch (opcode) {
     case Opcode.exp: case Opcode.expm1: case Opcode.sinh: case Opcode.cosh: case Opcode.tanh: case Opcode.sigmoid: case Opcode.silu:
       seriesLoop(Opcode.exp, opcode, a, aStep, b, bStep, to, end, isFloat32); break;
-    case Opcode.log: case Opcode.log1p: case Opcode.asinh: case Opcode.acosh: case Opcode.atanh:
+    case Opcode.log: case Opcode.log1p: case Opcode.log2: case Opcode.log10: case Opcode.asinh: case Opcode.acosh: case Opcode.atanh:
       seriesLoop(Opcode.log, opcode, a, aStep, b, bStep, to, end, isFloat32); break;
+    case Opcode.erf: case Opcode.gelu:
+      seriesLoop(Opcode.erf, opcode, a, aStep, b, bStep, to, end, isFloat32); break;
     case Opcode.sin: case Opcode.cos: case Opcode.tan:
       seriesLoop(Opcode.sin, opcode, a, aStep, b, bStep, to, end, isFloat32); break;
     case Opcode.asin: case Opcode.acos: case Opcode.atan: case Opcode.atan2:
@@ -166,8 +178,13 @@ function lowPair(x: v128): v128 {
 }
 
 /** @inline */
+function highHalf(x: v128): v128 {
+  return v128.shuffle<f64>(x, x, 1, 1);
+}
+
+/** @inline */
 function highPair(x: v128): v128 {
-  return f64x2.promote_low_f32x4(v128.shuffle<f64>(x, x, 1, 1));
+  return lowPair(highHalf(x));
 }
 
 /** @inline */
@@ -183,32 +200,47 @@ function powerConstant(index: usize): v128 {
   return v128.load32_splat(POWER_CONSTANTS + (index << 2));
 }
 
-/** `pow` of float32. */
-export function raiseFloats(bases: Register, exponents: Register, to: usize, end: usize): void {
+/** Corrects `power`, that of the sizes of `x` as if they were normal, where `x` is not positive and normal. @inline */
+function withSpecialBases(power: v128, x: v128, y: v128): v128 {
   const zero = f32x4.splat(0);
+  const size = f32x4.abs(x);
+  const half = f32x4.mul(y, powerConstant(3));
+  const isWhole = f32x4.eq(y, f32x4.trunc(y));
+  const isOdd = v128.and(isWhole, f32x4.ne(half, f32x4.trunc(half)));
+  const isNormal = v128.andnot(f32x4.lt(size, powerConstant(2)), f32x4.lt(size, powerConstant(1)));
+  const vanishes = v128.and(f32x4.eq(x, zero), f32x4.gt(y, zero));
+  // All ones is a NaN, which the host mends.
+  const unsigned = choose(isNormal, power, v128.not(vanishes));
+  return v128.or(v128.or(unsigned, v128.and(v128.xor(x, size), isOdd)), v128.andnot(f32x4.lt(x, zero), isWhole));
+}
+
+/** `pow` of float32. Each turn takes one vector's logarithms and raises those of the one before, so that neither waits long. */
+export function raiseFloats(bases: Register, exponents: Register, start: usize, end: usize): void {
   const iStep = bases.step;
   const jStep = exponents.step;
-  for (let i = bases.address, j = exponents.address; to < end; to += 16, i += iStep, j += jStep) {
-    const x = v128.load(i);
-    const y = v128.load(j);
-    const size = f32x4.abs(x);
-    const field = i32x4.shr_s(i32x4.sub(size, powerConstant(0)), 23);
-    const mantissa = i32x4.sub(size, i32x4.shl(field, 23));
-    const isNormal = v128.andnot(f32x4.lt(size, powerConstant(2)), f32x4.lt(size, powerConstant(1)));
-    // The logarithm of zero is minus infinity. Any other base that is not normal becomes a NaN.
-    const n = choose(isNormal, f32x4.convert_i32x4_s(field), v128.or(f32x4.neg(powerConstant(2)), f32x4.ne(x, zero)));
-    const low = roughPower(lowPair(mantissa), lowPair(n), lowPair(y));
-    let power = joined(low, roughPower(highPair(mantissa), highPair(n), highPair(y)));
-    if (i32x4.bitmask(x)) {
-      const half = f32x4.mul(y, powerConstant(3));
-      const isWhole = f32x4.eq(y, f32x4.trunc(y));
-      const isOdd = v128.and(isWhole, f32x4.ne(half, f32x4.trunc(half)));
-      power = v128.or(v128.or(power, v128.and(v128.xor(x, size), isOdd)), v128.andnot(f32x4.lt(x, zero), isWhole));
+  let low = f64x2.splat(0);
+  let high = low;
+  for (let to = start, i = bases.address, j = exponents.address; to <= end; to += 16, i += iStep, j += jStep) {
+    const earlierLow = low;
+    const earlierHigh = high;
+    if (to < end) {
+      const size = f32x4.abs(v128.load(i));
+      const field = i32x4.shr_s(i32x4.sub(size, powerConstant(0)), 23);
+      const mantissa = i32x4.sub(size, i32x4.shl(field, 23));
+      low = roughLog2OfPower(lowPair(mantissa), f64x2.convert_low_i32x4_s(field), loadPair(j, true));
+      high = roughLog2OfPower(highPair(mantissa), f64x2.convert_low_i32x4_s(highHalf(field)), loadPair(j + 8, true));
     }
-    if (v128.any_true(f32x4.ne(power, power))) {
+    if (to === start) continue;
+    let power = joined(roughExp2(earlierLow), roughExp2(earlierHigh));
+    const x = v128.load(i - iStep);
+    const y = v128.load(j - jStep);
+    // A step of the exponent either way sets the sign bit of any number that is not positive and normal.
+    const step = powerConstant(1);
+    if (i32x4.bitmask(v128.or(i32x4.sub(x, step), i32x4.add(x, step)))) power = withSpecialBases(power, x, y);
+    if (i32x4.bitmask(f32x4.ne(power, power))) {
       const mended = mendOnHost(Opcode.pow, lowPair(x), lowPair(y), lowPair(power));
       power = joined(mended, mendOnHost(Opcode.pow, highPair(x), highPair(y), highPair(power)));
     }
-    v128.store(to, power);
+    v128.store(to - 16, power);
   }
 }

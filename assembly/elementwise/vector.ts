@@ -46,6 +46,12 @@ function angleLoop(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
   }
 }
 
+/** `asin`, `acos` and `atan`, each as the angle of a point. @inline */
+function arc(opcode: Opcode, x: v128, one: v128): v128 {
+  const other = opcode === Opcode.atan ? one : f32x4.sqrt(f32x4.mul(f32x4.sub(one, x), f32x4.add(one, x)));
+  return atan2(opcode === Opcode.acos ? other : x, opcode === Opcode.acos ? x : other);
+}
+
 /** The functions that networks spend time in. `opcode` is a constant wherever this is inlined. @inline */
 function curve(opcode: Opcode, x: v128): v128 {
   if (opcode === Opcode.exp) return exp(x);
@@ -108,6 +114,7 @@ function unary(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
     case Opcode.hardswish: curveLoop(Opcode.hardswish, from, to, bytes); break;
     case Opcode.geluSlope: for (; i < bytes; i += 16) v128.store(to + i, geluSlope(v128.load(from + i))); break;
     case Opcode.geluTanhSlope: for (; i < bytes; i += 16) v128.store(to + i, geluTanhSlope(v128.load(from + i))); break;
+    case Opcode.asin: case Opcode.acos: case Opcode.atan: for (; i < bytes; i += 16) v128.store(to + i, arc(opcode, v128.load(from + i), f32x4.splat(1))); break;
     case Opcode.sin: angleLoop(Opcode.sin, from, to, bytes); break;
     case Opcode.cos: angleLoop(Opcode.cos, from, to, bytes); break;
     default: evaluateDoubles(opcode, from, 16, from, 16, to, to + bytes, true);

@@ -76,6 +76,26 @@ export function expLess(x: v128, less: v128): v128 {
   return multiplyAddDoubles(scale, v128.andnot(expm1OfR, vanishes), f64x2.sub(scale, less));
 }
 
+// erf x = 1 - e^(-x P(x) / Q(x)), which keeps its digits near 0. The fit is tightest where the result depends most on it.
+
+/** From here on, erf is 1 to the last bit. */
+const ERF_SATURATION = memory.data<f64>([6]);
+const ERF_P = memory.data<f64>([
+  1.1283791670955128, 2.0237125120839288, 1.7252767955972943, 0.867809277499622, 0.26997716773677216,
+  0.049558107868688354, 0.004400521945585456, 6.222571559614783e-5,
+]);
+const ERF_Q = memory.data<f64>([
+  1, 1.2292789340367145, 0.7443605320114546, 0.2541050953754159, 0.049125651060317306, 0.0044028826197560125,
+  6.216419821978975e-5,
+]);
+
+/** @inline */
+export function erf(x: v128): v128 {
+  const size = f64x2.pmin(f64x2.abs(x), entry(ERF_SATURATION));
+  const exponent = f64x2.mul(f64x2.neg(size), f64x2.div(polynomial(ERF_P, 7, size), polynomial(ERF_Q, 6, size)));
+  return timesSignOf(x, f64x2.abs(expLess(exponent, one())));
+}
+
 // log x = n ln 2 + 2 atanh s, where x = 2^n (1 + f), s = f / (2 + f), and 1 + f lies between the roots of 1/2 and 2.
 
 const SQRT_HALF = memory.data<f64>([0.7071067811865476]);
@@ -196,12 +216,16 @@ const EXP2_OVER_R = memory.data<f64>([
 /** Well past the exponents of float32. */
 const EXP2_DOMAIN = memory.data<f64>([-200, 200]);
 
-/** (mantissa 2^n)^y to 1e-8, or a number that rounds to float32 as it does. @inline */
-export function roughPower(mantissa: v128, n: v128, y: v128): v128 {
+/** The binary logarithm of (mantissa 2^n)^y, within the range that `roughExp2` takes. @inline */
+export function roughLog2OfPower(mantissa: v128, n: v128, y: v128): v128 {
   const s = f64x2.div(f64x2.sub(mantissa, one()), f64x2.add(mantissa, one()));
   const product = f64x2.mul(y, multiplyAddDoubles(s, polynomial(LOG2_OVER_S, 4, f64x2.mul(s, s)), n));
-  const exponent = f64x2.pmin(f64x2.pmax(product, entry(EXP2_DOMAIN)), entry(EXP2_DOMAIN, 1));
-  const rounded = f64x2.add(exponent, entry(EXPONENT_ROUNDER));
-  const r = f64x2.sub(exponent, f64x2.sub(rounded, entry(EXPONENT_ROUNDER)));
+  return f64x2.pmin(f64x2.pmax(product, entry(EXP2_DOMAIN)), entry(EXP2_DOMAIN, 1));
+}
+
+/** 2^x to 1e-8. @inline */
+export function roughExp2(x: v128): v128 {
+  const rounded = f64x2.add(x, entry(EXPONENT_ROUNDER));
+  const r = f64x2.sub(x, f64x2.sub(rounded, entry(EXPONENT_ROUNDER)));
   return f64x2.mul(multiplyAddDoubles(r, polynomial(EXP2_OVER_R, 5, r), one()), i64x2.shl(rounded, 52));
 }

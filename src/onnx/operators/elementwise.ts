@@ -177,7 +177,7 @@ export const ELEMENTWISE: OperatorTable = {
   IsNaN: direct(1, compare.isnan),
   IsInf: operator(1, ({ attributes }) => {
     const [negative, positive] = [attributes.flag("detect_negative", true), attributes.flag("detect_positive", true)];
-    if (negative && positive) return ([x]) => compare.isinf(x);
+    if (negative && positive) return ([x]) => compare.eq(unary.abs(x), Infinity);
     // Nothing equals NaN.
     return ([x]) => eq(x, negative ? -Infinity : positive ? Infinity : Number.NaN);
   }),

@@ -33,6 +33,18 @@ const POINTS = [
 
 const RARE = ["log2", "log10", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"];
 const COMMON = ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh"];
+
+/** Its Taylor series, in whole numbers of 2^-160. */
+function erf(x) {
+  if (!(Math.abs(x) < 6)) return Math.sign(x);
+  const square = BigInt(Math.round(x * 2 ** 80)) ** 2n;
+  let sum = 0n;
+  for (let n = 0n, term = 2n ** 160n; term !== 0n; term = -(term * square) / (++n << 160n)) sum += term / (2n * n + 1n);
+  const TWO_OVER_ROOT_PI = 11283791670955125738961589n;
+  return x * (Number((sum * TWO_OVER_ROOT_PI) / 10n ** 25n) / 2 ** 160);
+}
+
+const NOT_IN_MATH = { erf, sigmoid: (a) => 1 / (1 + Math.exp(-a)) };
 const withDivisorSign = (rest, b) => (rest !== 0 && rest < 0 !== b < 0 ? rest + b : rest);
 const BINARY = {
   // C, and so PyTorch, has 1 here where JavaScript has NaN.
@@ -44,8 +56,8 @@ const BINARY = {
 
 /** A few units in the last place for float64. Float32 gets little more than its rounding. */
 const BOUNDS = { float64: 8e-16, float32: 6.5e-8 };
-/** Float32 has a polynomial of its own for this one. */
-const FLOAT32_ATAN2_BOUND = 3e-7;
+/** Float32 has a polynomial of its own for angles. */
+const boundOf = (dtype, name) => (dtype === "float32" && /^a(sin|cos|tan2?)$/.test(name) ? 3e-7 : BOUNDS[dtype]);
 const LEAST = { float64: 5e-324, float32: 1.5e-45 };
 
 function assertClose(dtype, actual, exact, describe, isExact = false, bound = BOUNDS[dtype]) {
@@ -60,13 +72,20 @@ for (const kernels of KERNEL_BUILDS) {
 
   test(`${kernels}: functions of one operand keep their bounds, and their zeros, infinities and NaNs`, () =>
     scope(() => {
-      for (const [dtype, names] of Object.entries({ float32: RARE, float64: [...RARE, ...COMMON, "sigmoid"] })) {
+      for (const [dtype, names] of Object.entries({ float32: RARE, float64: [...RARE, ...COMMON, "sigmoid", "erf"] })) {
         const x = tensor(POINTS, { dtype, device });
         const points = x.dataSync();
         for (const name of names) {
-          const reference = Math[name] ?? ((a) => 1 / (1 + Math.exp(-a)));
+          const reference = Math[name] ?? NOT_IN_MATH[name];
           for (const [i, y] of x[name]().dataSync().entries()) {
-            assertClose(dtype, y, reference(points[i]), () => `${dtype} ${name}(${points[i]})`);
+            assertClose(
+              dtype,
+              y,
+              reference(points[i]),
+              () => `${dtype} ${name}(${points[i]})`,
+              false,
+              boundOf(dtype, name),
+            );
           }
         }
       }
@@ -79,7 +98,7 @@ for (const kernels of KERNEL_BUILDS) {
         const x = tensor(values, { dtype, device });
         const points = x.dataSync();
         for (const [name, reference] of Object.entries(BINARY)) {
-          const bound = name === "atan2" && dtype === "float32" ? FLOAT32_ATAN2_BOUND : undefined;
+          const bound = boundOf(dtype, name);
           for (const [i, y] of x.unsqueeze(1)[name](x).dataSync().entries()) {
             const [a, b] = [points[Math.floor(i / points.length)], points[i % points.length]];
             assertClose(dtype, y, reference(a, b), () => `${dtype} ${name}(${a}, ${b})`, /mod|rem/.test(name), bound);
@@ -111,7 +130,7 @@ for (const kernels of KERNEL_BUILDS) {
       const x = linspace(0.1, 0.9, 64, { device });
       const before = calls();
       for (const name of RARE) (name === "acosh" ? x.add(1) : x)[name]();
-      for (const name of COMMON) x.double()[name]();
+      for (const name of [...COMMON, "erf", "log2", "log10"]) x.double()[name]();
       x.mul(1e6).sin().atan2(x).relu().pow(1.7).neg().pow(5);
       assert.equal(calls(), before);
       x.mul(1e30).sin();
