@@ -161,7 +161,7 @@ export class ModelPlans {
   *#runAlone(segment: Segment, slots: Item[], calls: Map<Segment, PlanCall>): Pausing<void> {
     const [instruction] = segment.instructions;
     const inputs = gather(slots, instruction.inputs);
-    const computed = gather(slots, segment.inputs) as Value[];
+    const computed = gather(slots, segment.inputs);
     for (const slot of segment.inputs) {
       const input = slots[slot];
       if (!(input instanceof Value) || this.backend.canRead(input)) continue;
@@ -169,11 +169,11 @@ export class ModelPlans {
       input.release();
     }
     foldingConstants(() => execute(instruction, slots));
-    // A summary has only tensors, so it leaves out a node of sequences, maps or strings.
+    // A summary has only tensors, so it leaves out a node of sequences, maps, strings or empty optionals.
     const outputs = gather(slots, segment.outputs);
     const isValue = (item: Item): item is Value => item instanceof Value;
     if (calls.has(segment) || outputs.length === 0 || !outputs.every(isValue)) return;
-    if (inputs.some((input) => input && !isValue(input))) return;
+    if (!computed.every(isValue) || inputs.some((input) => input && !isValue(input))) return;
     const op = { name: instruction.opType, infer: () => outputs };
     const node = { op, inputs: inputs as Inputs, attrs: undefined, outputs, place: instruction.place };
     calls.set(segment, { ran: node, parameters: [...computed, ...outputs].map(({ storage }) => storage) });

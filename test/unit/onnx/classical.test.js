@@ -172,6 +172,15 @@ test("an optional may be left out, and a sequence's tensors are the caller's own
   model.dispose();
 });
 
+test("a node may make a tensor from an empty optional", async () => {
+  const graph = graphOf({ nodes: [node("OptionalHasElement", ["maybe"], ["y"])] });
+  graph.input = [{ name: "maybe", type: { optionalType: { elemType: makeValueInfo("", "float32").type } } }];
+  const opsetImport = [{ domain: "", version: 21 }];
+  const model = await loadOnnx(encode("model", create("model", { irVersion: 10, opsetImport, graph })));
+  scope(() => assert.equal(model.runSync({}).y.item(), false));
+  model.dispose();
+});
+
 test("an input that has an initializer is a weight until it is fed", async () => {
   const device = await createDevice({ threads: 1 });
   const model = await loadOnnx(
