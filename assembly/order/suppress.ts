@@ -19,8 +19,9 @@ export class SuppressionArgs {
   /** How many boxes of a row may be kept. */
   most: i32;
   mostOverlap: f32;
-  /** Only greater scores count. */
+  /** Only greater scores count, and equal ones too unless it `isStrict`. */
   leastScore: f32;
+  isStrict: Flag;
   /** Int64: the item, class and index of each kept box. */
   target: usize;
   /** Int32: how many there are. */
@@ -69,7 +70,7 @@ export function suppressBoxes(args: SuppressionArgs, _tile: i32, scratch: usize)
   const count = args.count;
   // The keys fall as the scores rise, and those of NaNs lie beyond infinity's.
   const low = -reinterpret<i32>(<f32>Infinity);
-  const high = keyOfFloat(changetype<usize>(args) + offsetof<SuppressionArgs>("leastScore"), -1) - 1;
+  const high = keyOfFloat(changetype<usize>(args) + offsetof<SuppressionArgs>("leastScore"), -1) - args.isStrict;
   let total = 0;
   for (let row = 0; row < args.rows; row++) {
     const item = row / args.classes;

@@ -14,8 +14,8 @@ export interface Suppression {
   readonly most: number;
   /** A box is dropped if its intersection over union with a kept one is greater. */
   readonly mostOverlap: number;
-  /** Only greater scores count. */
-  readonly leastScore: number;
+  /** Only greater scores count. Without it all do, even −∞. */
+  readonly leastScore?: number;
 }
 
 /** Gives room for every box that might be kept, and how much of that is filled. */

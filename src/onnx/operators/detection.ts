@@ -22,7 +22,7 @@ const suppression = operator([2, 5], ({ attributes }) => {
     checkRank(who, "the scores", scores, 3);
     const [batch, , count] = scores.shape;
     checkShapeOf(who, "the boxes", boxes, [batch, count, 4]);
-    const [limit = 0, mostOverlap = 0, leastScore = -Infinity] = limits.map((each) =>
+    const [limit = 0, mostOverlap = 0, leastScore] = limits.map((each) =>
       each?.numel ? numberOf(who, "a limit", each) : undefined,
     );
     const most = Math.ceil(Math.min(Math.max(limit, 0), count));

@@ -82,6 +82,8 @@ const suppress = /* @__PURE__ */ bind(suppressOp, {
     const [batch, classes, count] = scores.shape;
     const args = {
       ...attrs,
+      leastScore: attrs.leastScore ?? -Infinity,
+      isStrict: attrs.leastScore !== undefined,
       boxes: converted(steps, boxes, "float32"),
       scores: converted(steps, scores, "float32"),
       rows: batch * classes,

@@ -62,6 +62,17 @@ test("NonMaxSuppression keeps what a greedy loop keeps, with ties, NaNs, empty b
   }
 });
 
+test("NonMaxSuppression keeps a score of -Infinity only if it has no threshold", async () => {
+  const inputs = ["boxes", "scores", "most", "overlap"];
+  const selections = await evaluate({
+    feeds: { boxes: floats([1, 1, 4], [0, 0, 1, 1]), scores: floats([1, 1, 1], [-Infinity]) },
+    constants: { most: integer(1), overlap: floats([], [0.5]), least: floats([], [-Infinity]) },
+    outputs: ["all", "greater"],
+    nodes: [node("NonMaxSuppression", inputs, ["all"]), node("NonMaxSuppression", [...inputs, "least"], ["greater"])],
+  });
+  assert.deepEqual(selections, { all: [[0, 0, 0]], greater: [] });
+});
+
 test("NonMaxSuppression and NonZero select nothing from empty inputs", async () => {
   const selections = await evaluate({
     feeds: { boxes: floats([1, 0, 4], []), scores: floats([1, 2, 0], []), flags: ["bool", [0], []] },
