@@ -63,8 +63,8 @@ export class PlanarArgs extends Epilogue {
   weightGroupStride: u32;
   weightFilterStride: u32;
   /**
-   * For each plane of sums but its twins, a count of terms and the share of the bias that it starts from. Then for each term, its
-   * offsets in the planes and in a filter.
+   * For each plane of sums but its twins, a count of terms and the share of the bias that it starts from. Then for
+   * each term, its offsets in the planes and in a filter.
    */
   terms: usize;
   /** The floats of a plane, of the input or of sums, and of a row of either with its phases joined. */
@@ -184,6 +184,7 @@ function copyToPlanes(args: PlanarArgs, image: usize, top: i32, left: i32, plane
   const x = width.start + left * step;
   const first = min(max(-x, 0), length);
   const end = max(min(width.inputSize - x, length), first);
+  // A row that needs no padding is split from where it lies, if the last block of 4 is inside it too.
   const isSplitInPlace = step > 1 && x >= 0 && x + length + 3 * step <= width.inputSize && width.inputStride === 4;
   const area = height.planeSize * width.planeSize;
   image += width.inputStride * (x + first);
@@ -400,6 +401,7 @@ function finishFilter(
   const clamps = args.low > -Infinity || args.high < Infinity;
   const hasEpilogue = clamps || (args.scale | args.residual) !== 0 || args.curve !== Opcode.copy;
   const spare = line + bytes(args.linePitch);
+  // Only then does a join write nothing past its pixels, so that it may go straight to the output.
   const fitsBlocks = width.outputStride === 4 && (phases === 2 || phases % 4 === 0) && pixels % (4 * phases) === 0;
   for (; rows > 0; rows--, sums += sumsStride, place += height.outputStride * height.outputPhases) {
     let row = sums;

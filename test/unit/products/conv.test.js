@@ -237,7 +237,8 @@ test("the usual shapes get the methods that suit them", () => {
   };
   assert.equal(choice(16, 8, [9], [30000], { strides: contiguousStrides }), "planar Winograd");
   assert.equal(choice(16, 8, [9], [30000], { strides: contiguousStrides, winograd: false }), "planar");
-  assert.equal(choice(8, 1, [5, 5], [256, 256]), "planar Winograd");
+  assert.equal(choice(8, 1, [5, 5], [256, 256]), "planar");
+  assert.equal(choice(128, 128, [31, 31], [56, 56], { groups: 128 }), "planar Winograd");
   assert.equal(choice(32, 1, [7, 3], [172, 264]), "planar");
   assert.equal(choice(1, 1, [256], [44100]), "planar");
   assert.equal(choice(3, 3, [5, 5], [256, 256], { groups: 3 }), "planar");

@@ -20,7 +20,7 @@ export interface ConvMethod {
 /** The depthwise and planar kernels take all their terms in one float32 sum, which would drift past this many. */
 const MOST_TERMS = 2 ** 15;
 
-/** The floats of a tile's planes, past which they would leave the cache. */
+/** The floats of a tile's planes and lines, past which they would leave the cache. */
 const MOST_PLANAR_FLOATS = 2 ** 21;
 
 // For one float: to copy it within the cache as part of a vector, to move it there alone, and a pass over memory that
@@ -36,14 +36,14 @@ const LOOP_COST = 50;
 /** A product of the depthwise kernel, which loads an operand of its own. */
 const DEPTHWISE_COST = 2;
 
-// In the planar kernel: a product, to begin a row of the input or of the output, and to take a float to or from its phase.
-const PLANAR_COST = 1.15;
+// In the planar kernel: a product, to begin a plane or a row of the output, to begin a row of the input, and to take a
+// float to or from its phase.
+const PLANAR_COST = 1.25;
+const BEGIN_COST = 150;
 const INPUT_ROW_COST = 300;
-const OUTPUT_ROW_COST = 150;
 const PHASE_COST = 7;
 
-// What Winograd must gain there, and the cost of its tables and filters, which an eager call makes each time.
-const LEAST_PLANAR_GAIN = 1.1;
+/** To make the tables and filters of planar Winograd, which an eager call does each time. */
 const TABLES_COST = 3e5;
 
 function planarCost(shape: ConvShape, taps: number, points: number): number {
@@ -61,12 +61,12 @@ function planarCost(shape: ConvShape, taps: number, points: number): number {
     width.outputPhases * (outputStride === FLOAT ? COPY_COST : SCALAR_COST + COPY_COST) +
     (sumPlanes > 1 ? sumPlanes * PHASE_COST : 0);
   const reads = channels * height.inputPhases * (height.tileSize + height.halo) * (INPUT_ROW_COST + pitch * read);
-  const writes = filters * height.outputPhases * height.tileSize * (OUTPUT_ROW_COST + width.tileSize * write);
+  const writes = filters * height.outputPhases * height.tileSize * (BEGIN_COST + width.tileSize * write);
   const terms = channels * (points > 1 ? axes[0].taps * stride * ((points - 1) * (width.halo + 1) + 1) : taps);
   const run = roundUp(height.tileSize * Math.min(roundUp(width.tileSize, 8), pitch), filters < 4 ? PLANAR_RUN : 8);
   // To load the pixels takes about as long as half a filter more.
   const products = PLANAR_COST * (filters + 0.5) * run * (points > 1 ? dilation : 1);
-  return tiles * (reads + terms * (products + SCALAR_COST * filters) + writes);
+  return tiles * (planes * BEGIN_COST + reads + terms * (products + SCALAR_COST * filters) + writes);
 }
 
 /** The method for channels-last images that transforms nothing. */
@@ -122,7 +122,7 @@ export function rankMethods(
   if (points > 1)
     methods.push({
       name: "planar Winograd",
-      cost: LEAST_PLANAR_GAIN * planarCost(shape, taps, points) + TABLES_COST,
+      cost: LEAST_GAIN * planarCost(shape, taps, points) + TABLES_COST,
       points,
     });
   for (const variant of settings.winograd ? winogradVariants(shape) : []) {

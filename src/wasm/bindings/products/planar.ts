@@ -110,21 +110,25 @@ function termsOf(
   { transposed, channels, axes }: ConvShape,
   { extents, planePitch }: PlanarTiles,
   points: number,
-): number[] {
+): Int32Array {
   const [height, width] = extents;
   const channelStride = strides[transposed ? 0 : 1];
   const [rowStride, tapStride] = strides.slice(-2);
   const shares = floatBits(pointsOfOnes(points));
-  const words: number[] = [];
-  for (const down of readsOf(axes[0], transposed)) {
-    for (const [plane, across] of reads.entries()) {
-      words.push(channels * down.length * across.length, shares[Math.floor((plane * points) / reads.length)]);
+  const downs = readsOf(axes[0], transposed);
+  const words = new Int32Array(2 * (downs.length * reads.length + channels * axes[0].taps * reads.flat().length));
+  let at = 0;
+  for (const down of downs) {
+    for (const [index, across] of reads.entries()) {
+      words[at++] = channels * down.length * across.length;
+      words[at++] = shares[Math.floor((index * points) / reads.length)];
       for (let channel = 0; channel < channels; channel++) {
         for (const y of down) {
           for (const x of across) {
             const plane = (channel * height.inputPhases + y.phase) * (width.inputPhases | 1) + x.phase;
             const pixel = plane * planePitch + y.shift * (width.tileSize + width.halo) + x.shift;
-            words.push(pixel * FLOAT, (channel * channelStride + y.tap * rowStride + x.tap * tapStride) * FLOAT);
+            words[at++] = pixel * FLOAT;
+            words[at++] = (channel * channelStride + y.tap * rowStride + x.tap * tapStride) * FLOAT;
           }
         }
       }
