@@ -1,72 +1,44 @@
-// Winograd's F(2x2, 3x3) on integers: 16 products for 4 outputs instead of 36. With the filter's transform doubled along
-// each axis, every point is a 16-bit integer and each result is exactly 4 times the direct sum.
+// Winograd's F(4x4, 3x3) on integers: 36 products for 16 outputs instead of 144. Its points are 0, 1, -1, 2, -1/2 and
+// infinity. Without their denominators they all fit in 16 bits, and each result is 900 times the direct sum, modulo 2^32.
+// An odd factor has an inverse there, so only the factor 4 costs bits. The usual points would cost six.
 
-import { ceilDiv, Flag } from "../runtime/types";
+import { ceilDiv } from "../runtime/types";
+import { oddBytes } from "../simd/byte-dot";
 import { ENCODER_BYTES, Encoder, encode, fillLoosely, flipOf, scaled, zeroPointAt } from "./codes";
 import { slideAt } from "./conv";
-import { CODE_PANEL_COLUMNS, multiplyWide, PanelJob, storePair } from "./panel";
+import { BYTE_STEP, CODE_PANEL_COLUMNS, CodePanel, multiplyWide, PanelJob, storePair } from "./panel";
 import { CodeProductArgs, encoderFor, SumOutput, scalesAt, signedWeightZero, wordsAt } from "./product";
 
-/** A patch of the input is 4x4, and so are its points. @shared */
-export const CODE_POINTS: i32 = 16;
+/** The outputs along each side of a patch. @shared */
+export const CODE_PATCH_OUTPUTS: i32 = 4;
+
+/** The inputs along each side of a patch, and its points. */
+const SIDE: i32 = 6;
+
+/** @shared */
+export const CODE_POINTS: i32 = 36;
 
 /** The most patches in a tile. @shared */
-export const CODE_TILE_PATCHES: i32 = 64;
+export const CODE_TILE_PATCHES: i32 = 32;
 
-// Scratch, after the encoder. Then come a pixel of padding and the patches' points.
+/** Times 225 this is 1, modulo 2^32. */
+const INVERSE_OF_225: i32 = -2023406815;
+
+// Scratch, after the encoder. Then come a pixel of padding, the points of a panel of filters, and those of the patches.
 const PRODUCT_JOB: usize = ENCODER_BYTES;
-const FILTERS: usize = PRODUCT_JOB + 256;
-const PIXELS: usize = FILTERS + 256;
-const HALFWAY: usize = PIXELS + 64;
-const UNWANTED: usize = HALFWAY + 256;
-const SUMS: usize = 1024;
+const FILTERS: usize = PRODUCT_JOB + 64;
+const PLACE: usize = FILTERS + 144;
+const UNWANTED: usize = PLACE + 16;
+const PIXELS: usize = UNWANTED + 32;
+const HALFWAY: usize = PIXELS + 4 * CODE_POINTS;
+/** `HALFWAY` takes up to 768 bytes. */
+const SUMS: usize = 1344;
 
 /** The sums of one point: a panel's worth for each patch, and a cache line more so that points fall in different sets. */
 const SUMS_PLANE: usize = CODE_TILE_PATCHES * 32 + 64;
 
 /** @shared */
-export const CODE_WINOGRAD_SCRATCH: i32 = 1024 + CODE_POINTS * (CODE_TILE_PATCHES * 32 + 64);
-
-@unmanaged
-export class PackWinogradCodesArgs {
-  /** Row-major [filters, channels, 3, 3]. */
-  source: usize;
-  signed: Flag;
-  zero: usize;
-  zeroPerChannel: Flag;
-  channels: i32;
-  target: usize;
-}
-
-/** @inline */
-function storeFilterPoints(to: usize, stride: usize, first: i32, middle: i32, last: i32): void {
-  store<i16>(to, <i16>(2 * first));
-  store<i16>(to + stride, <i16>(first + middle + last));
-  store<i16>(to + 2 * stride, <i16>(first - middle + last));
-  store<i16>(to + 3 * stride, <i16>(2 * last));
-}
-
-/** Packs one panel of filters: for each point, two channels of each filter in turn. @kernel */
-export function packWinogradCodes(args: PackWinogradCodesArgs, tile: i32, scratch: usize): void {
-  const plane = <usize>args.channels * CODE_PANEL_COLUMNS * 2;
-  const flip = flipOf(args.signed);
-  for (let column = 0; column < CODE_PANEL_COLUMNS; column++) {
-    const filter = tile * CODE_PANEL_COLUMNS + column;
-    const zero = signedWeightZero(args.zero, args.zeroPerChannel, args.signed, filter) + 128;
-    let from = args.source + <usize>filter * args.channels * 9;
-    for (let channel = 0; channel < args.channels; channel++) {
-      for (let y = 0; y < 3; y++, from += 3) {
-        const first = (<i32>load<u8>(from) ^ flip) - zero;
-        const middle = (<i32>load<u8>(from, 1) ^ flip) - zero;
-        storeFilterPoints(scratch + 8 * y, 2, first, middle, (<i32>load<u8>(from, 2) ^ flip) - zero);
-      }
-      const to = args.target + plane * CODE_POINTS * tile + (channel >> 1) * 32 + column * 4 + (channel & 1) * 2;
-      for (let x = 0, at = scratch; x < 4; x++, at += 2) {
-        storeFilterPoints(to + plane * x, 4 * plane, load<i16>(at), load<i16>(at, 8), load<i16>(at, 16));
-      }
-    }
-  }
-}
+export const CODE_WINOGRAD_SCRATCH: i32 = 1344 + CODE_POINTS * (CODE_TILE_PATCHES * 32 + 64);
 
 /** Channels and filters are multiples of 8. Patches are counted through all the images. */
 @unmanaged
@@ -77,8 +49,26 @@ export class CodeWinogradArgs extends CodeProductArgs {
   patches: i32;
   tilePatches: i32;
   tilePanels: i32;
-  /** The bytes from one point of a patch to the next, in scratch. */
-  pointsPlane: u32;
+  panelBytes: u32;
+  /** The bytes from one point to the next in scratch, for the patches and for a panel of filters. */
+  patchPlane: u32;
+  filterPlane: u32;
+}
+
+/** The numbers of one panel's filters. */
+@unmanaged
+class Filters {
+  /** Each zero point twice, in 16 bits. */
+  zeros0: v128;
+  zeros1: v128;
+  bias0: v128;
+  bias1: v128;
+  scale0: v128;
+  scale1: v128;
+  shift0: v128;
+  shift1: v128;
+  /** This is in memory, since V8 would rebuild a constant at each use. */
+  inverse: v128;
 }
 
 /** Where a patch lies. It steps along the rows of patches, and on through the images. */
@@ -89,34 +79,89 @@ class Place {
   x: i32;
 
   @inline moveTo(patch: i32, height: i32, width: i32): void {
-    const row = patch / ceilDiv(width, 2);
-    this.image = row / ceilDiv(height, 2);
-    this.y = 2 * (row % ceilDiv(height, 2));
-    this.x = 2 * (patch % ceilDiv(width, 2));
+    const row = patch / ceilDiv(width, CODE_PATCH_OUTPUTS);
+    this.image = row / ceilDiv(height, CODE_PATCH_OUTPUTS);
+    this.y = CODE_PATCH_OUTPUTS * (row % ceilDiv(height, CODE_PATCH_OUTPUTS));
+    this.x = CODE_PATCH_OUTPUTS * (patch % ceilDiv(width, CODE_PATCH_OUTPUTS));
   }
 
   @inline advance(height: i32, width: i32): void {
-    this.x += 2;
+    this.x += CODE_PATCH_OUTPUTS;
     if (this.x < width) return;
     this.x = 0;
-    this.y += 2;
+    this.y += CODE_PATCH_OUTPUTS;
     if (this.y < height) return;
     this.y = 0;
     this.image++;
   }
 }
 
-/** @inline */
-function storeInputPoints(to: usize, stride: usize, a: v128, b: v128, c: v128, d: v128): void {
-  v128.store(to, i16x8.sub(a, c));
-  v128.store(to + stride, i16x8.add(b, c));
-  v128.store(to + 2 * stride, i16x8.sub(c, b));
-  v128.store(to + 3 * stride, i16x8.sub(b, d));
+/** 2 * (a + b) - c, in 16 bits. @inline */
+function twiceLess(a: v128, b: v128, c: v128): v128 {
+  return i16x8.sub(i16x8.shl(i16x8.add(a, b), 1), c);
 }
 
 /** @inline */
+function storeFilterPoints(to: usize, stride: usize, first: v128, middle: v128, last: v128): void {
+  const ends = i16x8.add(first, last);
+  const atOne = i16x8.add(ends, middle);
+  const atMinusOne = i16x8.sub(ends, middle);
+  v128.store(to, first);
+  v128.store(to + stride, atOne);
+  v128.store(to + 2 * stride, atMinusOne);
+  v128.store(to + 3 * stride, twiceLess(atOne, last, first));
+  v128.store(to + 4 * stride, twiceLess(atMinusOne, first, last));
+  v128.store(to + 5 * stride, last);
+}
+
+/** @inline */
+function weightsAt(address: usize, zeros: v128): v128 {
+  return i16x8.sub(oddBytes(v128.load(address)), zeros);
+}
+
+/** Each point gets the steps that `widenWeights` would give it. Keeping them would take 8 times the filters' memory. */
+function transformFilters(args: CodeWinogradArgs, panel: CodePanel, scratch: usize, to: usize): void {
+  const tapBytes = <usize>args.channels * CODE_PANEL_COLUMNS;
+  const plane = args.filterPlane;
+  for (let at: usize = 0; at < 2 * tapBytes; at += 16) {
+    const zeros = v128.load(scratch + FILTERS + (at & 16));
+    // The even bytes are the odd ones of a load that starts a byte earlier.
+    let from = panel.steps + (at / (2 * BYTE_STEP)) * BYTE_STEP + (at & 16) - (at & BYTE_STEP ? 0 : 1);
+    for (let y = 0; y < 3; y++, from += 3 * tapBytes) {
+      const first = weightsAt(from, zeros);
+      const middle = weightsAt(from + tapBytes, zeros);
+      storeFilterPoints(scratch + HALFWAY + 16 * SIDE * y, 16, first, middle, weightsAt(from + 2 * tapBytes, zeros));
+    }
+    for (let x = 0, column = scratch + HALFWAY; x < SIDE; x++, column += 16) {
+      const first = v128.load(column);
+      storeFilterPoints(to + at + plane * x, SIDE * plane, first, v128.load(column, 96), v128.load(column, 192));
+    }
+  }
+}
+
+/** 2c - 3b - 2a, which is 0 at the points 2 and -1/2. @inline */
+function quadratic(a: v128, b: v128, c: v128): v128 {
+  return i16x8.sub(i16x8.shl(i16x8.sub(i16x8.sub(c, a), b), 1), b);
+}
+
+/** @inline */
+function storeInputPoints(to: usize, stride: usize, a: v128, b: v128, c: v128, d: v128, e: v128, f: v128): void {
+  const second = quadratic(b, c, d);
+  const third = quadratic(c, d, e);
+  const odd = i16x8.sub(d, b);
+  const even = i16x8.sub(e, c);
+  v128.store(to, i16x8.sub(third, quadratic(a, b, c)));
+  v128.store(to + stride, i16x8.add(third, second));
+  v128.store(to + 2 * stride, i16x8.sub(third, second));
+  v128.store(to + 3 * stride, i16x8.add(i16x8.shl(even, 1), odd));
+  v128.store(to + 4 * stride, i16x8.sub(even, i16x8.shl(odd, 1)));
+  v128.store(to + 5 * stride, i16x8.sub(quadratic(d, e, f), second));
+}
+
+/** Eight codes less their zero point, in the order of `widenWeights`. @inline */
 function centredAt(address: usize, flips: v128, zero: v128): v128 {
-  return i16x8.sub(v128.xor(v128.load8x8_u(address), flips), zero);
+  const codes = v128.load8x8_u(address);
+  return i16x8.sub(v128.xor(v128.shuffle<i16>(codes, codes, 0, 2, 1, 3, 4, 6, 5, 7), flips), zero);
 }
 
 function transformPatch(args: CodeWinogradArgs, place: Place, scratch: usize, to: usize): void {
@@ -124,88 +169,125 @@ function transformPatch(args: CodeWinogradArgs, place: Place, scratch: usize, to
   const across = slideAt(args.slides, 1);
   const channels = <usize>args.channels;
   for (let i = 0; i < CODE_POINTS; i++) {
-    const y = down.startOf(place.y) + (i >> 2);
-    const x = across.startOf(place.x) + (i & 3);
+    const y = down.startOf(place.y) + i / SIDE;
+    const x = across.startOf(place.x) + (i % SIDE);
     const pixel = args.input + channels * ((place.image * down.inputSize + y) * across.inputSize + x);
     store<usize>(scratch + PIXELS + 4 * i, down.holds(y) && across.holds(x) ? pixel : scratch + CODE_WINOGRAD_SCRATCH);
   }
   const flips = i16x8.splat(<i16>flipOf(args.inputSigned));
   const zero = i16x8.splat(<i16>zeroPointAt(args.inputZero, args.inputSigned));
-  const plane = args.pointsPlane;
+  const plane = args.patchPlane;
   for (let channel: usize = 0; channel < channels; channel += 8, to += 16) {
-    for (let y = 0, row = scratch + PIXELS; y < 4; y++, row += 16) {
+    for (let y = 0, row = scratch + PIXELS; y < SIDE; y++, row += 4 * SIDE) {
       const a = centredAt(load<usize>(row) + channel, flips, zero);
       const b = centredAt(load<usize>(row, 4) + channel, flips, zero);
       const c = centredAt(load<usize>(row, 8) + channel, flips, zero);
       const d = centredAt(load<usize>(row, 12) + channel, flips, zero);
-      storeInputPoints(scratch + HALFWAY + 64 * y, 16, a, b, c, d);
+      const e = centredAt(load<usize>(row, 16) + channel, flips, zero);
+      const f = centredAt(load<usize>(row, 20) + channel, flips, zero);
+      storeInputPoints(scratch + HALFWAY + 16 * y, 16 * SIDE, a, b, c, d, e, f);
     }
-    for (let x = 0, at = scratch + HALFWAY; x < 4; x++, at += 16) {
-      const points = to + plane * x;
-      storeInputPoints(points, 4 * plane, v128.load(at), v128.load(at, 64), v128.load(at, 128), v128.load(at, 192));
+    for (let x = 0, column = scratch + HALFWAY; x < SIDE; x++, column += 16 * SIDE) {
+      const a = v128.load(column);
+      const b = v128.load(column, 16);
+      const c = v128.load(column, 32);
+      const d = v128.load(column, 48);
+      storeInputPoints(to + plane * x, SIDE * plane, a, b, c, d, v128.load(column, 64), v128.load(column, 80));
     }
   }
 }
 
-/** One of the two outputs that four points give. @inline */
-function outputOf(second: bool, points: usize, stride: usize): v128 {
-  const b = v128.load(points + stride);
-  const c = v128.load(points + 2 * stride);
-  if (second) return i32x4.sub(i32x4.sub(b, c), v128.load(points + 3 * stride));
-  return i32x4.add(i32x4.add(b, c), v128.load(points));
+/** a + b * 2^shift. @inline */
+function addShifted(a: v128, b: v128, shift: i32): v128 {
+  return i32x4.add(a, i32x4.shl(b, shift));
 }
 
 /** @inline */
-function sumOf(second: bool, points: usize, start: v128): v128 {
-  return i32x4.add(i32x4.shr_s(outputOf(second, points, 32), 2), start);
+function times15(x: v128): v128 {
+  return i32x4.sub(i32x4.shl(x, 4), x);
 }
 
-/** The numbers of one panel's filters. */
-@unmanaged
-class Filters {
-  bias0: v128;
-  bias1: v128;
-  scale0: v128;
-  scale1: v128;
-  shift0: v128;
-  shift1: v128;
+/** From the sums of six points, `stride` apart, 30 times their four outputs. `to` may be `from`. @inline */
+function storeOutputs(from: usize, stride: usize, to: usize, toStride: usize): void {
+  const atOne = v128.load(from + stride);
+  const atMinusOne = v128.load(from + 2 * stride);
+  const atTwo = v128.load(from + 3 * stride);
+  const atHalf = v128.load(from + 4 * stride);
+  const difference = i32x4.sub(atMinusOne, atOne);
+  const sum = i32x4.add(atMinusOne, atOne);
+  const even = addShifted(difference, difference, 2);
+  const odd = addShifted(sum, sum, 2);
+  const first = i32x4.add(times15(v128.load(from)), even);
+  const last = i32x4.sub(times15(v128.load(from + 5 * stride)), odd);
+  v128.store(to, i32x4.add(first, i32x4.sub(atTwo, i32x4.shl(atHalf, 3))));
+  v128.store(to + toStride, i32x4.sub(i32x4.shl(addShifted(atTwo, atHalf, 1), 1), odd));
+  v128.store(to + 2 * toStride, addShifted(even, i32x4.sub(i32x4.shl(atTwo, 1), atHalf), 1));
+  v128.store(to + 3 * toStride, i32x4.add(last, addShifted(atHalf, atTwo, 3)));
+}
+
+/** @inline */
+function sumAt(address: usize, inverse: v128, bias: v128): v128 {
+  return i32x4.add(i32x4.shr_s(i32x4.mul(v128.load(address), inverse), 2), bias);
 }
 
 /** Turns a patch's `sums` for one panel into the pixels that lie within the output. */
 function finishPatch(args: CodeWinogradArgs, place: Place, scratch: usize, sums: usize, filter: i32): void {
-  for (let i = 0; i < 8; i++) {
+  const rowBytes = 32 * SIDE;
+  for (let i = 0; i < 2 * SIDE; i++) {
     const column = sums + SUMS_PLANE * (i >> 1) + 16 * (i & 1);
-    const upper = outputOf(false, column, 4 * SUMS_PLANE);
-    const lower = outputOf(true, column, 4 * SUMS_PLANE);
-    v128.store(scratch + HALFWAY + 16 * i, upper);
-    v128.store(scratch + HALFWAY + 16 * i, lower, 128);
+    storeOutputs(column, SIDE * SUMS_PLANE, scratch + HALFWAY + 16 * i, rowBytes);
+  }
+  for (let i = 0; i < 2 * CODE_PATCH_OUTPUTS; i++) {
+    const row = scratch + HALFWAY + rowBytes * (i >> 1) + 16 * (i & 1);
+    storeOutputs(row, 32, row, 32);
   }
   const filters = changetype<Filters>(scratch + FILTERS);
   const height = slideAt(args.slides, 0).outputSize;
   const width = slideAt(args.slides, 1).outputSize;
-  const itemSize: usize = args.output === SumOutput.Codes ? 1 : 4;
-  for (let y = place.y, row = scratch + HALFWAY; y < min(place.y + 2, height); y++, row += 128) {
-    const left = args.out + itemSize * (((place.image * height + y) * width + place.x) * args.filters + filter);
-    const right = place.x + 1 < width ? left + itemSize * args.filters : scratch + UNWANTED;
-    let s0 = sumOf(false, row, filters.bias0);
-    let s1 = sumOf(false, row + 16, filters.bias1);
-    let s2 = sumOf(true, row, filters.bias0);
-    let s3 = sumOf(true, row + 16, filters.bias1);
-    if (args.output !== SumOutput.Integers) {
-      s0 = scaled(s0, filters.scale0, filters.shift0);
-      s1 = scaled(s1, filters.scale1, filters.shift1);
-      s2 = scaled(s2, filters.scale0, filters.shift0);
-      s3 = scaled(s3, filters.scale1, filters.shift1);
-    }
-    if (args.output === SumOutput.Codes) {
-      const codes = encode(changetype<Encoder>(scratch), s0, s1, s2, s3);
-      v128.store64_lane(left, codes, 0);
-      v128.store64_lane(right, codes, 1);
-    } else {
-      storePair(left, s0, s1);
-      storePair(right, s2, s3);
+  const output = args.output;
+  const itemSize: usize = output === SumOutput.Codes ? 1 : 4;
+  const pixelBytes = itemSize * args.filters;
+  const columns = min(CODE_PATCH_OUTPUTS, width - place.x);
+  const inverse = filters.inverse;
+  for (let y = 0, rows = min(CODE_PATCH_OUTPUTS, height - place.y); y < rows; y++) {
+    let left = args.out + pixelBytes * ((place.image * height + place.y + y) * width + place.x) + itemSize * filter;
+    for (let x = 0, at = scratch + HALFWAY + rowBytes * y; x < columns; x += 2, at += 64, left += 2 * pixelBytes) {
+      const right = x + 1 < columns ? left + pixelBytes : scratch + UNWANTED;
+      let s0 = sumAt(at, inverse, filters.bias0);
+      let s1 = sumAt(at + 16, inverse, filters.bias1);
+      let s2 = sumAt(at + 32, inverse, filters.bias0);
+      let s3 = sumAt(at + 48, inverse, filters.bias1);
+      if (output !== SumOutput.Integers) {
+        s0 = scaled(s0, filters.scale0, filters.shift0);
+        s1 = scaled(s1, filters.scale1, filters.shift1);
+        s2 = scaled(s2, filters.scale0, filters.shift0);
+        s3 = scaled(s3, filters.scale1, filters.shift1);
+      }
+      if (output === SumOutput.Codes) {
+        const codes = encode(changetype<Encoder>(scratch), s0, s1, s2, s3);
+        v128.store64_lane(left, codes, 0);
+        v128.store64_lane(right, codes, 1);
+      } else {
+        storePair(left, s0, s1);
+        storePair(right, s2, s3);
+      }
     }
   }
+}
+
+function readFilters(args: CodeWinogradArgs, filter: i32, filters: Filters): void {
+  for (let i = 0; i < 2 * CODE_PANEL_COLUMNS; i++) {
+    const zero = signedWeightZero(args.weightZero, args.weightZeroPerColumn, args.weightSigned, filter + (i >> 1));
+    store<i16>(changetype<usize>(filters) + 2 * i, <i16>zero);
+  }
+  const end = args.filters;
+  filters.bias0 = wordsAt(args.bias, filter, end);
+  filters.bias1 = wordsAt(args.bias, filter + 4, end);
+  filters.scale0 = scalesAt(args, filter, end);
+  filters.scale1 = scalesAt(args, filter + 4, end);
+  filters.shift0 = wordsAt(args.shift, filter, end);
+  filters.shift1 = wordsAt(args.shift, filter + 4, end);
+  filters.inverse = i32x4.splat(INVERSE_OF_225);
 }
 
 /** A tile transforms its patches, and then takes them through one panel of filters at a time. @kernel */
@@ -215,14 +297,15 @@ export function codeWinograd(args: CodeWinogradArgs, tile: i32, scratch: usize):
   const count = min(args.tilePatches, args.patches - first);
   const height = slideAt(args.slides, 0).outputSize;
   const width = slideAt(args.slides, 1).outputSize;
-  const place = changetype<Place>(scratch + UNWANTED + 32);
+  const place = changetype<Place>(scratch + PLACE);
   const padding = scratch + CODE_WINOGRAD_SCRATCH;
-  const points = padding + ((args.channels + 15) & ~15);
+  const filterPoints = padding + ((args.channels + 63) & ~63);
+  const patchPoints = filterPoints + CODE_POINTS * args.filterPlane;
 
   fillLoosely(padding, i8x16.splat(args.inputZero ? load<i8>(args.inputZero) : 0), args.channels);
   place.moveTo(first, height, width);
   for (let i = 0; i < count; i++, place.advance(height, width)) {
-    transformPatch(args, place, scratch, points + 2 * args.channels * i);
+    transformPatch(args, place, scratch, patchPoints + 2 * args.channels * i);
   }
 
   const product = changetype<PanelJob>(scratch + PRODUCT_JOB);
@@ -230,26 +313,21 @@ export function codeWinograd(args: CodeWinogradArgs, tile: i32, scratch: usize):
   product.rowStride = 2 * args.channels;
   product.rowCount = count;
   product.outStride = 32;
-  const filters = changetype<Filters>(scratch + FILTERS);
   encoderFor(args, scratch);
 
   const firstFilter = (tile % filterTiles) * args.tilePanels * CODE_PANEL_COLUMNS;
   const end = min(firstFilter + args.tilePanels * CODE_PANEL_COLUMNS, args.filters);
-  product.weightsEnd = args.weights + <usize>firstFilter * args.channels * 2 * CODE_POINTS;
   for (let filter = firstFilter; filter < end; filter += CODE_PANEL_COLUMNS) {
+    const panel = changetype<CodePanel>(args.weights + args.panelBytes * (filter / CODE_PANEL_COLUMNS));
+    readFilters(args, filter, changetype<Filters>(scratch + FILTERS));
+    transformFilters(args, panel, scratch, filterPoints);
     for (let point = 0; point < CODE_POINTS; point++) {
-      product.rows = points + args.pointsPlane * point;
-      product.weights = product.weightsEnd;
-      product.weightsEnd += args.channels * CODE_PANEL_COLUMNS * 2;
+      product.rows = patchPoints + args.patchPlane * point;
+      product.weights = filterPoints + args.filterPlane * point;
+      product.weightsEnd = product.weights + args.channels * CODE_PANEL_COLUMNS * 2;
       product.out = scratch + SUMS + SUMS_PLANE * point;
       multiplyWide(product);
     }
-    filters.bias0 = wordsAt(args.bias, filter, end);
-    filters.bias1 = wordsAt(args.bias, filter + 4, end);
-    filters.scale0 = scalesAt(args, filter, end);
-    filters.scale1 = scalesAt(args, filter + 4, end);
-    filters.shift0 = wordsAt(args.shift, filter, end);
-    filters.shift1 = wordsAt(args.shift, filter + 4, end);
     place.moveTo(first, height, width);
     for (let i = 0; i < count; i++, place.advance(height, width)) {
       finishPatch(args, place, scratch, scratch + SUMS + 32 * i, filter);

@@ -14,14 +14,17 @@ import { tileWork } from "./products/tiling.js";
 import {
   PRODUCT_WORK,
   type ProductNode,
+  packWeights,
+  panelBytesOf,
   panelsInTile,
   planGemm,
   productArgs,
   rowMajor,
   TILE_ROW_BYTES,
+  type WeightMatrices,
 } from "./quant-product.js";
 
-const { CODE_PANEL_COLUMNS } = kernels;
+const { CODE_PANEL_COLUMNS, CODE_POINTS } = kernels;
 
 /** In floating-point operations, as `PRODUCT_WORK` is. */
 const DEPTHWISE_PRODUCT_WORK = 4;
@@ -45,6 +48,15 @@ function channelsLast(steps: Steps, x: Value): Value {
   return pixels;
 }
 
+/** A matrix for each group, of filters that are contiguous. */
+function matricesOf({ shape: [filters, channels, ...kernel] }: Value, count: number): WeightMatrices {
+  const taps = numel(kernel);
+  const columns = filters / count;
+  const columnStride = channels * taps;
+  const matrixStride = columns * columnStride;
+  return { count, matrixStride, columns, columnStride, taps, tapStride: 1, channels, channelStride: taps };
+}
+
 function prepareConv(steps: Steps, node: ProductNode<ConvGeometry>): void {
   const [x, weight] = node.inputs;
   const { groups, stride, padBefore, padAfter } = node.attrs;
@@ -59,24 +71,16 @@ function prepareConv(steps: Steps, node: ProductNode<ConvGeometry>): void {
     if (attrs.sumRange) steps.emit(quantizedAddOp, sumInputsOf(inputs, outputs[0]), attrs.sumRange, outputs);
     return;
   }
-  const taps = numel(weight.shape.slice(2));
-  const columns = filterCount / groups;
-  const columnStride = channels * taps;
-  const matrixStride = columns * columnStride;
-  const [launch, args] = planGemm(
-    steps,
-    node,
-    [input, filters],
-    { count: groups, matrixStride, columns, columnStride, taps, tapStride: 1, channels, channelStride: taps },
-    {
-      rows: node.outputs[0].numel / filterCount,
-      inputRowStride: x.shape[1],
-      inputItemStride: channels,
-      outRowStride: filterCount,
-      outItemStride: columns,
-      columnItemStride: columns,
-    },
-  );
+  const matrices = matricesOf(filters, groups);
+  const { taps, columns } = matrices;
+  const [launch, args] = planGemm(steps, node, [input, filters], matrices, {
+    rows: node.outputs[0].numel / filterCount,
+    inputRowStride: x.shape[1],
+    inputItemStride: channels,
+    outRowStride: filterCount,
+    outItemStride: columns,
+    columnItemStride: columns,
+  });
   const isPointwise = taps === 1 && stride.every((step, dim) => step === 1 && !padBefore[dim] && !padAfter[dim]);
   if (isPointwise) kernels.codeGemm(steps, launch, args);
   else kernels.codeConv(steps, launch, { ...args, slides: steps.table(slidesOf(node).flat()) });
@@ -93,7 +97,9 @@ function prepareDepthwise(steps: Steps, node: ProductNode<ConvGeometry>, input: 
     sources: zero ? [filters, zero] : [filters],
     bytes: blocks * (1 + Math.ceil(taps / 2)) * kernels.DEPTHWISE_PAIR_BYTES,
     fill(own, target) {
-      const args = { ...centredFilters(own, filters, zero), channels, taps, target };
+      const source = { source: own.at(filters), signed: filters.dtype === "int8" };
+      const zeros = { zero: rowMajor(own, zero), zeroPerChannel: zero !== undefined && zero.numel > 1 };
+      const args = { ...source, ...zeros, channels, taps, target };
       kernels.packDepthwiseCodes(own, { tiles: blocks, work: filters.numel }, args);
     },
   });
@@ -118,12 +124,17 @@ function prepareDepthwise(steps: Steps, node: ProductNode<ConvGeometry>, input: 
 /** Four times the sum of more channels could overflow 32 bits. */
 const MOST_WINOGRAD_CHANNELS = Math.floor(2 ** 29 / (9 * 255 * 255));
 
-/** Fewer channels do not pay for the transforms, and fewer patches not for weights that are 3.6 times as large. */
+/** Fewer channels do not pay for the transforms. */
 const LEAST_WINOGRAD_CHANNELS = 16;
-const LEAST_WINOGRAD_PATCHES = 32;
 
-function patchesOf({ shape: [items, , height, width] }: Value): number {
-  return items * Math.ceil(height / 2) * Math.ceil(width / 2);
+/** Transforming the filters takes as long as multiplying them by this many patches. */
+const FILTER_PATCHES = 2;
+
+/** The time of a pixel's 9 direct products, in products of points. */
+const DIRECT_PIXEL_COST = 5;
+
+function patchesOf({ shape: [items, , ...sides] }: Value): number {
+  return items * numel(sides.map((side) => Math.ceil(side / kernels.CODE_PATCH_OUTPUTS)));
 }
 
 /** Its points need the wide dot, and a dot of whole bytes is as fast without it. */
@@ -136,55 +147,45 @@ function suitsWinograd({ settings }: Steps, { inputs, outputs, attrs }: ProductN
     [attrs.groups, ...attrs.stride, ...attrs.dilation].every((step) => step === 1) &&
     [filters, channels].every((count) => count % 8 === 0 && count >= LEAST_WINOGRAD_CHANNELS) &&
     channels <= MOST_WINOGRAD_CHANNELS &&
-    outputs[0].shape.slice(2).every((size) => size > 1) &&
-    patchesOf(outputs[0]) >= LEAST_WINOGRAD_PATCHES
+    CODE_POINTS * (patchesOf(outputs[0]) + FILTER_PATCHES) < (DIRECT_PIXEL_COST * outputs[0].numel) / filters
   );
 }
 
-/** Filters that are packed with their zero points taken off, by one of these kernels. */
-function centredFilters(steps: Steps, filters: Value, zero: Value | undefined) {
-  const source = { source: steps.at(filters), signed: filters.dtype === "int8" };
-  return { ...source, zero: rowMajor(steps, zero), zeroPerChannel: zero !== undefined && zero.numel > 1 };
+/** A cache line more than whole pairs of them, so that the points fall in different sets. */
+function planeOf(bytes: number): number {
+  return roundUp(bytes, 128) + 64;
 }
 
 function prepareWinograd(steps: Steps, node: ProductNode<ConvGeometry>, input: Value, weight: Value): void {
-  const { CODE_POINTS, CODE_TILE_PATCHES } = kernels;
-  const zero = node.inputs[3];
   const [filters, channels] = weight.shape;
   const panels = filters / CODE_PANEL_COLUMNS;
-  const weights = steps.prepared({
-    key: "winograd codes",
-    sources: zero ? [weight, zero] : [weight],
-    bytes: 2 * CODE_POINTS * filters * channels,
-    fill(own, target) {
-      const launch = { tiles: panels, work: 16 * weight.numel, scratch: 32 };
-      kernels.packWinogradCodes(own, launch, { ...centredFilters(own, weight, zero), channels, target });
-    },
-  });
+  const matrices = matricesOf(weight, 1);
   const patches = patchesOf(node.outputs[0]);
   const patchBytes = 2 * CODE_POINTS * channels;
-  const tilePatches = evenBlock(patches, Math.min(CODE_TILE_PATCHES, (2 * TILE_ROW_BYTES) / patchBytes), 4);
+  const tilePatches = evenBlock(patches, Math.min(kernels.CODE_TILE_PATCHES, (2 * TILE_ROW_BYTES) / patchBytes), 4);
   const panelWork = CODE_POINTS * CODE_PANEL_COLUMNS * channels * PRODUCT_WORK;
   const work = patches * panels * panelWork;
   const tilePanels = panelsInTile(steps, panels, work, tilePatches * panelWork);
-  // A cache line more, so that the points of a patch fall in different sets.
-  const pointsPlane = roundUp(2 * channels * tilePatches, 128) + 64;
+  const patchPlane = planeOf(2 * channels * tilePatches);
+  const filterPlane = planeOf(2 * channels * CODE_PANEL_COLUMNS);
   kernels.codeWinograd(
     steps,
     {
       tiles: Math.ceil(patches / tilePatches) * Math.ceil(panels / tilePanels),
       work,
-      scratch: kernels.CODE_WINOGRAD_SCRATCH + roundUp(channels, 16) + CODE_POINTS * pointsPlane,
+      scratch: kernels.CODE_WINOGRAD_SCRATCH + roundUp(channels, 64) + CODE_POINTS * (patchPlane + filterPlane),
     },
     {
-      ...productArgs(steps, node, input, weights),
+      ...productArgs(steps, node, input, packWeights(steps, weight, matrices)),
       slides: steps.table(slidesOf(node).flat()),
       channels,
       filters,
       patches,
       tilePatches,
       tilePanels,
-      pointsPlane,
+      panelBytes: panelBytesOf(matrices),
+      patchPlane,
+      filterPlane,
     },
   );
 }

@@ -29,7 +29,7 @@ type ProductArgs = Pick<kernels.CodeGemmArgs, keyof kernels.CodeGemmArgs & keyof
 type SumArgs = Omit<kernels.AddCodesArgs, "count">;
 
 /** Matrices of weights, as strides on one value. */
-type WeightMatrices = Pick<
+export type WeightMatrices = Pick<
   kernels.PackCodesArgs,
   "matrixStride" | "columns" | "columnStride" | "taps" | "tapStride" | "channels" | "channelStride"
 > & { readonly count: number };
@@ -117,7 +117,12 @@ export function productArgs(steps: Steps, node: ProductNode, input: Value, weigh
   };
 }
 
-function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices, panelBytes: number): Pointer {
+export function panelBytesOf({ taps, channels }: WeightMatrices): number {
+  return kernels.CODE_PANEL_HEADER + CODE_PANEL_COLUMNS * roundUp(taps * channels, 4);
+}
+
+export function packWeights(steps: Steps, weight: Value, matrices: WeightMatrices): Pointer {
+  const panelBytes = panelBytesOf(matrices);
   const panels = Math.ceil(matrices.columns / CODE_PANEL_COLUMNS);
   const scratch = CODE_PANEL_COLUMNS * roundUp(matrices.taps * matrices.channels, 16);
   const launch = { tiles: matrices.count * panels, work: 4 * weight.numel, scratch };
@@ -153,7 +158,7 @@ export function planGemm(
   const { count, columns } = matrices;
   const depth = matrices.taps * matrices.channels;
   const panels = Math.ceil(columns / CODE_PANEL_COLUMNS);
-  const panelBytes = kernels.CODE_PANEL_HEADER + CODE_PANEL_COLUMNS * roundUp(depth, 4);
+  const panelBytes = panelBytesOf(matrices);
   // The spare vector takes what a loose copy spills, and keeps rows from sharing a cache set.
   const scratchRowStride = roundUp(depth, 16) + 16;
   const wantedRows = Math.max(
@@ -175,7 +180,7 @@ export function planGemm(
       scratch: kernels.CODE_GEMM_SCRATCH + 3 * tileRows * scratchRowStride + 2 * panelBytes,
     },
     {
-      ...productArgs(steps, node, input, packWeights(steps, weight, matrices, panelBytes)),
+      ...productArgs(steps, node, input, packWeights(steps, weight, matrices)),
       ...(sumRange && sumArgs(steps, sumInputsOf(node.inputs, out), sumRange, out)),
       ...layout,
       outRowStride: layout.outRowStride * itemSize,

@@ -4,6 +4,8 @@ import { framed } from "../../../dist/core/frame.js";
 import { buffersOf } from "../../../dist/graph/buffers.js";
 import { quantizedConv, quantizedMatmul } from "../../../dist/ops/quantized/product.js";
 import { transpose } from "../../../dist/ops/view.js";
+import { StepCode } from "../../../dist/wasm/step-code.js";
+import { testBackend } from "../../support/devices.js";
 import { BYTES, CODE_RANGES, codeOf, Draws, filled, onEachDot, read, upload, uploadAll } from "./support.js";
 
 const f32 = Math.fround;
@@ -100,7 +102,7 @@ function checkConv(backend, draws, { groups, channels, filters, isPlain3x3 }, si
   const [padding, padAfter] = [2, 3].map((most) => sizes(0, isPointwise ? 0 : most));
   const [batch, spatial, columns] = [
     draws.integer(1, 2),
-    sizes(isPlain3x3 ? 12 : 5, rank === 3 ? 5 : size),
+    sizes(isPlain3x3 ? 7 : 5, rank === 3 ? 5 : size),
     groups * filters,
   ];
   const outputs = spatial.map((length, d) => {
@@ -181,9 +183,49 @@ test("dense and grouped convolutions match a plain loop", () => {
 });
 
 test("3x3 convolutions, which may go through Winograd, match a plain loop", () => {
-  repeat(6, 6, (backend, draws) => {
-    checkConv(backend, draws, { groups: 1, channels: draws.oneOf(16, 24), filters: 16, isPlain3x3: true }, 15);
+  repeat(10, 6, (backend, draws) => {
+    const [channels, filters] = [draws.oneOf(16, 24), draws.oneOf(16, 24)];
+    checkConv(backend, draws, { groups: 1, channels, filters, isPlain3x3: true }, 20);
   });
+});
+
+test("3x3 convolutions are exact where Winograd's points are greatest", () => {
+  // A point is greatest where the codes' signs are those of its row times those of its column. Each 6 signs get a channel.
+  const signsAgree = (signs, y, x) => ((signs >> (y % 6)) & 1) === ((signs >> (x % 6)) & 1);
+  const draws = new Draws(0);
+  const pixelAt = (channel, y, x) => (signsAgree(channel, y, x) === channel < 64 ? 255 : 0);
+  const tapAt = (filter, y, x) => (signsAgree(filter, y, x) === filter < 8 ? -128 : 127);
+  const image = draws.array("uint8", [1, 128, 10, 10], (_, i) => pixelAt((i / 100) | 0, ((i / 10) | 0) % 10, i % 10));
+  const taps = draws.array("int8", [16, 128, 3, 3], (_, i) => tapAt((i / (128 * 9)) | 0, ((i / 3) | 0) % 3, i % 3));
+  const expected = Array.from({ length: 16 * 64 }, (_, i) => {
+    let sum = 0;
+    for (let k = 0; k < 128 * 9; k++) {
+      const [channel, y, x] = [(k / 9) | 0, ((k / 3) | 0) % 3, k % 3];
+      sum += pixelAt(channel, ((i >> 3) & 7) + y, (i & 7) + x) * (tapAt(i >> 6, y, x) - 127);
+    }
+    return sum;
+  });
+  onEachDot((backend) => {
+    const weight = { codes: upload(backend, taps), zero: filled(backend, "int8", 127, []) };
+    assert.deepEqual(read(quantizedConv({ codes: upload(backend, image) }, weight, {})), expected);
+  });
+});
+
+test("without a dot of whole bytes, Winograd takes 3x3 convolutions of 7x7 pixels, and not of 3x3", (t) => {
+  const { mock } = t.mock.method(StepCode.prototype, "begin");
+  const lastKernel = (side, winograd) => {
+    const backend = testBackend({ kernels: "simd", winograd });
+    const [x, weight] = [
+      [1, 16, side + 2, side + 2],
+      [16, 16, 3, 3],
+    ];
+    const factorOf = (shape) => ({ codes: filled(backend, "int8", 1, shape) });
+    framed(() => void quantizedConv(factorOf(x), factorOf(weight), {}));
+    backend.dispose();
+    return mock.calls.at(-1).arguments[0];
+  };
+  assert.notEqual(lastKernel(7, true), lastKernel(7, false));
+  assert.equal(lastKernel(3, true), lastKernel(3, false));
 });
 
 test("3x3 convolutions of the extreme codes are exact, on both sides of Winograd's most channels", () => {
