@@ -215,7 +215,7 @@ function multiplyRows(rows: i32, pass: Pass, c: usize, addend: usize): void {
  * WebAssembly has no prefetch, and a load that misses soon stops the arithmetic. But loads that creep through memory
  * lead the processor's own prefetcher on, and so seldom miss. @inline
  */
-function touch(address: usize, step: usize): usize {
+export function touch(address: usize, step: usize): usize {
   load<u8>(address);
   return address + step;
 }

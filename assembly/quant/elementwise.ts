@@ -122,10 +122,10 @@ export class CodeSumArgs {
   sumMost: i32;
 }
 
-/** Byte `index` of each 32-bit lane, as a float. @inline */
-function byteOfLanes(codes: v128, index: i32, mask: v128): v128 {
-  const shifted = index ? i32x4.shr_u(codes, 8 * index) : codes;
-  return f32x4.convert_i32x4_s(index === 3 ? shifted : v128.and(shifted, mask));
+/** Four of 16 unsigned codes, as floats. `quarter` is a constant. @inline */
+function quarterOf(codes: v128, quarter: i32): v128 {
+  const half = quarter < 2 ? i16x8.extend_low_i8x16_u(codes) : i16x8.extend_high_i8x16_u(codes);
+  return f32x4.convert_i32x4_s(quarter & 1 ? i32x4.extend_high_i16x8_u(half) : i32x4.extend_low_i16x8_u(half));
 }
 
 /** Adds `rows` runs of `length` codes, which lie `stride` apart from `start` on. */
@@ -145,7 +145,6 @@ export function addRows(
   const aShare = load<f32>(args.aRatio) * <f32>zeroPointAt(args.aZero, args.aSigned);
   const bShare = load<f32>(args.bRatio) * <f32>zeroPointAt(args.bZero, args.bSigned);
   const origin = f32x4.splat(-aShare - bShare);
-  const mask = i32x4.splat(0xff);
   const aCodes = args.a;
   const bCodes = args.b;
   const out = args.out;
@@ -153,16 +152,11 @@ export function addRows(
     for (let i = start, end = start + length; i < end; i += 16) {
       const a = v128.xor(v128.load(aCodes + i), aFlips);
       const b = v128.xor(v128.load(bCodes + i), bFlips);
-      const x0 = multiplyAdd(byteOfLanes(a, 0, mask), aRatio, multiplyAdd(byteOfLanes(b, 0, mask), bRatio, origin));
-      const x1 = multiplyAdd(byteOfLanes(a, 1, mask), aRatio, multiplyAdd(byteOfLanes(b, 1, mask), bRatio, origin));
-      const x2 = multiplyAdd(byteOfLanes(a, 2, mask), aRatio, multiplyAdd(byteOfLanes(b, 2, mask), bRatio, origin));
-      const x3 = multiplyAdd(byteOfLanes(a, 3, mask), aRatio, multiplyAdd(byteOfLanes(b, 3, mask), bRatio, origin));
-      const codes = encode(encoder, x0, x1, x2, x3);
-      storeCodes(
-        out + i,
-        i8x16.shuffle(codes, codes, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
-        <i32>(end - i),
-      );
+      const x0 = multiplyAdd(quarterOf(a, 0), aRatio, multiplyAdd(quarterOf(b, 0), bRatio, origin));
+      const x1 = multiplyAdd(quarterOf(a, 1), aRatio, multiplyAdd(quarterOf(b, 1), bRatio, origin));
+      const x2 = multiplyAdd(quarterOf(a, 2), aRatio, multiplyAdd(quarterOf(b, 2), bRatio, origin));
+      const x3 = multiplyAdd(quarterOf(a, 3), aRatio, multiplyAdd(quarterOf(b, 3), bRatio, origin));
+      storeCodes(out + i, encode(encoder, x0, x1, x2, x3), <i32>(end - i));
     }
   }
 }

@@ -9,8 +9,8 @@ import {
   CodePanel,
   DotKind,
   multiplyBytes,
-  multiplySplit,
   multiplyWide,
+  multiplyWidening,
   PanelJob,
   storePair,
   storeWidened,
@@ -165,8 +165,16 @@ function finishSums(args: CodeGemmArgs, scratch: usize, rows: i32, column: i32, 
   }
 }
 
-/** With fewer rows, neither widening a panel nor multiplying it by their means pays. */
-const LEAST_CONVERTED_ROWS = 3;
+/** With fewer rows, it does not pay to multiply a panel by their means, or to widen it. */
+const LEAST_NARROW_ROWS = 3;
+const LEAST_WIDE_ROWS = 24;
+
+function anyCouldWrap(first: CodePanel, panelBytes: usize, columns: i32): bool {
+  for (let panel = changetype<usize>(first); columns > 0; columns -= CODE_PANEL_COLUMNS, panel += panelBytes) {
+    if (changetype<CodePanel>(panel).couldWrap) return true;
+  }
+  return false;
+}
 
 /** Computes a tile from its rows of input codes, which may lie in scratch from `CODE_GEMM_SCRATCH` on. */
 export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows: usize, rowStride: usize): void {
@@ -190,15 +198,18 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
   job.outStride = SUMS_STRIDE;
   const flip = flipOf(args.inputSigned);
   let dot = args.dot;
-  if ((dot === DotKind.Wide || dot === DotKind.Narrow) && job.rowCount < LEAST_CONVERTED_ROWS) dot = DotKind.Split;
+  if (dot === DotKind.Signed && anyCouldWrap(panel, args.panelBytes, end - first)) dot = DotKind.Wide;
+  if (dot === DotKind.Narrow && job.rowCount < LEAST_NARROW_ROWS) dot = DotKind.Wide;
   if (dot === DotKind.Narrow && !narrowRows(job, narrow, depth, flip, converted)) dot = DotKind.Wide;
+  const widens = dot === DotKind.Wide;
+  if (widens && job.rowCount < LEAST_WIDE_ROWS) dot = DotKind.Widening;
 
-  const offset = dot === DotKind.Signed || dot === DotKind.Split ? 128 : 0;
+  const offset = dot === DotKind.Signed ? 128 : 0;
   const zero = (args.wideZeros ? load<i32>(args.inputZero) : zeroPointAt(args.inputZero, args.inputSigned)) - offset;
   const hasZeros = hasWeightZero(args, first, end);
   if (hasZeros) sumRows(job, depth, flip, offset, scratch + ROW_SUMS);
-  if (dot === DotKind.Wide || (dot !== DotKind.Narrow && flip !== offset)) {
-    convertRows(job, depth, flip ^ offset, dot === DotKind.Wide, converted, 2 * args.scratchRowStride - 16);
+  if (widens || (dot !== DotKind.Narrow && flip !== offset)) {
+    convertRows(job, depth, flip ^ offset, widens, converted, 2 * args.scratchRowStride - 16);
   }
 
   const itemSize = args.output === SumOutput.Codes ? 1 : 4;
@@ -224,7 +235,7 @@ export function multiplyRows(args: CodeGemmArgs, tile: i32, scratch: usize, rows
     else if (dot === DotKind.Wide) {
       widenWeights(job, panelSpace);
       multiplyWide(job);
-    } else if (dot === DotKind.Split || (dot === DotKind.Signed && panel.couldWrap)) multiplySplit(job);
+    } else if (dot === DotKind.Widening) multiplyWidening(job);
     else multiplyBytes(job);
     if (hasZeros) subtractWeightZeros(job, scratch);
     if (before || isLast) {

@@ -10,6 +10,8 @@
 // Deviations are small, and so are their sums. By Cauchy and Schwarz, a sum is at most the norm of its deviations times
 // that of its weights, which says how many steps a run may have before its sums are widened. That bears on speed alone.
 
+import { touch } from "../gemm/strip";
+import { ceilDiv } from "../runtime/types";
 import { saturatedPairs, saturatingByteDot } from "../simd/byte-dot";
 import { storeTransposed } from "../simd/lanes";
 import { fillLoosely } from "./codes";
@@ -24,6 +26,12 @@ const GROUP_STEP: usize = 16;
 /** Past one outlier in this many codes, the wide dot is faster. */
 const CODES_PER_OUTLIER: usize = 24;
 
+/** Means of 16 rows leave the deviations 3% wider, which shows in the length of the runs. */
+const MOST_SAMPLES = 64;
+
+/** Fewer would ask for the next panel faster than memory gives it. */
+const TOUCHING_GROUPS = 4;
+
 /** A little under (32767 / 4)^2, since the product that meets it is rounded. */
 const MOST_SQUARES: f32 = 67100000;
 
@@ -37,7 +45,7 @@ class Outlier {
 }
 
 /**
- * Four rows of deviations. Their steps follow, and then a vector of offsets for each 8 steps. An offset is what the
+ * Four rows of deviations. Their steps follow, and then a vector of offsets for each 4 steps. An offset is what the
  * weights' extra 128 takes from a row's 16-bit sums, from the first step on.
  */
 @unmanaged
@@ -72,6 +80,9 @@ export class NarrowRows {
   /** The present panel's weights plus 128. */
   weights: usize;
   weightsEnd: usize;
+  /** Where the next panel is touched, and how far each step moves on. */
+  ahead: usize;
+  aheadStep: usize;
 }
 
 /** The squares of half of each signed byte, rounded up, in pairs. @inline */
@@ -86,47 +97,50 @@ function greaterWords(a: v128, b: v128): v128 {
 }
 
 /**
- * For runs of 8, 16, 32 and 64 steps, at least a quarter of the greatest sum of squares that a 16-bit lane meets. There is
+ * For runs of 4, 8, 16 and 32 steps, at least a quarter of the greatest sum of squares that a 16-bit lane meets. There is
  * a vector at each `stride` for every 4 of `depth`, with zeros up to a multiple of 16.
  */
 export function measureRuns(step: usize, stride: usize, depth: usize): v128 {
-  let most8 = i16x8.splat(0);
-  let most16 = most8;
-  let most32 = most8;
-  let most64 = most8;
-  let sum8 = most8;
-  let sum16 = most8;
-  let sum32 = most8;
-  let sum64 = most8;
+  let most4 = i16x8.splat(0);
+  let most8 = most4;
+  let most16 = most4;
+  let most32 = most4;
+  let sum8 = most4;
+  let sum16 = most4;
+  let sum32 = most4;
   for (let k: usize = 0; k < depth; k += 16, step += 4 * stride) {
     const half = i16x8.add(squaresAt(step), squaresAt(step + stride));
     const sum4 = i16x8.add(half, i16x8.add(squaresAt(step + 2 * stride), squaresAt(step + 3 * stride)));
     sum8 = k & 16 ? i16x8.add_sat_u(sum8, sum4) : sum4;
     sum16 = k & 48 ? i16x8.add_sat_u(sum16, sum4) : sum4;
     sum32 = k & 112 ? i16x8.add_sat_u(sum32, sum4) : sum4;
-    sum64 = k & 240 ? i16x8.add_sat_u(sum64, sum4) : sum4;
+    most4 = i16x8.max_u(most4, sum4);
     most8 = i16x8.max_u(most8, sum8);
     most16 = i16x8.max_u(most16, sum16);
     most32 = i16x8.max_u(most32, sum32);
-    most64 = i16x8.max_u(most64, sum64);
   }
-  const halves = greaterWords(greaterWords(most8, most16), greaterWords(most32, most64));
+  const halves = greaterWords(greaterWords(most4, most8), greaterWords(most16, most32));
   const most = i32x4.shr_u(i16x8.max_u(halves, i32x4.shl(halves, 16)), 16);
-  // One that saturated may be as much as 128 squares of 64.
-  return f32x4.convert_i32x4_s(i32x4.add(most, i32x4.shl(i32x4.shr_u(i32x4.add(most, i32x4.splat(1)), 16), 19)));
+  // One that saturated may be as much as 64 squares of 64.
+  return f32x4.convert_i32x4_s(i32x4.add(most, i32x4.shl(i32x4.shr_u(i32x4.add(most, i32x4.splat(1)), 16), 18)));
 }
 
-/** Any numbers would give the same sums, so 16 rows will do, with some taken twice if there are fewer. */
+/** Any numbers would give the same sums, so a sample of the rows will do. */
 function estimateMeans(job: PanelJob, depth: usize, flips: v128, halves: usize): void {
+  const gap = ceilDiv(job.rowCount, MOST_SAMPLES);
+  const samples = ceilDiv(job.rowCount, gap);
+  const stride = job.rowStride * gap;
+  // 1 / (2 * samples), in 15 bits.
+  const share = i16x8.splat(<i16>(16384 / samples));
   for (let k: usize = 0; k < depth; k += 16) {
-    let low = i16x8.splat(16);
+    let low = i16x8.splat(0);
     let high = low;
-    for (let sample = 0; sample < 16; sample++) {
-      const codes = v128.xor(v128.load(job.rows + k + job.rowStride * ((job.rowCount * sample) >> 4)), flips);
+    for (let at = job.rows + k, left = samples; left > 0; left--, at += stride) {
+      const codes = v128.xor(v128.load(at), flips);
       low = i16x8.add(low, i16x8.extend_low_i8x16_u(codes));
       high = i16x8.add(high, i16x8.extend_high_i8x16_u(codes));
     }
-    v128.store(halves + k, i8x16.narrow_i16x8_s(i16x8.shr_u(low, 5), i16x8.shr_u(high, 5)));
+    v128.store(halves + k, i8x16.narrow_i16x8_s(i16x8.q15mulr_sat_s(low, share), i16x8.q15mulr_sat_s(high, share)));
   }
 }
 
@@ -137,8 +151,8 @@ function estimateMeans(job: PanelJob, depth: usize, flips: v128, halves: usize):
 function inliersOf(narrow: NarrowRows, codes: v128, means: v128): v128 {
   const deviations = i8x16.sub_sat_s(codes, means);
   const isLargePair = i16x8.gt_s(i16x8.abs(saturatedPairs(deviations, narrow.byteOnes)), narrow.pairLimit);
-  const isLarge = i8x16.gt_u(i8x16.abs(deviations), narrow.halfLimit);
-  return v128.andnot(i8x16.eq(deviations, i8x16.sub(codes, means)), v128.and(isLargePair, isLarge));
+  const isSmall = i8x16.le_u(i8x16.abs(deviations), narrow.halfLimit);
+  return v128.andnot(i8x16.eq(deviations, i8x16.sub(codes, means)), v128.andnot(isLargePair, isSmall));
 }
 
 /** @inline */
@@ -157,7 +171,7 @@ function writeOffsets(narrow: NarrowRows, group: Group): void {
     const sums = i16x8.add(half, rest);
     running = i16x8.sub(running, i16x8.shl(sums, 7));
     total = i32x4.sub(total, i32x4.dot_i16x8_s(sums, narrow.wordOnes));
-    v128.store(offsets + 16 * ((step - group.steps) / (8 * GROUP_STEP)), running);
+    v128.store(offsets + (step - group.steps) / 4, running);
   }
   group.offset = i32x4.shl(total, 7);
 }
@@ -179,7 +193,7 @@ export function narrowRows(job: PanelJob, narrow: NarrowRows, depth: usize, flip
   narrow.halves = space;
   narrow.groups = space + padded;
   narrow.stepsBytes = stepsBytes;
-  narrow.groupBytes = offsetof<Group>() + stepsBytes + 16 * ((padded + 16) >> 5);
+  narrow.groupBytes = offsetof<Group>() + stepsBytes + padded;
   narrow.outliers = narrow.groups + narrow.groupBytes * groups;
   estimateMeans(job, depth, i8x16.splat(<i8>flip), space);
 
@@ -270,17 +284,27 @@ function addToRow(isWide: bool, sums: usize, left: v128, right: v128, factors: v
   v128.store(sums, i32x4.add(v128.load(sums, 16), isWide ? right : i32x4.dot_i16x8_s(right, factors)), 16);
 }
 
-/**
- * The 16-bit sums of a run start from its offset, and so may wrap on the way. With the constant `widens`, each step is
- * widened at once, and the whole panel is one run. @inline
- */
-function multiplyGroup(widens: bool, narrow: NarrowRows, group: Group, runBytes: usize, out: usize): void {
+/** How `multiplyGroup` goes through a panel. */
+enum Pace {
+  /** The 16-bit sums of a run start from its offset, and so may wrap on the way. */
+  Runs,
+  /** The same, while it touches the next panel, which costs a few percent. */
+  TouchingRuns,
+  /** Each step is widened at once, and the whole panel is one run. The touches are free here. */
+  Steps,
+}
+
+/** `pace` is a constant. @inline */
+function multiplyGroup(pace: Pace, narrow: NarrowRows, group: Group, runBytes: usize, out: usize): void {
+  const widens = pace === Pace.Steps;
   const ones = narrow.wordOnes;
+  const aheadStep = narrow.aheadStep;
   const first = narrow.weights;
   const end = narrow.weightsEnd;
   const offsets = group.steps + narrow.stepsBytes;
   let step = group.steps;
   let weights = first;
+  let ahead = narrow.ahead;
   let before = i16x8.splat(0);
   // V8 adds the offset of a splat to the memory's address at each turn, unless that sum is at hand already.
   v128.load32_splat(step, 4);
@@ -288,7 +312,7 @@ function multiplyGroup(widens: bool, narrow: NarrowRows, group: Group, runBytes:
   v128.load32_splat(step, 12);
   do {
     const runEnd = widens ? end : min(weights + runBytes, end);
-    const upToEnd = widens ? group.offset : v128.load(offsets + 16 * ((runEnd - first - 1) / (8 * BYTE_STEP)));
+    const upToEnd = widens ? group.offset : v128.load(offsets + 16 * ((runEnd - first - 1) / (4 * BYTE_STEP)));
     const offset = i16x8.sub(upToEnd, before);
     before = upToEnd;
     let s00 = v128.shuffle<i32>(offset, offset, 0, 0, 0, 0);
@@ -300,6 +324,7 @@ function multiplyGroup(widens: bool, narrow: NarrowRows, group: Group, runBytes:
     let s21 = s20;
     let s31 = s30;
     do {
+      if (pace !== Pace.Runs) ahead = touch(ahead, aheadStep);
       const left = v128.load(weights);
       const right = v128.load(weights, 16);
       let deviations = v128.load32_splat(step);
@@ -322,16 +347,35 @@ function multiplyGroup(widens: bool, narrow: NarrowRows, group: Group, runBytes:
     addToRow(widens, out + 2 * SUMS_STRIDE, s20, s21, ones);
     addToRow(widens, out + 3 * SUMS_STRIDE, s30, s31, ones);
   } while (!widens && weights < end);
+  if (pace !== Pace.Runs) narrow.ahead = ahead;
 }
 
-// Each has a function of its own, or the optimizer would fold the copies back into one that tests `widens` as it runs.
+// Each has a function of its own, or the optimizer would fold the copies back into one that tests `pace` as it runs.
 
 function multiplyInRuns(narrow: NarrowRows, group: Group, runBytes: usize, out: usize): void {
-  multiplyGroup(false, narrow, group, runBytes, out);
+  multiplyGroup(Pace.Runs, narrow, group, runBytes, out);
+}
+
+function multiplyInTouchingRuns(narrow: NarrowRows, group: Group, runBytes: usize, out: usize): void {
+  multiplyGroup(Pace.TouchingRuns, narrow, group, runBytes, out);
 }
 
 function multiplyInSteps(narrow: NarrowRows, group: Group, out: usize): void {
-  multiplyGroup(true, narrow, group, 0, out);
+  multiplyGroup(Pace.Steps, narrow, group, 0, out);
+}
+
+/** One row of a group, with each step widened. */
+function multiplyLine(narrow: NarrowRows, group: Group, line: i32, out: usize): void {
+  const ones = narrow.wordOnes;
+  let left = v128.load32_splat(changetype<usize>(group) + offsetof<Group>("offset") + 4 * line);
+  let right = left;
+  let step = group.steps + 4 * line;
+  for (let weights = narrow.weights, end = narrow.weightsEnd; weights < end; weights += BYTE_STEP, step += GROUP_STEP) {
+    const deviations = v128.load32_splat(step);
+    left = saturatingByteDot(deviations, v128.load(weights), left, ones);
+    right = saturatingByteDot(deviations, v128.load(weights, 16), right, ones);
+  }
+  addToRow(true, out, left, right, ones);
 }
 
 function addOutliers(job: PanelJob, narrow: NarrowRows): void {
@@ -348,24 +392,28 @@ function addOutliers(job: PanelJob, narrow: NarrowRows): void {
 }
 
 /**
- * Writes whole groups of rows, `SUMS_STRIDE` apart. `space` has as much room as the panel's steps take. Meanwhile it touches
- * the panel at `next` bit by bit, so that `multiplyMeans` need not wait for it.
+ * Writes up to whole groups of rows, `SUMS_STRIDE` apart. `space` has as much room as the panel's steps take. Meanwhile the
+ * first groups touch the steps at `next`, so that `multiplyMeans` need not wait for them.
  */
 export function multiplyNarrow(job: PanelJob, narrow: NarrowRows, panel: CodePanel, space: usize, next: usize): void {
   multiplyMeans(job, narrow, space);
-  const outEnd = job.out + SUMS_STRIDE * job.rowCount;
-  const share = (job.weightsEnd - job.weights) / ((job.rowCount + 3) >> 2);
-  for (
-    let out = job.out, at = narrow.groups;
-    out < outEnd;
-    out += CODE_GROUP_ROWS * SUMS_STRIDE, at += narrow.groupBytes
-  ) {
-    for (let line: usize = 0; line < share; line += 64) load<u8>(next + line);
-    next += share;
+  // One or two rows that are left over take less time than a group would.
+  const groups = (job.rowCount + 1) >> 2;
+  narrow.ahead = next;
+  narrow.aheadStep = BYTE_STEP / min(groups, TOUCHING_GROUPS);
+  let out = job.out;
+  let at = narrow.groups;
+  for (let i = 0; i < groups; i++, out += CODE_GROUP_ROWS * SUMS_STRIDE, at += narrow.groupBytes) {
+    if (i === TOUCHING_GROUPS) narrow.aheadStep = 0;
     const group = changetype<Group>(at);
     const fits = i32x4.bitmask(f32x4.le(f32x4.mul(group.squares, panel.squares), narrow.mostSquares));
-    if (fits) multiplyInRuns(narrow, group, (4 * BYTE_STEP) << popcnt(fits), out);
-    else multiplyInSteps(narrow, group, out);
+    const runBytes = (2 * BYTE_STEP) << popcnt(fits);
+    if (!fits) multiplyInSteps(narrow, group, out);
+    else if (i < TOUCHING_GROUPS) multiplyInTouchingRuns(narrow, group, runBytes, out);
+    else multiplyInRuns(narrow, group, runBytes, out);
+  }
+  for (let line = 0; line < job.rowCount - CODE_GROUP_ROWS * groups; line++) {
+    multiplyLine(narrow, changetype<Group>(at), line, out + SUMS_STRIDE * line);
   }
   addOutliers(job, narrow);
 }

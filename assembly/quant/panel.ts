@@ -1,7 +1,7 @@
 // The 8-bit micro-kernel: rows of codes times one panel of packed weights, into 32-bit sums.
 
 import { Flag } from "../runtime/types";
-import { byteDot, evenBytes, oddBytes, splitByteDot } from "../simd/byte-dot";
+import { byteDot, evenBytes, oddBytes } from "../simd/byte-dot";
 
 /** How the micro-kernel multiplies. @shared */
 export enum DotKind {
@@ -11,8 +11,8 @@ export enum DotKind {
   Unsigned,
   /** `byteDot`, on an engine that reads codes as signed. */
   Signed,
-  /** `splitByteDot`: for a panel in which the signed dot could wrap, and for too few rows to pay for widening one. */
-  Split,
+  /** As `Wide`, but each step's weights are widened as they are read: for too few rows to pay for widening a panel. */
+  Widening,
   /** `saturatedPairs`, kept exact as narrow.ts explains. */
   Narrow,
 }
@@ -64,7 +64,6 @@ export class PanelJob {
 /** In this file's inlined functions `dot` is a constant, so the tests on it compile away. @inline */
 function addProducts(dot: DotKind, weights: v128, codes: v128, sums: v128): v128 {
   if (dot === DotKind.Unsigned) return byteDot(weights, codes, sums);
-  if (dot === DotKind.Split) return splitByteDot(weights, codes, sums);
   return i32x4.add(sums, i32x4.dot_i16x8_s(weights, codes));
 }
 
@@ -76,7 +75,10 @@ export function storePair(out: usize, left: v128, right: v128): void {
 
 /** Computes the rows from `first` up to `end`, `height` at a time, which is the constant 1 or 4. @inline */
 function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, end: i32): void {
-  const weightsEnd = job.weightsEnd;
+  const widens = dot === DotKind.Widening;
+  // A step's even weights are the odd ones of a load that starts a byte earlier, so `Widening` reads each step twice.
+  const lead = widens ? 1 : 0;
+  const weightsEnd = job.weightsEnd - lead;
   for (let row = first; row < end; row += height) {
     let a0 = job.rows + job.rowStride * row;
     let a1 = a0 + job.rowStride;
@@ -90,9 +92,11 @@ function multiplyGroups(dot: DotKind, height: i32, job: PanelJob, first: i32, en
     let s21 = s01;
     let s30 = s00;
     let s31 = s01;
-    for (let weights = job.weights; weights < weightsEnd; weights += BYTE_STEP, a0 += 4, a1 += 4, a2 += 4, a3 += 4) {
-      const left = v128.load(weights);
-      const right = v128.load(weights, 16);
+    let gap = BYTE_STEP - lead;
+    for (let weights = job.weights - lead; weights < weightsEnd; weights += gap, a0 += 4, a1 += 4, a2 += 4, a3 += 4) {
+      if (widens) gap = BYTE_STEP - gap;
+      const left = widens ? oddBytes(v128.load(weights)) : v128.load(weights);
+      const right = widens ? oddBytes(v128.load(weights, 16)) : v128.load(weights, 16);
       let codes = v128.load32_splat(a0);
       s00 = addProducts(dot, left, codes, s00);
       s01 = addProducts(dot, right, codes, s01);
@@ -135,8 +139,9 @@ export function multiplyBytes(job: PanelJob): void {
   multiplyWith(DotKind.Unsigned, job);
 }
 
-export function multiplySplit(job: PanelJob): void {
-  multiplyWith(DotKind.Split, job);
+/** Only the codes are 16 bits. */
+export function multiplyWidening(job: PanelJob): void {
+  multiplyWith(DotKind.Widening, job);
 }
 
 /** Moves the job's weights to `target` in 16 bits. Each step becomes two: its even weights, and then its odd ones. */

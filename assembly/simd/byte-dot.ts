@@ -24,12 +24,6 @@ export function byteDot(weights: v128, codes: v128, sums: v128): v128 {
   return i32x4.add(sums, i32x4.extadd_pairwise_i16x8_s(pairs));
 }
 
-/** The same for signed codes, and exact for all of them on every engine. @inline */
-export function splitByteDot(weights: v128, codes: v128, sums: v128): v128 {
-  const even = i32x4.dot_i16x8_s(evenBytes(weights), evenBytes(codes));
-  return i32x4.add(sums, i32x4.add(even, i32x4.dot_i16x8_s(oddBytes(weights), oddBytes(codes))));
-}
-
 /**
  * `byteDot` as x86 does it without VNNI, where two products add up in 16 bits and may saturate. Engines would make `ones`,
  * which has 1 in each 16-bit lane, anew for every dot. Plain SIMD spells this out too.

@@ -58,7 +58,7 @@ test("products are exact however widely the codes and the weights spread", () =>
 });
 
 test("sums that fill 16 bits, or just overflow them, are exact for each length of run", () => {
-  const pairs = [8, 16, 32, 64].flatMap((steps) =>
+  const pairs = [4, 8, 16, 32].flatMap((steps) =>
     [30, 126, -128].flatMap((weight) => {
       const fitting = Math.floor(32767 / (2 * steps * Math.abs(weight)));
       return [-1, 0, 1, 2].map((more) => [
@@ -69,6 +69,13 @@ test("sums that fill 16 bits, or just overflow them, are exact for each length o
     }),
   );
   checkProducts(pairs);
+});
+
+test("rows that are left over from the groups of 4 are exact, with their outliers", () => {
+  const draws = new Draws(5);
+  const weights = draws.codes("int8", [45, 19]);
+  const codeAt = (row, k) => (k === row % 45 ? 255 : draws.integer(20, 60));
+  checkProducts([3, 5, 6, 7, 17, 18, 65, 130].map((rows) => [matrix("uint8", [rows, 45], codeAt), weights, `${rows}`]));
 });
 
 test("two deviations that add up to about 128 do not saturate", () => {
