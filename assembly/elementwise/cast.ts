@@ -167,6 +167,11 @@ export function castRun(
     for (let i: usize = 0; i < <usize>count; i += 16) v128.store(to + i, i8x16.min_u(v128.load(from + i), one));
     return;
   }
+  if (type === ElementType.Bool && (target === ElementType.Float16 || target === ElementType.BFloat16)) {
+    const one = i16x8.splat(target === ElementType.Float16 ? 0x3c00 : 0x3f80);
+    for (let i: usize = 0; i < <usize>count; i += 8) v128.store(to + 2 * i, i16x8.mul(v128.load8x8_u(from + i), one));
+    return;
+  }
   const wide = widened(type);
   if (wide !== type) {
     const isLast = needsNoCast(wide, target);

@@ -2,6 +2,7 @@
 
 import { choose, clamp, storeLanes } from "../simd/lanes";
 import {
+  acosh,
   atan2,
   cos,
   erf,
@@ -105,6 +106,7 @@ function unary(opcode: Opcode, from: usize, to: usize, bytes: usize): void {
     case Opcode.expm1: for (; i < bytes; i += 16) v128.store(to + i, expm1(v128.load(from + i))); break;
     case Opcode.log: for (; i < bytes; i += 16) v128.store(to + i, log(v128.load(from + i))); break;
     case Opcode.log1p: for (; i < bytes; i += 16) v128.store(to + i, log1p(v128.load(from + i))); break;
+    case Opcode.acosh: for (; i < bytes; i += 16) v128.store(to + i, acosh(v128.load(from + i))); break;
     case Opcode.tanh: curveLoop(Opcode.tanh, from, to, bytes); break;
     case Opcode.erf: for (; i < bytes; i += 16) v128.store(to + i, erf(v128.load(from + i))); break;
     case Opcode.sigmoid: curveLoop(Opcode.sigmoid, from, to, bytes); break;

@@ -3,28 +3,14 @@
 import { ElementType, Flag } from "../runtime/types";
 import { choose, loadApart } from "../simd/lanes";
 import { AxisArgs, blockEnd, firstInner, firstOuter, lineAt, lineStep } from "./axis";
-import { Combiner } from "./scalar";
-import { foldRowBy } from "./vector";
 
 @unmanaged
 export class ExtremeArgs extends AxisArgs {
   greatest: Flag;
 }
 
-/** From this length on a row fills vectors by itself. Shorter ones take a lane each. */
-const LONG_ROW = 16;
-
-/** Finding the value and then its place takes two plain passes, which beat one that carries indices. */
-function placeInRow(args: ExtremeArgs, source: usize): i32 {
-  const extreme = f32x4.splat(foldRowBy(args.greatest ? Combiner.Max : Combiner.Min, source, args.length));
-  let matches = 0;
-  let place = 0;
-  for (; !matches; place += 4, source += 16) {
-    const x = v128.load(source);
-    matches = i32x4.bitmask(v128.or(f32x4.eq(x, extreme), f32x4.ne(x, x)));
-  }
-  return place - 4 + ctz(matches);
-}
+/** From this length on, few vectors of a row hold a new extreme. Shorter rows take a lane each. */
+const LONG_ROW = 128;
 
 /** With these bits flipped, the wanted extreme is the greatest, and an unsigned integer compares as a signed one. @inline */
 function flipOf<T>(args: ExtremeArgs): v128 {
@@ -98,9 +84,8 @@ function locate<T>(args: ExtremeArgs, tile: i32): void {
   const left = firstInner(args, tile);
   const right = blockEnd(left, args.innerPerTile, args.inner);
   const end = blockEnd(first, args.outerPerTile, args.outer);
-  const isRow = args.inner === 1;
   let outer = first;
-  for (; isRow && args.length < LONG_ROW && outer + lanes <= end; outer += lanes) {
+  for (; args.inner === 1 && args.length < LONG_ROW && outer + lanes <= end; outer += lanes) {
     placeInLanes<T>(args, lineAt(args, outer, 0), args.length * sizeof<T>(), args.target + ((<usize>outer) << 3));
   }
   for (; outer < end; outer++) {
@@ -110,8 +95,7 @@ function locate<T>(args: ExtremeArgs, tile: i32): void {
       if (right - inner >= lanes) {
         placeInLanes<T>(args, source, sizeof<T>(), target);
         inner += lanes - 1;
-      } else if (isRow && args.type === ElementType.Float32) store<i64>(target, placeInRow(args, source));
-      else store<i64>(target, placeInLine<T>(args, source));
+      } else store<i64>(target, placeInLine<T>(args, source));
     }
   }
 }

@@ -56,8 +56,8 @@ const BINARY = {
 
 /** A few units in the last place for float64. Float32 gets little more than its rounding. */
 const BOUNDS = { float64: 8e-16, float32: 6.5e-8 };
-/** Float32 has a polynomial of its own for angles. */
-const boundOf = (dtype, name) => (dtype === "float32" && /^a(sin|cos|tan2?)$/.test(name) ? 3e-7 : BOUNDS[dtype]);
+/** Float32 has polynomials of its own for these. */
+const boundOf = (dtype, name) => (dtype === "float32" && /^a(sin|cosh?|tan2?)$/.test(name) ? 3e-7 : BOUNDS[dtype]);
 const LEAST = { float64: 5e-324, float32: 1.5e-45 };
 
 function assertClose(dtype, actual, exact, describe, isExact = false, bound = BOUNDS[dtype]) {

@@ -94,12 +94,12 @@ test("rows and columns of every tail length", () => {
 
 test("the first extreme of a long line, in each type of lane and of either sign", () => {
   onEachBuild((backend) => {
-    for (const dtype of ["float64", "int32", "int64", "uint64"]) {
+    for (const dtype of ["float32", "float64", "int32", "int64", "uint64"]) {
       const element = (u) => (dtype === "uint64" ? Math.floor(u * 60) * 2 ** 58 : Math.floor(u * 60) - 30);
       for (const shape of [
         [5, 3],
         [7, 16],
-        [9, 83],
+        [9, 183],
         [83, 1],
       ]) {
         const x = randomValue(backend, dtype, shape, element);
@@ -153,7 +153,7 @@ test("lines that span several chunks and tiles", () => {
 
 test("a NaN wins from any place of a row or column", () => {
   onEachBuild((backend) => {
-    for (let length = 1; length <= 17; length++) {
+    for (const length of [...Array.from({ length: 17 }, (_, i) => i + 1), 131]) {
       const elements = Array.from({ length: length * length }, (_, i) =>
         i % (length + 1) === 0 ? Number.NaN : i - 20,
       );
