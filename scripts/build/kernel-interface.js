@@ -77,6 +77,16 @@ export function dispatchModule({ kernels }) {
   ].join("\n");
 }
 
+/** TypeScript would compile an enum to twice the size, and to a call that no bundler drops. */
+function asPlainObject(declaration) {
+  const [, name, body] = /^export enum (\w+) \{([^}]*)\}/.exec(declaration) ?? [];
+  if (!name) return declaration;
+  if (/^ {2}\w+ =/m.test(body)) throw new Error(`the @shared enum ${name} must leave its members to count from 0`);
+  let count = 0;
+  const members = body.replace(/^ {2}\w+(?=,$)/gm, (member) => `${member}: ${count++}`);
+  return `export const ${name} = {${members}} as const;\nexport type ${name} = (typeof ${name})[keyof typeof ${name}];`;
+}
+
 export function launchersModule({ kernels, shared }) {
   const interfaces = kernels.map(({ args, fields }) => {
     return `export interface ${args} {\n${fields.map(({ name, type }) => `  ${name}: ${type};\n`).join("")}}`;
@@ -90,5 +100,5 @@ export function launchersModule({ kernels, shared }) {
     ].join("\n"),
   );
   const header = `import type { Launch, Pointer, StepCode } from "../step-code.js";`;
-  return `${[header, ...shared, ...new Set(interfaces), ...launchers].join("\n\n")}\n`;
+  return `${[header, ...shared.map(asPlainObject), ...new Set(interfaces), ...launchers].join("\n\n")}\n`;
 }

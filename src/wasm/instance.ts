@@ -53,7 +53,7 @@ export class KernelInstance {
   readonly kernels: KernelExports;
   /** How many threads steps are cut for. */
   readonly threads: number;
-  readonly int8Dot: number;
+  readonly int8Dot: DotKind;
   info: DeviceInfo;
   readonly #module: WebAssembly.Module;
   readonly #workers: number;

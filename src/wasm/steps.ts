@@ -9,6 +9,7 @@ import { numel } from "../core/shape.js";
 import type { Storage } from "../core/storage.js";
 import { type Spec, unownedValue, type Value } from "../core/value.js";
 import { copyOp } from "../ops/copy.js";
+import type { DotKind } from "./generated/kernels.js";
 import { type Pointer, type Region, StepCode } from "./step-code.js";
 
 /** What is fixed for a device's whole life. Kernels are chosen by these and by shape, never by timing or threads. */
@@ -17,8 +18,8 @@ export interface Settings {
   readonly threads: number;
   readonly relaxed: boolean;
   readonly winograd: boolean;
-  /** What `probeInt8Dot` found, in its own terms; 0 means that the relaxed dot is not used. */
-  readonly int8Dot: number;
+  /** What `probeInt8Dot` found. */
+  readonly int8Dot: DotKind;
   /** For tests: plans check that each kernel writes only inside its regions of the arena. */
   readonly guardArena?: boolean;
 }

@@ -48,7 +48,14 @@ function streamColumns({ threads }: Settings, columns: number, weightBytes: numb
   return roundUp(columns / tiles, 8);
 }
 
-const NO_EPILOGUE = { scale: undefined, bias: undefined, residual: undefined, low: 0, high: 0, curve: 0 };
+const NO_EPILOGUE = {
+  scale: undefined,
+  bias: undefined,
+  residual: undefined,
+  low: 0,
+  high: 0,
+  curve: kernels.Opcode.copy,
+};
 
 /** The runs that the kernel for one row is built for. Shorter ones, which only ONNX's blocks of 16 have, go by strips. */
 function usualRunSize(bits: number): number {

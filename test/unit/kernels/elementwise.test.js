@@ -76,7 +76,7 @@ for (const kernels of KERNEL_BUILDS) {
 test("a product and its sum are one instruction of a chain, and so is a leaky ReLU", () => {
   const link = (name, ...operands) => ({ op: { name }, operands });
   const namesOf = (...links) =>
-    chainInstructions([{}, {}, { literal: 0 }], links).flatMap((each) => (each ? [Opcode[each.opcode]] : []));
+    chainInstructions([{}, {}, { literal: 0 }], links).flatMap((each) => Object.keys(Opcode)[each?.opcode] ?? []);
   assert.deepEqual(namesOf(link("mul", 0, 1), link("add", 1, 3)), ["mulThenAdd"]);
   assert.deepEqual(namesOf(link("lt", 2, 0), link("mul", 0, 1), link("where", 3, 0, 4)), ["leak"]);
   assert.deepEqual(namesOf(link("mul", 0, 1), link("add", 3, 1), link("div", 3, 4)), ["mul", "mulThenAdd", "div"]);
