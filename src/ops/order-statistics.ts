@@ -65,9 +65,10 @@ export function quantile(
     midpoint: () => between(0.5),
   }[interpolation]();
   const reversed = flip(rows, -1);
-  const greatest = gather(reversed, -1, argmax(reversed, -1, true));
+  // The last NaN, if there is one. ONNX's ArgMax would not have to find it among the numbers themselves.
+  const suspect = gather(reversed, -1, argmax(isnan(reversed), -1, true));
   const shape = x.shape.flatMap((size, each) => (!dims.includes(each) ? size : keepdim ? 1 : []));
-  const result = movedim(where(isnan(greatest), greatest, found), -1, 0);
+  const result = movedim(where(isnan(suspect), suspect, found), -1, 0);
   return cast(reshape(result, [...shares.shape, ...shape]), x.dtype);
 }
 
