@@ -13,6 +13,9 @@ export const SORT_SCRATCH_BYTES: i32 = 8192;
 /** Up to this many entries, comparing every pair is faster than counting digits. */
 const MOST_RANKED: i32 = 96;
 
+/** More entries than this are first split by their top digit, so that the other passes stay in the cache. */
+const MOST_CACHED: i32 = 1 << 17;
+
 /** The address of the entry at `place`. @inline */
 export function entryAt(entries: usize, place: i32): usize {
   return entries + <usize>place * SORT_ENTRY_BYTES;
@@ -141,6 +144,16 @@ function sortByDigit(entries: usize, end: usize, sorted: usize, least: i32, shif
   }
 }
 
+/** Sorts, in place, each run of entries whose keys less `least` are equal from bit `shift` up. */
+function sortRuns(entries: usize, end: usize, spare: usize, least: i32, shift: i32, scratch: usize): void {
+  for (let run = entries, next = run; run < end; run = next) {
+    const digit = (keyOf(run) - least) >>> shift;
+    while (next < end && (keyOf(next) - least) >>> shift === digit) next += SORT_ENTRY_BYTES;
+    const sorted = sortEntries(run, <i32>((next - run) / SORT_ENTRY_BYTES), spare, scratch);
+    if (sorted !== run) memory.copy(run, sorted, next - run);
+  }
+}
+
 /** Sorts `count` entries, back and forth to `spare`, and returns whichever holds the result. It may read 7 more. */
 export function sortEntries(entries: usize, count: i32, spare: usize, scratch: usize): usize {
   if (count <= MOST_RANKED) {
@@ -167,7 +180,13 @@ export function sortEntries(entries: usize, count: i32, spare: usize, scratch: u
   const least = i32x4.extract_lane(lows, 0);
   const top = 32 - clz(i32x4.extract_lane(highs, 0) - least);
   const widest = min(30 - clz(count), MOST_DIGIT_BITS);
-  for (let shift = ctz(i32x4.extract_lane(differing, 0)); shift < top; ) {
+  let shift = ctz(i32x4.extract_lane(differing, 0));
+  if (count > MOST_CACHED && top - shift > 2 * widest) {
+    sortByDigit(entries, entryAt(entries, count), spare, least, top - widest, widest, scratch);
+    sortRuns(spare, entryAt(spare, count), entries, least, top - widest, scratch);
+    return spare;
+  }
+  while (shift < top) {
     const bits = ceilDiv(top - shift, ceilDiv(top - shift, widest));
     sortByDigit(entries, entryAt(entries, count), spare, least, shift, bits, scratch);
     const sorted = spare;

@@ -85,6 +85,15 @@ test("every dtype sorts exactly and stably, whole or in part, at each length whe
   });
 });
 
+test("a line that is too long for the cache sorts exactly and stably", () => {
+  const crowded = (random) => 2n ** 60n + BigInt(Math.floor(random() ** 4 * 2 ** 30));
+  onEachBuild((backend) => {
+    for (const x of [drawn(backend, "float32", [140_000]), drawn(backend, "int64", [140_000], crowded)]) {
+      assert.deepEqual(read(argsort(x)), orderOf(elementsOf(x)));
+    }
+  });
+});
+
 test("lines that are sorted, reversed, constant, periodic or made to mislead the sample sort as any other", () => {
   const length = 4200;
   const sampled = new Set(listOf(256, (i) => Math.floor(((Math.imul(i, 0x9e3779b9) >>> 0) * length) / 2 ** 32)));
