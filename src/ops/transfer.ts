@@ -127,23 +127,23 @@ export function toBytes(who: string, value: Value): Uint8Array<ArrayBuffer> {
 }
 
 export async function toBytesAsync(who: string, value: Value): Promise<Uint8Array<ArrayBuffer>> {
+  if (value.backend.view && value.backend.canRead(value)) return toBytes(who, value);
   const bytes = new Uint8Array(value.numel * ITEM_SIZE[value.dtype]);
   await readIntoAsync(who, value, bytes);
   return bytes;
 }
 
+function hostTensor({ dtype, shape }: Value, bytes: Uint8Array<ArrayBuffer>): HostTensor {
+  return { dtype, shape, data: fromStored(dtype, new (storedArrayType(dtype))(bytes.buffer, 0, numel(shape))) };
+}
+
 /** A row-major copy. */
 export function toHost(who: string, value: Value): HostTensor {
-  const { dtype, shape } = value;
-  const stored = new (storedArrayType(dtype))(toBytes(who, value).buffer, 0, value.numel);
-  return { dtype, shape, data: fromStored(dtype, stored) };
+  return hostTensor(value, toBytes(who, value));
 }
 
 export async function toHostAsync(who: string, value: Value): Promise<HostTensor> {
-  const { dtype, shape } = value;
-  const stored = new (storedArrayType(dtype))(value.numel);
-  await readIntoAsync(who, value, bytesOf(stored));
-  return { dtype, shape, data: fromStored(dtype, stored) };
+  return hostTensor(value, await toBytesAsync(who, value));
 }
 
 /** The elements as numbers. Integers past 2^53 are rounded, which suits sizes and "to the end" sentinels. */

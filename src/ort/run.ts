@@ -11,7 +11,7 @@ import type { Spec } from "../core/value.js";
 import type { OnnxModel } from "../onnx/model.js";
 import type { OnnxFeed, OnnxResult } from "../onnx/signature.js";
 import { cast } from "../ops/copy.js";
-import { fromBytes, readIntoAsync } from "../ops/transfer.js";
+import { fromBytes, readIntoAsync, toBytesAsync } from "../ops/transfer.js";
 import { call, Tensor as DeviceTensor, unwrap } from "../tensor.js";
 import { Tensor } from "./tensor.js";
 
@@ -107,13 +107,14 @@ async function download(name: string, result: OnnxResult | ArrayResult, given: F
     if (given) Object.assign(given.data, result.data);
     return given ?? new Tensor("string", result.data, shape);
   }
-  if (result instanceof DeviceTensor) {
-    const target =
-      given ?? new Tensor(dtype as Tensor.Type, new (storedArrayType(result.dtype))(result.numel()), shape);
-    await readIntoAsync("run", unwrap(result), bytesOf(target.data as TypedArray));
-    return target;
+  if (given && result instanceof DeviceTensor) {
+    await readIntoAsync("run", unwrap(result), bytesOf(given.data as TypedArray));
+    return given;
   }
-  const stored = toStored(result.dtype, result.data);
+  const stored =
+    result instanceof DeviceTensor
+      ? new (storedArrayType(result.dtype))((await toBytesAsync("run", unwrap(result))).buffer, 0, result.numel())
+      : toStored(result.dtype, result.data);
   if (given) bytesOf(given.data as TypedArray).set(bytesOf(stored));
   return given ?? new Tensor(dtype as Tensor.Type, stored, shape);
 }

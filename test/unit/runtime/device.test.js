@@ -109,14 +109,14 @@ test("workers never keep a process alive", () => {
   assert.equal(String(printed), "3 300\n");
 });
 
-test("a read copies straight from the device's memory, into an array that is the caller's own", (t) => {
+test("a read copies straight from the device's memory, into an array that is the caller's own", async (t) => {
   for (const threads of [1, 2]) {
     const backend = testBackend({ threads });
     const fillsAnArray = t.mock.method(backend, "read");
     const x = tensor([1, 2, 3, 4, 5, 6], { shape: [3, 2], device: backend.device });
-    const [rows, columns] = [x.narrow(0, 1, 2).dataSync(), x.transpose(0, 1).dataSync()];
+    const [rows, columns] = [x.narrow(0, 1, 2).dataSync(), x.transpose(0, 1).data()];
     x.add_(10);
-    assert.deepEqual([rows, columns], [Float32Array.of(3, 4, 5, 6), Float32Array.of(1, 3, 5, 2, 4, 6)]);
+    assert.deepEqual([rows, await columns], [Float32Array.of(3, 4, 5, 6), Float32Array.of(1, 3, 5, 2, 4, 6)]);
     assert.ok(rows.buffer instanceof ArrayBuffer && rows.buffer.byteLength === 16);
     assert.equal(fillsAnArray.mock.callCount(), 0);
     backend.dispose();
