@@ -3,23 +3,20 @@ import { backendOf, type Device } from "../core/device.js";
 import { fail } from "../core/errors.js";
 import { createDevice, defaultDevice, MOST_THREADS } from "../device.js";
 
-/** onnxruntime's global settings. Only those that `wasm` names have an effect; any other may be set, and has none. */
+/** onnxruntime's global settings. Only those listed at `wasm` have an effect; any other may be set, and has none. */
 export interface Env {
   logLevel?: "verbose" | "info" | "warning" | "error" | "fatal";
   debug?: boolean;
   trace?: boolean;
   /** `common` is the version of onnxruntime's API that this follows. */
   readonly versions: { readonly common: string; readonly web?: string; readonly node?: string };
-  /** These are for the sessions that are created after they are set. */
-  readonly wasm: {
-    /** Without it, or at 0, a session uses the default device. */
-    numThreads?: number;
-    /** If true, each session runs in a worker of its own, as a model of `lanewise/background` does. */
-    proxy?: unknown;
-    /** For `proxy`: the string or URL where `lanewise/background-worker.js` is served, if a page forbids blob: workers. */
-    workerUrl?: unknown;
-    [flag: string]: unknown;
-  };
+  /**
+   * These are for the sessions that are created after they are set.
+   * - `numThreads`: without it, or at 0, a session uses the default device.
+   * - `proxy`: if true, each session runs in a worker of its own, as a model of `lanewise/background` does.
+   * - `workerUrl`: for `proxy`, where `lanewise/background-worker.js` is served, if a page forbids blob: workers.
+   */
+  readonly wasm: { numThreads?: number; [flag: string]: unknown };
   readonly webgl: Record<string, unknown>;
   readonly webgpu: Record<string, unknown>;
   [name: string]: unknown;
