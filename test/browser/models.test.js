@@ -16,9 +16,10 @@ const server = await serve(ROOT, ISOLATION);
 const browser = await launchChromium();
 after(() => Promise.all([browser.close(), server.close()]));
 
-/** Calls a function of page.js in a new page. Also says how many workers the page started. */
-async function inPage(name, argument) {
+/** Calls a function of page.js in a new page, which is told that it has `cores`. Also says how many workers it started. */
+async function inPage(name, argument, cores = 4) {
   const page = await browser.newPage();
+  await page.addInitScript((value) => Object.defineProperty(navigator, "hardwareConcurrency", { value }), cores);
   let workers = 0;
   page.on("worker", () => workers++);
   await page.goto(`${server.url}/test/browser/page.html`);
@@ -29,6 +30,10 @@ async function inPage(name, argument) {
 
 test("the threads are running when init resolves, so synchronous code has them", async () => {
   assert.deepEqual(await inPage("startOnly", 3), { started: 2, workers: 2 });
+});
+
+test("a page starts no more threads than it has cores", async () => {
+  assert.deepEqual(await inPage("startOnly", 8, 2), { started: 1, workers: 1 });
 });
 
 for (const [script, name, caseName] of [
