@@ -6,7 +6,7 @@ import { formatShape, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { add, clamp, minimum, mul, sub } from "./arithmetic.js";
 import { cast } from "./copy.js";
-import { linspace, rampOp } from "./create.js";
+import { arange, linspace, rampOp } from "./create.js";
 import { indexSelect } from "./indexing.js";
 import { isLongSignal, resample } from "./resample.js";
 import {
@@ -62,8 +62,9 @@ export const interpolateOp: Op<readonly [Value], InterpolateAttrs> = {
   name: "interpolate",
   infer: ([x], { size }) => ({ dtype: x.dtype, shape: [...x.shape.slice(0, 2), ...size] }),
   expand([x], attrs) {
-    if (blendsNeighbours(x, attrs)) return blendNeighbours(x, attrs);
-    return resample(x, axesFor(x.shape.slice(2), attrs));
+    if (!needsNoTables(x, attrs)) return resample(x, axesFor(x.shape.slice(2), attrs));
+    checkOutputSize("resize", attrs.size[0]);
+    return attrs.mode === "linear" ? blendNeighbours(x, attrs) : pickNearest(x, attrs);
   },
 };
 
@@ -106,12 +107,11 @@ function perDim(name: string, given: unknown, input: Shape): readonly unknown[] 
 }
 
 /** Such as a sound that changes its rate, on a device that makes float64 positions itself. */
-function blendsNeighbours(x: Value, { size, mode, antialias }: InterpolateAttrs): boolean {
-  return isLongSignal(x, size) && mode === "linear" && !antialias && x.backend.supports(rampOp, [x], undefined);
+function needsNoTables(x: Value, { size, mode, antialias }: InterpolateAttrs): boolean {
+  return isLongSignal(x, size) && mode !== "area" && !antialias && x.backend.supports(rampOp, [x], undefined);
 }
 
 function blendNeighbours(x: Value, { size: [to], scales, alignCorners }: InterpolateAttrs): Value {
-  checkOutputSize("resize", to);
   const last = x.shape[2] - 1;
   const ratio = scales ? 1 / scales[0] : x.shape[2] / to;
   const [start, end] = alignCorners ? [0, last] : [0.5 * ratio - 0.5, (to - 0.5) * ratio - 0.5];
@@ -120,6 +120,13 @@ function blendNeighbours(x: Value, { size: [to], scales, alignCorners }: Interpo
   const shares = cast(sub(positions, lows), "float32");
   const [low, high] = [lows, minimum(add(lows, 1), last)].map((places) => indexSelect(x, 2, places));
   return add(mul(low, sub(1, shares)), mul(high, shares));
+}
+
+/** It rounds as `tapsFor` does. */
+function pickNearest(x: Value, { size: [to], scales, mode }: InterpolateAttrs): Value {
+  const ratio = Math.fround(scales ? 1 / scales[0] : x.shape[2] / to);
+  const positions = cast(mul(arange(x.backend, "float64", mode === "nearest" ? 0 : 0.5, to), ratio), "float32");
+  return indexSelect(x, 2, minimum(cast(positions, "int32"), x.shape[2] - 1));
 }
 
 /** Tables of up to this many weights, a few megabytes in all, outlive their call. */

@@ -175,6 +175,20 @@ test("a long signal is interpolated without a table of taps", () =>
     assert.ok(aligned.length === 5001 && aligned.every((y, i) => Math.abs(y - i / 500) < 2e-6));
   }));
 
+test("a long signal's nearest elements are found in float32, as in PyTorch, and without a table", () =>
+  scope(() => {
+    const { device } = testBackend();
+    const x = arange(25_001, { dtype: "float32", device }).reshape(1, 1, -1);
+    for (const [mode, offset] of Object.entries({ nearest: 0, "nearest-exact": 0.5 })) {
+      for (const size of [4096, 9070, 75_003, 100_001]) {
+        const resized = () => interpolate(x, { size, mode });
+        assert.ok(opsOf(resized).includes("ramp"));
+        const source = (_, i) => Math.min(Math.floor(Math.fround((i + offset) * Math.fround(25_001 / size))), 25_000);
+        assert.deepEqual(numbers(resized()), Array.from({ length: size }, source));
+      }
+    }
+  }));
+
 test("flips, padding and long ramps have kernels, and look up no indices", () =>
   scope(() => {
     const { device } = testBackend();
