@@ -152,10 +152,11 @@ export function passDepthOf(depth: i32, most: i32): i32 {
   return depth > most ? ceilDiv(depth, ceilDiv(depth, most)) : depth;
 }
 
-/** Strips of 4 make up what whole strips leave, and single rows the rest. @inline */
+/** Strips of 4 and 5 make up what whole strips leave, since a single row takes as long as three in a strip. @inline */
 function nextStripRows(left: i32, most: i32): i32 {
   if (left < 4) return 1;
-  return left < most || (most === 6 && (left === 8 || left === 9)) ? 4 : most;
+  if (left <= min(most, 6)) return left;
+  return left < most || (most === 6 && (left === 8 || left === 9 || left === 13)) ? 4 : most;
 }
 
 /** @inline */

@@ -41,10 +41,11 @@ export class Pass {
   aheadStep: usize;
 }
 
-/** Runs a pass on 1, 4, 6 or 8 rows. `addend` is laid out as `c` is, and may be `c` or 0. @inline */
+/** Runs a pass on 1, 4, 5, 6 or 8 rows. `addend` is laid out as `c` is, and may be `c` or 0. @inline */
 export function multiplyStrip(pass: Pass, rows: i32, c: usize, addend: usize): void {
   if (rows === 6) multiplySixRows(pass, c, addend);
   else if (rows === 4) multiplyFourRows(pass, c, addend);
+  else if (rows === 5) multiplyFiveRows(pass, c, addend);
   else if (rows === 8) multiplyEightRows(pass, c, addend);
   else multiplyOneRow(pass, c, addend);
 }
@@ -52,6 +53,10 @@ export function multiplyStrip(pass: Pass, rows: i32, c: usize, addend: usize): v
 // With 4 rows, the sums, both vectors of B and every splat fit in x86's 16 registers, in any order of loads.
 function multiplyFourRows(pass: Pass, c: usize, addend: usize): void {
   multiplyRows(4, pass, c, addend);
+}
+
+function multiplyFiveRows(pass: Pass, c: usize, addend: usize): void {
+  multiplyRows(5, pass, c, addend);
 }
 
 // Twelve sums keep two FMA units 98% busy, against 91% for eight, but fit only if each splat is used as it is loaded.
