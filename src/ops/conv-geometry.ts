@@ -15,6 +15,8 @@ export interface ConvGeometry {
   readonly padBefore: readonly number[];
   readonly padAfter: readonly number[];
   readonly groups: number;
+  /** Keeps Winograd off, which would spread a NaN, or a large value's rounding, past the windows that hold it. */
+  readonly isPlain?: boolean;
 }
 
 /** One size for all the spatial dimensions, or one for each. */
@@ -86,9 +88,9 @@ export function travel(input: Shape, kernel: Shape, { dilation, padBefore, padAf
 
 /** The geometry whose transpose restores the whole input, the part that the last stride left unread included. */
 export function exactGeometry(input: Shape, kernel: Shape, geometry: ConvGeometry): ConvGeometry {
-  const { stride, dilation, padBefore, groups } = geometry;
+  const { stride, dilation, padBefore, groups, isPlain } = geometry;
   const padAfter = travel(input, kernel, geometry).map((room, dim) => geometry.padAfter[dim] - (room % stride[dim]));
-  return { stride, dilation, padBefore, padAfter, groups };
+  return { stride, dilation, padBefore, padAfter, groups, isPlain };
 }
 
 /** Calls `visit` with the row-major indices of each input, weight and output element that meet in a convolution. */

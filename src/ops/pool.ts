@@ -8,7 +8,7 @@ import { channelsLastStrides, isContiguous } from "../core/layout.js";
 import type { Op } from "../core/op.js";
 import { formatShape, numel, range } from "../core/shape.js";
 import type { Spec, Value } from "../core/value.js";
-import { conv } from "./conv.js";
+import { convOp } from "./conv.js";
 import type { Sizes } from "./conv-geometry.js";
 import { cast, full, zerosLike } from "./copy.js";
 import { gather, scatterAdd } from "./indexing.js";
@@ -115,8 +115,10 @@ export const avgPoolOp: Op<readonly [Value], PoolGeometry & { readonly countIncl
 /** A box filter on each row of [N, C, length]. */
 function movingAverage(x: Value, { kernel: [taps], stride, dilation, padBefore, padAfter }: SlidingGeometry): Value {
   const box = full(x.backend, { dtype: x.dtype, shape: [1, 1, taps] }, 1 / taps);
-  const rows = reshape(x, [-1, 1, x.shape[2]]);
-  return reshape(conv(rows, box, undefined, { stride, dilation, padding: padBefore, padAfter }), x.shape.with(2, -1));
+  const [items, channels, length] = x.shape;
+  const rows = reshape(x, [items * channels, 1, length]);
+  const means = apply(convOp, [rows, box], { stride, dilation, padBefore, padAfter, groups: 1, isPlain: true });
+  return reshape(means, [items, channels, means.shape[2]]);
 }
 
 export function maxPool(x: Value, kernelSize: Sizes, settings: PoolSettings = {}): Value {

@@ -19,7 +19,8 @@ function prepareConvolution(steps: Steps, node: ConvNode): void {
   const [x, weight] = node.inputs;
   const [y] = node.outputs;
   const shape = convShape(x, weight, y, node.attrs, transposed);
-  const [{ name, variant, points }] = rankMethods(shape, steps.settings);
+  const settings = node.attrs.isPlain ? { ...steps.settings, winograd: false } : steps.settings;
+  const [{ name, variant, points }] = rankMethods(shape, settings);
   if (points) {
     preparePlanar(steps, node, shape, points);
     return;

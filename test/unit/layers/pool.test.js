@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { profile, zeros } from "lanewise";
+import { profile, tensor, zeros } from "lanewise";
 import { avgPool1d } from "lanewise/nn";
 import { apply } from "../../../dist/core/apply.js";
 import { isContiguous } from "../../../dist/core/layout.js";
@@ -146,6 +146,19 @@ test("a long signal is pooled in parts, and its means without tables", () => {
   });
   const { ops } = profile(() => avgPool1d(zeros([1, 1, 9000]), 2));
   assert.ok(!ops.some(({ name }) => name === "resample"));
+});
+
+test("a NaN in a long signal, or in its gradient, reaches only the windows that hold it", () => {
+  const withNaN = (length) => tensor(new Float32Array(length).with(5001, Number.NaN), { shape: [1, 1, length] });
+  const countNaNs = (x) => x.dataSync().filter(Number.isNaN).length;
+  const signal = withNaN(100_000).requiresGrad_();
+  const means = avgPool1d(signal, 64, 1);
+  means.backward(withNaN(means.numel()));
+  assert.deepEqual([means, signal.grad].map(countNaNs), [64, 64]);
+});
+
+test("an empty batch of long signals has empty means", () => {
+  assert.deepEqual(avgPool1d(zeros([0, 1, 9000]), 2).shape, [0, 1, 4500]);
 });
 
 test("adaptive pooling shrinks, grows and pools globally", () => {
