@@ -137,9 +137,9 @@ export function decompose({ op, inputs, attrs }: Use): readonly Value[] | undefi
   if (op === avgPoolOp || op === maxPoolOp) result = adaptivePool(op, x, attrs as PoolGeometry);
   else if (op === interpolateOp) {
     const { mode, size, antialias } = attrs as InterpolateAttrs;
-    if (mode === "area") result = adaptiveAvgPool(x, size);
     // ONNX filters otherwise when it antialiases, and does not round integers.
-    else if (antialias || !isFloat(x.dtype)) result = op.expand?.(inputs, attrs) as Value;
+    if (antialias || !isFloat(x.dtype)) result = op.expand?.(inputs, attrs) as Value;
+    else if (mode === "area") result = adaptiveAvgPool(x, size);
   } else result = ELEMENTWISE.get(op.name)?.(...(inputs as Value[]));
   return result && [result];
 }

@@ -125,6 +125,13 @@ test("a custom op, a compiled function and a loaded model export as their ops", 
   );
 });
 
+test("an image of bytes is resized by area, to its rounded means", async () => {
+  const x = lw.tensor([1, 2, 250, 255, 4, 4, 255, 255], { dtype: "uint8", shape: [1, 1, 2, 4] });
+  const shrink = (image) => nn.interpolate(image, { size: [1, 2], mode: "area" });
+  const model = await loadOnnx(exportOnnx(shrink, { x }, { outputNames: ["y"] }));
+  assert.deepEqual(model.runSync({ x }).y.dataSync(), Uint8Array.of(3, 254));
+});
+
 test("noise is drawn at each run", async () => {
   const model = await loadOnnx(exportOnnx((x) => lw.randnLike(x).sub(lw.randnLike(x)), { x: lw.zeros([2]) }, BATCH));
   const deviation = model
