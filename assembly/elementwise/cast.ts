@@ -3,7 +3,6 @@
 
 import { ElementType } from "../runtime/types";
 import { fromBFloat16, toBFloat16, toFloat16, widenFloat16s } from "../simd/half";
-import { truncateInRange } from "../simd/lanes";
 import { readElement, sizeShift, writeElement } from "./convert";
 
 /** The wide type that holds each value of `type`. @inline */
@@ -85,18 +84,12 @@ function recast(type: ElementType, target: ElementType, from: usize, to: usize, 
   } else if (type === ElementType.Float64 && target === ElementType.Float32) {
     for (; from < end; from += 16, to += 8) v128.store64_lane(to, f32x4.demote_f64x2_zero(v128.load(from)), 0);
   } else if (type === ElementType.Float32 && target === ElementType.Int32) {
-    const limit = f32x4.splat(2147483648);
-    for (; from < end; from += 16, to += 16) {
-      const x = v128.load(from);
-      if (!i32x4.all_true(f32x4.lt(f32x4.abs(x), limit))) break;
-      v128.store(to, truncateInRange(x));
-    }
-    truncate(true, true, from, end, to);
+    for (; from < end; from += 16, to += 16) v128.store(to, i32x4.trunc_sat_f32x4_s(v128.load(from)));
   } else if (target === ElementType.Uint64) {
     for (; from < end; from += 1 << sizeShift(type), to += 8)
       writeElement<f64>(to, target, readElement<f64>(from, type));
   } else if (type <= ElementType.Float64)
-    truncate(type === ElementType.Float32, target === ElementType.Int32, from, end, to);
+    truncate(type === ElementType.Float32, sizeShift(target) === 2, from, end, to);
   else if (type === ElementType.Int64) {
     if (target === ElementType.Float32) toFloats<i64, f32>(from, end, to);
     else toFloats<i64, f64>(from, end, to);
@@ -180,7 +173,9 @@ export function castRun(
     from = spare;
   }
   const narrows = sizeShift(target) < 2;
-  let carrier = target === ElementType.Uint32 ? ElementType.Int32 : widened(target);
+  let carrier = widened(target);
+  // A float32 would stop at the end of int32.
+  if (target === ElementType.Uint32) carrier = wide === ElementType.Float32 ? target : ElementType.Int32;
   if (target === ElementType.Bool) carrier = sizeShift(wide) === 3 ? target : wide;
   if (carrier !== wide) {
     // This never widens before a narrowing, so it can work in place.

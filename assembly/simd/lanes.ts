@@ -27,12 +27,6 @@ export function pickBytes(x: v128, places: v128): v128 {
   return i8x16.swizzle(x, places);
 }
 
-/** The whole parts of floats that all fit int32. @inline */
-export function truncateInRange(x: v128): v128 {
-  if (ASC_FEATURE_RELAXED_SIMD) return i32x4.relaxed_trunc_f32x4_s(x);
-  return i32x4.trunc_sat_f32x4_s(x);
-}
-
 /** The four 32-bit elements from `address` on that lie `step` bytes apart. @inline */
 export function loadApart(address: usize, step: usize): v128 {
   const early = v128.load32_lane(address + step, v128.load32_zero(address), 1);

@@ -126,10 +126,11 @@ for (const kernels of KERNEL_BUILDS) {
     for (const from of DTYPES) {
       const pool = isInteger(from) ? edges(from) : [...floats, ...(from === "float16" ? [] : large)];
       for (const to of DTYPES) {
-        const special = isFloat(from) && !isInteger(to) ? [Number.NaN, -Infinity] : [];
+        const saturates = isFloat(from) && from !== "float64" && /^(int32|u?int(8|16))$/.test(to);
+        const special = saturates ? [Infinity] : isFloat(from) && !isInteger(to) ? [Number.NaN, -Infinity] : [];
         const values = [...special, ...pool].map((x) => castOf(x, from));
         const elements = Array.from({ length: 2112 }, (_, i) => values[i % values.length]);
-        const casts = values.map((x) => castOf(x, to));
+        const casts = values.map((x) => castOf(saturates ? Math.min(Math.max(x, -(2 ** 31)), 2 ** 31 - 1) : x, to));
         scope(() => {
           const x = tensor(elements, { dtype: from, device });
           for (const [part, step] of [
