@@ -77,18 +77,17 @@ function numerical([pass]) {
   return table([describePass(pass), "Units", ...engines.map(titleOf)], rows);
 }
 
+/** The limit is the highest of all the rows', since a slow spell of the machine can fall on the loop and spare the product. */
 function sweep([pass]) {
-  const share = (workload) => {
-    const ratio = ratioOver("fma-limit", pass, workload);
-    return ratio ? percent(ratio) : "failed";
-  };
   const workloads = inGroups("sweep").filter(({ id }) => id in pass.rows);
+  const rateOf = (engine, { id, flops }) => flops / pass.rows[id].values[engine] / 1e6 || 0;
+  const limit = Math.max(...workloads.map((workload) => rateOf("fma-limit", workload)));
+  const share = (workload) => (rateOf("lanewise", workload) ? percent(rateOf("lanewise", workload) / limit) : "failed");
   const distinct = (key) => [...new Set(workloads.map((workload) => workload[key]))];
   const rows = distinct("layout").map((layout) => [
     layout,
     ...workloads.filter((each) => each.layout === layout).map(share),
   ]);
-  const limit = Math.max(...workloads.map(({ id, flops }) => flops / pass.rows[id].values["fma-limit"] / 1e6));
   return `${table(["Size", ...distinct("size")], rows)}\n\n${describePass(pass)}. The limit reached ${threeDigits(limit)} GFLOP/s.`;
 }
 
