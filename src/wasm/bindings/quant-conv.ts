@@ -9,7 +9,7 @@ import { quantizedConvOp, sumInputsOf } from "../../ops/quantized/product.js";
 import * as kernels from "../generated/kernels.js";
 import { isFullByteDot } from "../int8-dot.js";
 import { type Binding, bind, type Steps } from "../steps.js";
-import { evenBlock, roundUp } from "./products/loops.js";
+import { evenBlock, inOddCacheLines, roundUp } from "./products/loops.js";
 import { tileWork } from "./products/tiling.js";
 import {
   PRODUCT_WORK,
@@ -151,11 +151,6 @@ function suitsWinograd({ settings }: Steps, { inputs, outputs, attrs }: ProductN
   );
 }
 
-/** A cache line more than whole pairs of them, so that the points fall in different sets. */
-function planeOf(bytes: number): number {
-  return roundUp(bytes, 128) + 64;
-}
-
 function prepareWinograd(steps: Steps, node: ProductNode<ConvGeometry>, input: Value, weight: Value): void {
   const [filters, channels] = weight.shape;
   const panels = filters / CODE_PANEL_COLUMNS;
@@ -166,8 +161,8 @@ function prepareWinograd(steps: Steps, node: ProductNode<ConvGeometry>, input: V
   const panelWork = CODE_POINTS * CODE_PANEL_COLUMNS * channels * PRODUCT_WORK;
   const work = patches * panels * panelWork;
   const tilePanels = panelsInTile(steps, panels, work, tilePatches * panelWork);
-  const patchPlane = planeOf(2 * channels * tilePatches);
-  const filterPlane = planeOf(2 * channels * CODE_PANEL_COLUMNS);
+  const patchPlane = inOddCacheLines(2 * channels * tilePatches);
+  const filterPlane = inOddCacheLines(2 * channels * CODE_PANEL_COLUMNS);
   kernels.codeWinograd(
     steps,
     {

@@ -16,7 +16,7 @@ import type { Pointer } from "../step-code.js";
 import { type Binding, bind, type Settings, type Steps } from "../steps.js";
 import { ELEMENT_TYPE } from "./element-type.js";
 import { multiplySkinny, SKINNY_ROWS } from "./matmul.js";
-import { type Epilogue, epilogueOf, windowOn } from "./products/epilogue.js";
+import { type Epilogue, epilogueOf, NO_EPILOGUE, windowOn } from "./products/epilogue.js";
 import { pack, packedBytes } from "./products/gemm.js";
 import { evenBlock, FLOAT, loop, ONCE, roundUp } from "./products/loops.js";
 import { productWork, stripRows, tileWork } from "./products/tiling.js";
@@ -47,15 +47,6 @@ function streamColumns({ threads }: Settings, columns: number, weightBytes: numb
   const tiles = Math.min(roundUp(weightBytes / MOST_STREAM, threads), Math.ceil(weightBytes / LEAST_STREAM));
   return roundUp(columns / tiles, 8);
 }
-
-const NO_EPILOGUE = {
-  scale: undefined,
-  bias: undefined,
-  residual: undefined,
-  low: 0,
-  high: 0,
-  curve: kernels.Opcode.copy,
-};
 
 /** The runs that the kernel for one row is built for. Shorter ones, which only ONNX's blocks of 16 have, go by strips. */
 function usualRunSize(bits: number): number {

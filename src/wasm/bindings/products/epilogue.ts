@@ -8,6 +8,16 @@ import type { Steps } from "../../steps.js";
 /** The arguments that every kernel with an epilogue starts with. */
 export type Epilogue = Pick<GemmArgs, "output" | "scale" | "bias" | "residual" | "low" | "high" | "curve">;
 
+/** Stores the sums as they are. */
+export const NO_EPILOGUE: Omit<Epilogue, "output"> = {
+  scale: undefined,
+  bias: undefined,
+  residual: undefined,
+  low: -Infinity,
+  high: Infinity,
+  curve: Opcode.copy,
+};
+
 const UNIT_STRIDE = [1];
 
 export function epilogueOf(steps: Steps, { inputs, attrs, outputs }: Node<ProductInputs, EpilogueAttrs>): Epilogue {

@@ -62,6 +62,11 @@ export function roundUp(size: number, unit: number): number {
   return Math.ceil(size / unit) * unit;
 }
 
+/** Room for `bytes` in an odd number of cache lines, so that planes of that size fall in different sets. */
+export function inOddCacheLines(bytes: number): number {
+  return roundUp(bytes, 128) + 64;
+}
+
 /** The size, a multiple of `unit`, that cuts `total` into the fewest even blocks of about `most` or less. */
 export function evenBlock(total: number, most: number, unit = 1): number {
   return Math.max(roundUp(total / Math.max(Math.ceil(total / Math.max(most, unit)), 1), unit), unit);

@@ -2,7 +2,7 @@
 
 import { PLANAR_PATCH, PLANAR_RUN } from "../../generated/kernels.js";
 import type { ConvAxis, ConvShape } from "./conv-node.js";
-import { evenBlock, roundUp } from "./loops.js";
+import { evenBlock, FLOAT, inOddCacheLines, roundUp } from "./loops.js";
 
 // A tile's planes and its sums stay in L2 if they can. Memory is quick only in runs of some length.
 const TILE_FLOATS = 128 * 1024;
@@ -95,8 +95,8 @@ export function tilePlanar(shape: ConvShape, points: number, fewestTiles = 1): P
     extents,
     planes,
     sumPlanes,
-    // An odd number of cache lines, so that the planes fall in different sets.
-    planePitch: roundUp((extents[0].tileSize + height.halo) * pitch + PLANAR_RUN - 16, 32) + 16,
+    // The line that is added is part of the room for a run past the end.
+    planePitch: inOddCacheLines(((extents[0].tileSize + height.halo) * pitch + PLANAR_RUN - 16) * FLOAT) / FLOAT,
     linePitch: roundUp((pitch + 5) * Math.max(width.inputStep, width.outputPhases), 16),
     tiles: items * groups * extents[0].tiles * extents[1].tiles,
   };

@@ -2,11 +2,11 @@ import { contiguousStrides } from "../../../core/layout.js";
 import { numel, range } from "../../../core/shape.js";
 import type { Value } from "../../../core/value.js";
 import * as kernels from "../../generated/kernels.js";
-import { Opcode, PANEL_COLUMNS, PLANAR_PATCH } from "../../generated/kernels.js";
+import { PANEL_COLUMNS, PLANAR_PATCH } from "../../generated/kernels.js";
 import type { Pointer } from "../../step-code.js";
 import type { Steps } from "../../steps.js";
 import { type ConvAxis, type ConvNode, type ConvShape, modulo } from "./conv-node.js";
-import { epilogueOf } from "./epilogue.js";
+import { epilogueOf, NO_EPILOGUE } from "./epilogue.js";
 import { gemm, packedSize } from "./gemm.js";
 import { FLOAT, floatBits, loop, ONCE } from "./loops.js";
 import { extentOf, type PlanarTiles, tilePlanar } from "./planar-tiles.js";
@@ -89,15 +89,7 @@ function filtersAtPoints(steps: Steps, weight: Value, shape: ConvShape, points: 
           columns: blends.length,
           grouped: false,
         },
-        {
-          output,
-          scale: undefined,
-          bias: undefined,
-          residual: undefined,
-          low: -Infinity,
-          high: Infinity,
-          curve: Opcode.copy,
-        },
+        { ...NO_EPILOGUE, output },
       );
     },
   });

@@ -7,7 +7,7 @@ import type { Settings, Steps } from "../../steps.js";
 import { type ConvNode, type ConvShape, convShape, modulo } from "./conv-node.js";
 import { epilogueOf } from "./epilogue.js";
 import { withChannelsLast } from "./image.js";
-import { evenBlock, FLOAT, roundUp } from "./loops.js";
+import { evenBlock, FLOAT, inOddCacheLines, roundUp } from "./loops.js";
 import { stripRows } from "./tiling.js";
 import { filterMatrix, filterPlanes, matrixTable, outerFirst, pairsTable } from "./winograd-filters.js";
 import type { Winograd, WinogradSide } from "./winograd-rule.js";
@@ -79,9 +79,8 @@ export function prepareWinograd(steps: Steps, node: ConvNode, variant: Winograd,
   );
 }
 
-/** An odd number of cache lines, so that the planes fall in different sets. */
 export function planeBytes(patches: number, channels: number): number {
-  return roundUp(patches * roundUp(channels, 4) * FLOAT, 128) + 64;
+  return inOddCacheLines(patches * roundUp(channels, 4) * FLOAT);
 }
 
 /** The `Patches` of assembly/conv/winograd-patches.ts, for a channels-last `image` that is the input of `shape`. */
