@@ -3,20 +3,18 @@ import { test } from "node:test";
 import { defaultDevice, scope, zeros } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
 import { MOST_PLAN_BYTES } from "../../dist/onnx/planner.js";
+import { HEAP_SLACK, heapAtRest } from "../support/heap.js";
 import { floats, modelOf, node } from "../unit/onnx/support.js";
 import { mapValues } from "./arrays.js";
 import { referenceModel } from "./reference.js";
 import { runOnArrays } from "./support.js";
 
 const LENGTHS = 4;
-const HEAP_SLACK = 2 ** 21;
 
 async function memoryAtRest() {
-  // The finalization registry lets go of its entries only between tasks.
-  await new Promise(setImmediate);
-  globalThis.gc();
+  const heap = await heapAtRest();
   const { liveBytes, reservedBytes, tensors } = defaultDevice().memory();
-  return { device: { liveBytes, reservedBytes, tensors }, heap: process.memoryUsage().heapUsed };
+  return { device: { liveBytes, reservedBytes, tensors }, heap };
 }
 
 test("1,000 runs of MiniLM at changing lengths leave memory flat, and disposing it frees all", async () => {

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { compile, defaultDevice, empty, eye, ones, profile, scope, tensor, zeros } from "lanewise";
 import { loadOnnx } from "lanewise/onnx";
 import { createGpuDevice } from "lanewise/webgpu";
+import { HEAP_SLACK, heapAtRest } from "../support/heap.js";
 import { floats, integer, modelOf, node } from "../unit/onnx/support.js";
 import { gpu, sharedDevice, testDevice } from "./support.js";
 
@@ -251,9 +252,7 @@ test("1,000 runs leave memory flat", async () => {
       ]);
       assert.equal(await read, -1 - (i % 5));
     }
-    globalThis.gc();
-    await sleep(10);
-    return { ...device.memory(), heap: process.memoryUsage().heapUsed };
+    return { heap: await heapAtRest(), ...device.memory() };
   };
   const before = await runs(100);
   let after;
@@ -262,5 +261,5 @@ test("1,000 runs leave memory flat", async () => {
   });
   assert.deepEqual({ buffers, pipelines }, { buffers: 0, pipelines: 0 });
   assert.ok(after.liveBytes <= before.liveBytes && after.reservedBytes <= before.reservedBytes);
-  assert.ok(after.heap - before.heap < 2 ** 21, `the heap grew by ${after.heap - before.heap} bytes`);
+  assert.ok(after.heap - before.heap < HEAP_SLACK, `the heap grew by ${after.heap - before.heap} bytes`);
 });
