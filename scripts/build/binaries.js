@@ -18,6 +18,7 @@ function readWithDecorators(name, directory) {
   return unrollLoops(readFileSync(path, "utf8")).replace(new RegExp(tagged("inline"), "g"), "$&@inline ");
 }
 
+/** The `runPasses` of asconfig.json only renumber locals and functions, so that the binary compresses better. */
 async function compile(target) {
   const { main } = await import("assemblyscript/asc");
   let binary;

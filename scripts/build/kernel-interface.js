@@ -94,8 +94,8 @@ export function launchersModule({ kernels, shared }) {
   const launchers = kernels.map(({ name, args, fields }, id) =>
     [
       `export function ${name}(code: StepCode, launch: Launch, args: ${args}): void {`,
-      `  code.begin(${id}, launch, ${fields.length});`,
-      ...fields.map((field) => `  code.${field.write}(args.${field.name});`),
+      `  code.begin(${id}, launch, ${fields.length})`,
+      ...fields.map((field) => `    .${field.write}(args.${field.name})`),
       "}",
     ].join("\n"),
   );

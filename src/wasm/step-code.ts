@@ -46,7 +46,7 @@ export class StepCode {
 
   constructor(readonly threads: number) {}
 
-  begin(kernel: number, { tiles, work, scratch = 0 }: Launch, argumentWords: number): void {
+  begin(kernel: number, { tiles, work, scratch = 0 }: Launch, argumentWords: number): this {
     const threaded = this.threads > 1 && tiles > 1 && work >= LEAST_THREADED_WORK;
     this.threaded ||= threaded;
     if (scratch > this.scratch) this.scratch = scratch;
@@ -55,28 +55,30 @@ export class StepCode {
     this.int(tiles);
     this.float(work / tiles);
     this.flag(threaded);
-    this.int(argumentWords * 4);
+    return this.int(argumentWords * 4);
   }
 
-  int(value: number): void {
+  int(value: number): this {
     this.words[this.length++] = value;
+    return this;
   }
 
-  flag(value: boolean): void {
-    this.int(value ? 1 : 0);
+  flag(value: boolean): this {
+    return this.int(value ? 1 : 0);
   }
 
-  float(value: number): void {
+  float(value: number): this {
     this.#floats[this.length++] = value;
+    return this;
   }
 
   /** An absent pointer is 0 in the kernel. */
-  pointer(pointer: Pointer | undefined): void {
+  pointer(pointer: Pointer | undefined): this {
     if (pointer) {
       this.regions[this.pointerCount] = pointer.region;
       this.pointerWords[this.pointerCount++] = this.length;
     }
-    this.int(pointer ? pointer.offset : 0);
+    return this.int(pointer ? pointer.offset : 0);
   }
 
   /** Stores 32-bit integers and pointers in the code, as a step of no tiles, for arguments of variable length. */
