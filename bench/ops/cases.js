@@ -2,6 +2,7 @@
 //
 // A case's name starts with the function's own. `run` destructures the operands that it wants, from operands.js, and
 // also gets the library and the dtype. A case with `operator` in place of `run` is an ONNX operator by itself.
+import { operand } from "./operands.js";
 
 const FLOAT32 = ["float32"];
 const WIDE = ["float32", "float64"];
@@ -15,6 +16,7 @@ const SIZES = ["float32", "int64", "uint8"];
 const KEYS = ["float32", "int64"];
 const SQUARE = [1024, 1024];
 const MILLION = 2 ** 20;
+const PLAIN_NUMBERS = Array.from({ length: MILLION }, (_, i) => i / 8);
 
 const one = (name, dtypes, run) => [{ name, dtypes, run }];
 /** For results that cannot be compared, such as random ones. */
@@ -75,6 +77,13 @@ const ELEMENTWISE = [
   ),
 ];
 
+const TRANSFERS = [
+  one("tensor from bytes", ALL, (_, { lw, dtype }) => lw.tensor(operand("small", "uint8").data, { dtype })),
+  one("tensor from floats", ALL, (_, { lw, dtype }) => lw.tensor(operand("small", "float32").data, { dtype })),
+  one("tensor from an array", KEYS, (_, { lw, dtype }) => lw.tensor(PLAIN_NUMBERS, { dtype })),
+  one("dataSync", FLOATS, ({ x }) => x.dataSync()),
+];
+
 const CREATION = [
   one("arange", [...WIDE, "int32", "int64"], (_, { lw, dtype }) => lw.arange(MILLION, { dtype })),
   operator("Range", ["zero", "million", "unit"]),
@@ -117,8 +126,8 @@ const MOVES = [
   one("diff", KEYS, ({ x }) => x.diff()),
 ];
 
-const resized = (name, operand, options, dtypes = FLOAT32) =>
-  one(`interpolate ${name}`, dtypes, (operands, { nn }) => nn.interpolate(operands[operand], options));
+const resized = (name, input, options, dtypes = FLOAT32) =>
+  one(`interpolate ${name}`, dtypes, (operands, { nn }) => nn.interpolate(operands[input], options));
 
 const WINDOWS = [
   resized("linear sound", "sound", { scaleFactor: 2, mode: "linear" }),
@@ -139,7 +148,7 @@ const WINDOWS = [
     const pool =
       (size) =>
       (name, operands, { nn }) =>
-        nn[name](operands[operand], size);
+        nn[name](operands[input], size);
     return [
       ...each(`maxPool${rank}d avgPool${rank}d`, operand === "image" ? WIDE : FLOAT32, pool(2), operand),
       ...each(`adaptiveMaxPool${rank}d adaptiveAvgPool${rank}d`, FLOAT32, pool(1), operand),
@@ -221,15 +230,15 @@ const SELECTION = [
   one("indexFill", FLOAT32, ({ x, rows }) => x.indexFill(0, rows, 1)),
 ];
 
-export const CASES = [ELEMENTWISE, CREATION, MOVES, WINDOWS, REDUCTIONS, SELECTION].flat(2);
+export const CASES = [ELEMENTWISE, TRANSFERS, CREATION, MOVES, WINDOWS, REDUCTIONS, SELECTION].flat(2);
 
 /** The public functions that have no case, by the reason. Those that end in `_` write another's result in place. */
 export const NOT_SWEPT = {
   "They compute nothing": `constructor shape ndim dim size numel dtype device isContiguous requiresGrad grad retainGrad
     backward detach derive update isDisposed dispose compile createDevice defaultDevice defineOp enableGrad getRngState init
     isGradEnabled keep manualSeed noGrad profile scope setPrintoptions setRngState buffer checkpoint parameter empty`,
-  "They move data to or from the host":
-    "dataSync data toArray toArrayAsync item itemAsync toAsync toString toJSON tensor",
+  "They read as dataSync does, and some then make an object of each element":
+    "data toArray toArrayAsync item itemAsync toAsync toString toJSON",
   "They are views": `reshape view reshapeAs flatten unflatten squeeze unsqueeze permute transpose t T mT movedim expand expandAs
     slice narrow select split chunk unbind diagonal meshgrid`,
   "They are another case by another name": `typeAs float double half bfloat16 int long bool emptyLike fullLike onesLike

@@ -18,7 +18,7 @@ export interface HostTensor {
 }
 
 interface ArrayType {
-  new (length: number): TypedArray;
+  new (lengthOrElements: number | HostElements): TypedArray;
   new (buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray;
   readonly name: string;
 }
@@ -53,33 +53,71 @@ export function bytesOf(array: ArrayBufferView): Uint8Array {
   return new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 }
 
-/** Converts as a cast does: fractions are cut, and integers wrap. */
-function encoderFor(dtype: DType): (element: Scalar) => number | bigint {
-  if (dtype === "float16") return (element) => toFloat16(Number(element));
-  if (dtype === "bfloat16") return (element) => toBFloat16(Number(element));
-  if (dtype === "bool") return (element) => (Number(element) === 0 ? 0 : 1);
-  if (!isBigInteger(dtype)) return Number;
-  return (element) => {
-    if (typeof element !== "number") return BigInt(element);
-    return Number.isFinite(element) ? BigInt(Math.trunc(element)) : 0n;
-  };
+/** Elements as callers have them. */
+export type HostElements = TypedArray | readonly Scalar[];
+
+const doubles = /* @__PURE__ */ new Float64Array(4096);
+
+function hasBigInts(elements: HostElements): boolean {
+  return (Array.isArray(elements) ? elements : [elements[0]]).some((element) => typeof element === "bigint");
 }
 
-/** `elements` as `dtype` stores them. An array that already is that comes back as it is. */
-export function toStored(dtype: DType, elements: ArrayLike<Scalar>): TypedArray {
+/**
+ * Visits the elements as doubles, a run at a time. The engine converts whole arrays at once, and a loop that meets one
+ * kind of array is many times faster than one that has met them all.
+ */
+export function forEachRun(elements: HostElements, visit: (run: Float64Array, start: number) => void): void {
+  for (let start = 0; start < elements.length; start += doubles.length) {
+    const part = elements.slice(start, start + doubles.length);
+    if (hasBigInts(part)) for (let i = 0; i < part.length; i++) doubles[i] = Number(part[i]);
+    else doubles.set(part as ArrayLike<number>);
+    visit(doubles.subarray(0, part.length), start);
+  }
+}
+
+function toBigInt(element: Scalar): bigint {
+  if (typeof element !== "number") return BigInt(element);
+  return Number.isFinite(element) ? BigInt(Math.trunc(element)) : 0n;
+}
+
+/** As two 32-bit words each, which spares making bigints. A store wraps, and gives 0 for what is not finite. */
+function storeWords(run: Float64Array, words: Int32Array): void {
+  for (let i = 0; i < run.length; i++) {
+    words[2 * i] = run[i];
+    words[2 * i + 1] = Math.floor(Math.trunc(run[i]) / 2 ** 32);
+  }
+}
+
+/** Turns each element into the number that `dtype` stores for it. */
+function encode(dtype: DType, run: Float64Array): Float64Array {
+  if (dtype === "float16") for (let i = 0; i < run.length; i++) run[i] = toFloat16(run[i]);
+  if (dtype === "bfloat16") for (let i = 0; i < run.length; i++) run[i] = toBFloat16(run[i]);
+  if (dtype === "bool") for (let i = 0; i < run.length; i++) run[i] = Number(run[i] !== 0);
+  return run;
+}
+
+/** `elements` as `dtype` stores them: fractions are cut, and integers wrap. An array that is that comes back as it is. */
+export function toStored(dtype: DType, elements: HostElements): TypedArray {
   const type = STORED_ARRAY[dtype];
-  if (elements instanceof type && !isHalf(dtype) && dtype !== "bool") return elements;
+  const isEncoded = isHalf(dtype) || dtype === "bool";
+  if (elements instanceof type && !isEncoded) return elements;
+  const isBig = hasBigInts(elements);
+  if (!isEncoded && isBig === isBigInteger(dtype)) {
+    return new type(isBig && Array.isArray(elements) ? elements.map(toBigInt) : elements);
+  }
   const stored = new type(elements.length);
-  const encode = encoderFor(dtype);
-  for (let i = 0; i < stored.length; i++) stored[i] = encode(elements[i]);
+  forEachRun(elements, (run, start) => {
+    if (isBigInteger(dtype)) storeWords(run, new Int32Array(stored.buffer, 8 * start));
+    else (stored as NumberArray).set(encode(dtype, run), start);
+  });
   return stored;
 }
 
 /** The host's form of stored elements. Only 16-bit floats need a new array. */
 export function fromStored(dtype: DType, stored: TypedArray): TypedArray {
   if (!isHalf(dtype)) return stored;
-  const decode = dtype === "float16" ? fromFloat16 : fromBFloat16;
-  const floats = new Float32Array(stored.length);
-  for (let i = 0; i < floats.length; i++) floats[i] = decode(stored[i] as number);
+  const floats = new Float32Array(stored as Uint16Array);
+  if (dtype === "float16") for (let i = 0; i < floats.length; i++) floats[i] = fromFloat16(floats[i]);
+  else for (let i = 0; i < floats.length; i++) floats[i] = fromBFloat16(floats[i]);
   return floats;
 }

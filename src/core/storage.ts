@@ -1,6 +1,7 @@
 import type { Backend } from "./backend.js";
 import { Counted } from "./counted.js";
 import type { DType } from "./dtype.js";
+import type { TypedArray } from "./host-array.js";
 import { nextSerial } from "./serial.js";
 
 /** A run of bytes on a device, shared by a value and its views. */
@@ -15,7 +16,8 @@ export class Storage extends Counted {
   /** It stands for the result of a node that was traced and not run. */
   traced = false;
   /** A small constant keeps its elements here, and reaches the device only if a kernel needs them there. */
-  known: { readonly dtype: DType; readonly elements: ArrayLike<number | bigint> } | undefined = undefined;
+  known: { readonly dtype: DType; readonly elements: TypedArray | readonly (number | bigint)[] } | undefined =
+    undefined;
 
   constructor(
     readonly backend: Backend,

@@ -1,10 +1,17 @@
 // Between the host and a device.
 
 import type { Backend } from "../core/backend.js";
-import { type DType, ITEM_SIZE, type Scalar } from "../core/dtype.js";
+import { type DType, ITEM_SIZE } from "../core/dtype.js";
 import { fail } from "../core/errors.js";
 import { framed } from "../core/frame.js";
-import { bytesOf, fromStored, type HostTensor, storedArrayType, toStored } from "../core/host-array.js";
+import {
+  bytesOf,
+  fromStored,
+  type HostElements,
+  type HostTensor,
+  storedArrayType,
+  toStored,
+} from "../core/host-array.js";
 import { isContiguous } from "../core/layout.js";
 import { foldingConstants, mode, untraced, withoutGradients } from "../core/mode.js";
 import { checkLimits, formatShape, numel, type Shape } from "../core/shape.js";
@@ -46,12 +53,12 @@ export function fromBytes(backend: Backend, spec: Spec, bytes: Uint8Array): Valu
 }
 
 /** A value from row-major elements, converted as by a cast. */
-export function fromHost(backend: Backend, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): Value {
+export function fromHost(backend: Backend, dtype: DType, shape: Shape, elements: HostElements): Value {
   return fromBytes(backend, { dtype, shape }, bytesOf(toStored(dtype, elements)));
 }
 
 /** A value that is never written. A small one stays on the host until a kernel needs it. */
-export function constant(backend: Backend, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): Value {
+export function constant(backend: Backend, dtype: DType, shape: Shape, elements: HostElements): Value {
   const stored = toStored(dtype, elements);
   checkCount(shape, stored.length);
   const value = allocate(backend, { dtype, shape });

@@ -2,6 +2,7 @@
 
 import type { DType } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
+import type { HostElements } from "../core/host-array.js";
 import type { Shape } from "../core/shape.js";
 import { type AttributeContent, makeNode, makeTensor } from "../onnx/format/build.js";
 import type { Model } from "../onnx/format/file.js";
@@ -140,7 +141,7 @@ export class Editor {
   }
 
   /** Adds an initializer, and returns its name. */
-  store(stem: string, dtype: DType, shape: Shape, elements: ArrayLike<number>): string {
+  store(stem: string, dtype: DType, shape: Shape, elements: HostElements): string {
     const tensor = makeTensor(this.index.freshName(stem), dtype, shape, elements);
     this.model.graph.initializer.push(tensor);
     this.#tensors.set(tensor.name, tensor);

@@ -1,6 +1,7 @@
 // Static int8, in the QDQ form: the float graph stays, with a QuantizeLinear and a DequantizeLinear on each value that
 // is to be 8 bits. Activations are uint8, and weights symmetric int8.
 
+import type { HostElements } from "../core/host-array.js";
 import type { NodeProto } from "../onnx/format/proto.js";
 import { floatAttribute, intAttribute, isStandard } from "../onnx/graph-index.js";
 import { MOVERS } from "../onnx/quantized/qdq.js";
@@ -136,7 +137,7 @@ function parametersOf(editor: Editor, layer: WeightedNode, inputScale: number): 
       ? floats.data
       : undefined;
 
-  const dequantized = (stem: string, dtype: "int8" | "int32", codes: ArrayLike<number>, scales: Float32Array) => {
+  const dequantized = (stem: string, dtype: "int8" | "int32", codes: HostElements, scales: Float32Array) => {
     const [shape, along] = dtype === "int8" ? [weight.shape, axis] : [[columns], 0];
     const listed = perChannel ? [columns] : [];
     const names = [

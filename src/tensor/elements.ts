@@ -3,7 +3,14 @@
 import type { Backend } from "../core/backend.js";
 import { checkDType, DTYPES, type DType, integerRange, isHalf, isInteger, type Scalar } from "../core/dtype.js";
 import { describe, fail } from "../core/errors.js";
-import { bytesOf, type HostTensor, hostArrayType, type TypedArray } from "../core/host-array.js";
+import {
+  bytesOf,
+  forEachRun,
+  type HostElements,
+  type HostTensor,
+  hostArrayType,
+  type TypedArray,
+} from "../core/host-array.js";
 import { checkLimits, checkShape, formatShape, MAX_RANK, numel, type Shape } from "../core/shape.js";
 import type { Value } from "../core/value.js";
 import { fromHost, readInto, readIntoAsync, toHost, toHostAsync } from "../ops/transfer.js";
@@ -28,7 +35,8 @@ export function dtypeOfArray(array: TypedArray): DType {
   return DTYPES.find((dtype) => dtype === tag) ?? fail("DTYPE", `tensor: no dtype matches ${describe(array)}`);
 }
 
-function flatten(data: unknown): { shape: Shape; elements: Scalar[]; natural: DType } {
+function flatten(data: unknown): { shape: Shape; elements: HostElements; natural: DType } {
+  if (isTypedArray(data)) return { shape: [data.length], elements: data, natural: dtypeOfArray(data) };
   const shape: number[] = [];
   let natural: DType | undefined;
   for (let level = data; isList(level) && shape.length <= MAX_RANK; level = level[0]) {
@@ -37,44 +45,65 @@ function flatten(data: unknown): { shape: Shape; elements: Scalar[]; natural: DT
   }
   checkLimits("tensor", shape);
 
-  const elements: Scalar[] = [];
+  const rows: HostElements[] = [];
+  const width = shape.at(-1) ?? 1;
+  let [booleans, bigints] = [0, 0];
+  const addRow = (row: ArrayLike<unknown>): void => {
+    // A typed array holds one type, so its first element speaks for all.
+    const step = Array.isArray(row) ? 1 : width;
+    for (let i = 0; i < width; i += step) {
+      const element = row[i];
+      if (typeof element === "boolean") booleans++;
+      else if (typeof element === "bigint") bigints += step;
+      else if (typeof element !== "number") {
+        const problem = `element ${rows.length * width + i} is ${describe(element)}, not a number`;
+        fail(isList(element) ? "SHAPE" : "ARGUMENT", `tensor: ${problem}`);
+      }
+    }
+    rows.push(row as HostElements);
+  };
   const gather = (level: unknown, dim: number): void => {
-    if (dim === shape.length) {
-      if (typeof level === "number" || typeof level === "boolean" || typeof level === "bigint") elements.push(level);
-      else
-        fail(
-          isList(level) ? "SHAPE" : "ARGUMENT",
-          `tensor: element ${elements.length} is ${describe(level)}, not a number`,
-        );
-    } else if (isList(level) && level.length === shape[dim]) {
-      for (let i = 0; i < level.length; i++) gather(level[i], dim + 1);
-    } else
+    if (!isList(level) || level.length !== shape[dim]) {
       fail(
         "SHAPE",
         `tensor: the arrays are ragged: expected ${shape[dim]} items in dim ${dim}, not ${describe(level)}`,
       );
+    }
+    if (dim === shape.length - 1) addRow(level);
+    else for (let i = 0; i < level.length; i++) gather(level[i], dim + 1);
   };
-  gather(data, 0);
-  const isAll = (type: string): boolean => elements.length > 0 && elements.every((element) => typeof element === type);
-  natural ??= isAll("boolean") ? "bool" : isAll("bigint") ? "int64" : "float32";
+  if (shape.length === 0) addRow([data]);
+  else gather(data, 0);
+  const isAll = (count: number): boolean => count > 0 && count === numel(shape);
+  natural ??= isAll(booleans) ? "bool" : isAll(bigints) ? "int64" : "float32";
+  if (rows.length === 1) return { shape, elements: rows[0], natural };
+  if (bigints > 0) return { shape, elements: rows.flatMap((row): Scalar[] => [...row]), natural };
+  const elements = new Float64Array(numel(shape));
+  for (let i = 0; i < rows.length; i++) elements.set(rows[i] as ArrayLike<number>, i * width);
   return { shape, elements, natural };
 }
 
 /** An integer that would wrap is a mistake far more often than it is meant. */
-function checkFits(dtype: DType, elements: ArrayLike<Scalar>): void {
+function checkFits(dtype: DType, elements: HostElements): void {
   const [least, greatest] = integerRange(dtype);
-  for (let i = 0; i < elements.length; i++) {
+  const check = (i: number): void => {
     const element = elements[i];
     const whole = typeof element === "bigint" ? element : Math.trunc(Number(element));
     if (!(whole >= least && whole <= greatest))
       fail("DTYPE", `tensor: element ${i}, ${element}, does not fit in ${dtype}`);
-  }
+  };
+  // A double past 2^53 may have been rounded into the range, so its element decides.
+  const [low, high] = [
+    Math.max(Number(least), Number.MIN_SAFE_INTEGER),
+    Math.min(Number(greatest), Number.MAX_SAFE_INTEGER),
+  ];
+  forEachRun(elements, (run, start) => {
+    for (let i = 0; i < run.length; i++) if (!(run[i] >= low && run[i] <= high)) check(start + i);
+  });
 }
 
 export function valueFromData(backend: Backend, data: TensorData, dtype?: DType, shape?: Shape): Value {
-  const flat = isTypedArray(data)
-    ? { shape: [data.length], elements: data, natural: dtypeOfArray(data) }
-    : flatten(data);
+  const flat = flatten(data);
   const type = dtype === undefined ? flat.natural : checkDType("tensor", dtype);
   if (isInteger(type) && !(flat.elements instanceof hostArrayType(type))) checkFits(type, flat.elements);
   return fromHost(backend, type, shape === undefined ? flat.shape : checkShape("tensor", shape), flat.elements);

@@ -1,8 +1,9 @@
 // The ONNX graph as it is written: names, nodes, initializers, and the nodes that compute sizes.
 
-import type { DType, Scalar } from "../../core/dtype.js";
+import type { DType } from "../../core/dtype.js";
 import { isFloat } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
+import type { HostElements } from "../../core/host-array.js";
 import { MAX_ELEMENTS, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { toBytes } from "../../ops/transfer.js";
@@ -103,7 +104,7 @@ export class GraphWriter {
   }
 
   /** A small initializer. */
-  literal(dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): string {
+  literal(dtype: DType, shape: Shape, elements: HostElements): string {
     const tensor = makeTensor("", dtype, shape, elements);
     return this.#once(`${dtype} ${shape} ${tensor.rawData}`, () => {
       const name = this.#numbered("constant");

@@ -1,7 +1,7 @@
 // Short ways to make messages, after the helpers in ONNX's Python package.
 
-import type { DType, Scalar } from "../../core/dtype.js";
-import { bytesOf, toStored } from "../../core/host-array.js";
+import type { DType } from "../../core/dtype.js";
+import { bytesOf, type HostElements, toStored } from "../../core/host-array.js";
 import type { Shape } from "../../core/shape.js";
 import {
   type AttributeProto,
@@ -56,7 +56,7 @@ export function makeNode(
   return create("node", { opType, input: [...input], output: [...output], attribute, ...fields });
 }
 
-export function makeTensor(name: string, dtype: DType, shape: Shape, elements: ArrayLike<Scalar>): TensorProto {
+export function makeTensor(name: string, dtype: DType, shape: Shape, elements: HostElements): TensorProto {
   const rawData = bytesOf(toStored(dtype, elements));
   return create("tensor", { name, dataType: DataType[dtype], dims: [...shape], rawData });
 }

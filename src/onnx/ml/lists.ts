@@ -2,6 +2,7 @@
 
 import type { DType, Scalar } from "../../core/dtype.js";
 import { fail } from "../../core/errors.js";
+import type { HostElements } from "../../core/host-array.js";
 import { formatShape, numel, type Shape } from "../../core/shape.js";
 import type { Value } from "../../core/value.js";
 import { indexSelect } from "../../ops/indexing.js";
@@ -54,7 +55,7 @@ export function cellsOf(who: string, item: Item): CellList & { readonly shape: S
 export function weightsOf(
   { backend, hold, opType }: OnnxNode,
   name: string,
-  elements: ArrayLike<Scalar>,
+  elements: HostElements,
   shape: Shape = [elements.length],
   dtype: DType = "float32",
 ): Value {
