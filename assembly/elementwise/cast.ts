@@ -55,7 +55,7 @@ function lowHalves(a: v128, b: v128): v128 {
   return v128.shuffle<u32>(a, b, 0, 2, 4, 6);
 }
 
-/** Between two wide types. From 64 bits to Bool, it writes an int32 for each element that is 0 where that is. */
+/** Between two wide types. */
 function recast(type: ElementType, target: ElementType, from: usize, to: usize, count: i32): void {
   const end = from + ((<usize>count) << sizeShift(type));
   if (type === ElementType.Int32) {
@@ -68,14 +68,6 @@ function recast(type: ElementType, target: ElementType, from: usize, to: usize, 
         v128.store(to, v128.load32x2_s(from));
         v128.store(to, v128.load32x2_s(from, 8), 16);
       }
-    }
-  } else if (target === ElementType.Bool) {
-    // Only a float's sign does not count.
-    const bits = i64x2.splat(type === ElementType.Float64 ? i64.MAX_VALUE : -1);
-    for (; from < end; from += 32, to += 16) {
-      const a = v128.and(v128.load(from), bits);
-      const b = v128.and(v128.load(from, 16), bits);
-      v128.store(to, v128.or(lowHalves(a, b), v128.shuffle<u32>(a, b, 1, 3, 5, 7)));
     }
   } else if (type >= ElementType.Int64 && target === ElementType.Int32) {
     for (; from < end; from += 32, to += 16) v128.store(to, lowHalves(v128.load(from), v128.load(from, 16)));
@@ -107,7 +99,31 @@ function saturatedWords(from: usize, bits: v128): v128 {
   return i16x8.narrow_i32x4_s(v128.and(v128.load(from), bits), v128.and(v128.load(from, 16), bits));
 }
 
-function narrow(type: ElementType, target: ElementType, from: usize, to: usize, count: i32): void {
+/** Eight 64-bit lanes likewise. Two words of one lane saturate to a word that is 0 only if both are. @inline */
+function saturatedPairs(from: usize, bits: v128): v128 {
+  return i16x8.narrow_i32x4_s(saturatedWords(from, bits), saturatedWords(from + 32, bits));
+}
+
+/** From any wide type. Only a float's sign does not count. */
+function toBools(type: ElementType, from: usize, to: usize, count: i32): void {
+  const end = to + count;
+  const one = i8x16.splat(1);
+  if (sizeShift(type) === 2) {
+    const bits = i32x4.splat(type === ElementType.Float32 ? i32.MAX_VALUE : -1);
+    for (; to < end; from += 64, to += 16) {
+      const bytes = i8x16.narrow_i16x8_s(saturatedWords(from, bits), saturatedWords(from + 32, bits));
+      v128.store(to, i8x16.min_u(bytes, one));
+    }
+  } else {
+    const bits = i64x2.splat(type === ElementType.Float64 ? i64.MAX_VALUE : -1);
+    for (; to < end; from += 128, to += 16) {
+      const bytes = i8x16.narrow_i16x8_s(saturatedPairs(from, bits), saturatedPairs(from + 64, bits));
+      v128.store(to, i8x16.min_u(bytes, one));
+    }
+  }
+}
+
+function narrow(target: ElementType, from: usize, to: usize, count: i32): void {
   const end = from + ((<usize>count) << 2);
   if (sizeShift(target)) {
     const mask = i32x4.splat(0xffff);
@@ -119,15 +135,6 @@ function narrow(type: ElementType, target: ElementType, from: usize, to: usize, 
         b = target === ElementType.Float16 ? toFloat16(b) : toBFloat16(b);
       }
       v128.store(to, lowWords(a, b, mask));
-    }
-  } else if (target === ElementType.Bool) {
-    const bits = i32x4.splat(type === ElementType.Float32 ? i32.MAX_VALUE : -1);
-    const one = i8x16.splat(1);
-    for (; from < end; from += 64, to += 16) {
-      v128.store(
-        to,
-        i8x16.min_u(i8x16.narrow_i16x8_s(saturatedWords(from, bits), saturatedWords(from + 32, bits)), one),
-      );
     }
   } else {
     const bits = i32x4.splat(0xff);
@@ -172,15 +179,18 @@ export function castRun(
     if (isLast) return;
     from = spare;
   }
+  if (target === ElementType.Bool) {
+    toBools(wide, from, to, count);
+    return;
+  }
   const narrows = sizeShift(target) < 2;
   let carrier = widened(target);
   // A float32 would stop at the end of int32.
   if (target === ElementType.Uint32) carrier = wide === ElementType.Float32 ? target : ElementType.Int32;
-  if (target === ElementType.Bool) carrier = sizeShift(wide) === 3 ? target : wide;
   if (carrier !== wide) {
     // This never widens before a narrowing, so it can work in place.
     recast(wide, carrier, from, narrows ? spare : to, count);
     from = spare;
   }
-  if (narrows) narrow(carrier, target, from, to, count);
+  if (narrows) narrow(target, from, to, count);
 }
