@@ -9,6 +9,7 @@ import {
   logPlus,
   one,
   onlyWhere,
+  pow,
   roughExp2,
   roughLog2OfPower,
   timesSignOf,
@@ -100,6 +101,15 @@ function dividing(opcode: Opcode, a: v128, b: v128): v128 {
   return f64x2.sub(f64x2.nearest(f64x2.div(f64x2.sub(a, rest), b)), v128.and(wraps, one()));
 }
 
+/** A negative base needs a whole exponent, and an odd one keeps its sign. @inline */
+function raised(a: v128, b: v128): v128 {
+  const zero = f64x2.splat(0);
+  const isWhole = f64x2.eq(b, f64x2.trunc(b));
+  const isOdd = v128.and(isWhole, f64x2.ne(halved(b), f64x2.trunc(halved(b))));
+  const size = v128.andnot(pow(f64x2.abs(a), b), v128.and(f64x2.eq(a, zero), f64x2.gt(b, zero)));
+  return v128.or(timesSignOf(v128.and(a, isOdd), size), v128.andnot(f64x2.lt(a, zero), isWhole));
+}
+
 /** Only the lanes that are NaN, so that each result depends on its lane alone, however the elements fall into vectors. */
 function mendOnHost(opcode: Opcode, a: v128, b: v128, result: v128): v128 {
   const first = evaluateFloat(opcode, f64x2.extract_lane(a, 0), f64x2.extract_lane(b, 0));
@@ -134,6 +144,7 @@ function seriesLoop(
     if (series === Opcode.sin) result = circular(opcode, a);
     if (series === Opcode.asin) result = angular(opcode, a, loadPair(right, isFloat32));
     if (series === Opcode.truncDivide) result = dividing(opcode, a, loadPair(right, isFloat32));
+    if (series === Opcode.pow) result = raised(a, v128.load(right));
     if (v128.any_true(f64x2.ne(result, result))) {
       result = mendOnHost(opcode, loadPair(left, isFloat32), loadPair(right, isFloat32), result);
     }
@@ -167,6 +178,8 @@ export function evaluateDoubles(
       seriesLoop(Opcode.asin, opcode, a, aStep, b, bStep, to, end, isFloat32); break;
     case Opcode.truncDivide: case Opcode.floorDivide: case Opcode.fmod: case Opcode.remainder:
       seriesLoop(Opcode.truncDivide, opcode, a, aStep, b, bStep, to, end, isFloat32); break;
+    case Opcode.pow:
+      seriesLoop(Opcode.pow, opcode, a, aStep, b, bStep, to, end, false); break;
     default:
       for (; to < end; to += 8, a += aStep >> 1, b += bStep >> 1) store<f64>(to, evaluateFloat(opcode, load<f64>(a), load<f64>(b)));
   }

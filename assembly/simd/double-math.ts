@@ -107,11 +107,26 @@ const ATANH_PAST_LINEAR = memory.data<f64>([
   0.15331611722050653, 0.14617807153462828,
 ]);
 
+/** The exponent field of 2^n. @inline */
+function fieldOf(x: v128): v128 {
+  return i64x2.shr_u(i64x2.add(i64x2.sub(x, entry(SQRT_HALF)), one()), 52);
+}
+
+/** -n. @inline */
+function minusExponent(field: v128): v128 {
+  return f64x2.sub(entry(EXPONENT_READER, 1), v128.or(field, entry(EXPONENT_READER)));
+}
+
+/** 1 + f. @inline */
+function mantissaOf(x: v128, field: v128): v128 {
+  return i64x2.add(i64x2.sub(x, i64x2.shl(field, 52)), one());
+}
+
 /** log x + correction, where that is tiny. @inline */
 export function logPlus(x: v128, correction: v128): v128 {
-  const field = i64x2.shr_u(i64x2.add(i64x2.sub(x, entry(SQRT_HALF)), one()), 52);
-  const minusN = f64x2.sub(entry(EXPONENT_READER, 1), v128.or(field, entry(EXPONENT_READER)));
-  const mantissa = i64x2.add(i64x2.sub(x, i64x2.shl(field, 52)), one());
+  const field = fieldOf(x);
+  const minusN = minusExponent(field);
+  const mantissa = mantissaOf(x, field);
   const f = f64x2.sub(mantissa, one());
   const s = f64x2.div(f, f64x2.add(mantissa, one()));
   const square = f64x2.mul(s, s);
@@ -192,16 +207,66 @@ export function atan2(y: v128, x: v128): v128 {
 const LARGEST_QUOTIENT = memory.data<f64>([33554432]);
 const HIGH_HALF = memory.data<u64>([0xfffffffff8000000]);
 
+/** The first 26 bits of `x`. Its products with both halves of another number are exact. @inline */
+function leadingBits(x: v128): v128 {
+  return v128.and(x, entry(HIGH_HALF));
+}
+
 /** Exact, and with the sign of `a`. @inline */
 export function fmod(a: v128, b: v128): v128 {
   const divisor = f64x2.abs(b);
   const quotient = f64x2.trunc(f64x2.div(f64x2.abs(a), divisor));
-  const high = v128.and(divisor, entry(HIGH_HALF));
+  const high = leadingBits(divisor);
   const nearly = f64x2.sub(f64x2.abs(a), f64x2.mul(quotient, high));
   const rest = f64x2.sub(nearly, f64x2.mul(quotient, f64x2.sub(divisor, high)));
   // A quotient that was rounded up to a whole number leaves a rest below zero.
   const isExact = v128.and(f64x2.lt(quotient, entry(LARGEST_QUOTIENT)), f64x2.ge(rest, f64x2.splat(0)));
   return onlyWhere(isExact, timesSignOf(a, rest));
+}
+
+// x^y = e^(y log x). That product needs more bits than float64 has, so each step keeps a high part and a low one.
+
+/** Only the series past 2s is rounded as one number. Where y times it is larger than this, its error would show. */
+const LARGEST_SERIES = memory.data<f64>([0.03125]);
+
+/** e^(high + low), where `low` is small. Until its last sum it is within half a unit, so a whole power is exact. @inline */
+function expOfSum(high: v128, low: v128): v128 {
+  const rounded = multiplyAddDoubles(high, entry(LOG2_E), entry(EXPONENT_ROUNDER));
+  const n = f64x2.sub(rounded, entry(EXPONENT_ROUNDER));
+  const rHigh = multiplyAddDoubles(n, entry(MINUS_LN_2), high);
+  const rLow = multiplyAddDoubles(n, entry(MINUS_LN_2, 1), low);
+  const r = f64x2.add(rHigh, rLow);
+  const linear = f64x2.add(one(), rHigh);
+  const lost = f64x2.add(f64x2.add(f64x2.sub(one(), linear), rHigh), rLow);
+  const rest = multiplyAddDoubles(f64x2.mul(r, r), polynomial(EXP_PAST_LINEAR, 9, r), lost);
+  const scale = v128.or(i64x2.shl(rounded, 52), f64x2.gt(f64x2.abs(high), entry(EXP_LIMITS)));
+  return f64x2.mul(f64x2.add(linear, rest), scale);
+}
+
+/** For x > 0. @inline */
+export function pow(x: v128, y: v128): v128 {
+  const field = fieldOf(x);
+  const minusN = minusExponent(field);
+  const mantissa = mantissaOf(x, field);
+  const f = f64x2.sub(mantissa, one());
+  const inverse = f64x2.div(one(), f64x2.add(mantissa, one()));
+  const sHigh = leadingBits(f64x2.mul(f, inverse));
+  const twiceHigh = f64x2.add(sHigh, sHigh);
+  const nearly = f64x2.sub(f64x2.sub(f, twiceHigh), f64x2.mul(sHigh, leadingBits(f)));
+  const sLow = f64x2.mul(f64x2.sub(nearly, f64x2.mul(sHigh, f64x2.sub(f, leadingBits(f)))), inverse);
+  const s = f64x2.add(sHigh, sLow);
+  const square = f64x2.mul(s, s);
+  const series = f64x2.mul(f64x2.mul(s, square), polynomial(ATANH_PAST_LINEAR, 6, square));
+
+  const octaves = f64x2.mul(minusN, entry(MINUS_LN_2));
+  const logHigh = leadingBits(f64x2.add(f64x2.add(octaves, twiceHigh), series));
+  const lost = f64x2.add(f64x2.add(f64x2.sub(octaves, logHigh), twiceHigh), series);
+  const logLow = f64x2.add(lost, multiplyAddDoubles(minusN, entry(MINUS_LN_2, 1), f64x2.add(sLow, sLow)));
+
+  const yHigh = leadingBits(y);
+  const low = multiplyAddDoubles(f64x2.sub(y, yHigh), logHigh, f64x2.mul(y, logLow));
+  const isAccurate = f64x2.le(f64x2.abs(f64x2.mul(y, series)), entry(LARGEST_SERIES));
+  return onlyWhere(v128.and(isPositiveNormal(x), isAccurate), expOfSum(f64x2.mul(yHigh, logHigh), low));
 }
 
 // A power of float32 needs its logarithm to a few more bits than float32 has, so it takes short polynomials in float64.

@@ -122,6 +122,36 @@ for (const kernels of KERNEL_BUILDS) {
       }
     }));
 
+  test(`${kernels}: a float64 power is within a unit, and exact wherever float64 can hold it`, () =>
+    scope(() => {
+      const raise = (pairs) => {
+        const [x, y] = [0, 1].map((side) =>
+          tensor(
+            pairs.map((pair) => pair[side]),
+            { dtype: "float64", device },
+          ),
+        );
+        return x.pow(y).dataSync();
+      };
+      const exact = [];
+      for (let base = 2; base < 6000; base++) {
+        for (let n = 1, power = base; power <= 2 ** 53; n++, power *= base) {
+          exact.push([base, n, power], [base / 64, n, power / 2 ** (6 * n)], [base * base, n / 2, power]);
+        }
+      }
+      for (const [i, y] of raise(exact).entries()) assert.equal(y, exact[i][2], `${exact[i]}`);
+
+      // A base of 40 bits and its whole powers, as bigints. Each is over 2^200, so it is whole too.
+      const pairs = scattered(2000, 0.5).map((at, i) => [Math.round((1 + at) * 2 ** 40) / 2 ** 40, 1 + (i % 300)]);
+      const scaled = pairs.map(([x, n]) => [x * 2 ** Math.floor(700 / n), n]);
+      for (const [i, y] of raise(scaled).entries()) {
+        const [x, n] = scaled[i];
+        const power = BigInt(x * 2 ** 40) ** BigInt(n);
+        const error = Number((((BigInt(y) << BigInt(40 * n)) - power) << 80n) / power) / 2 ** 80;
+        assert.ok(Math.abs(error) <= 2 ** -52, `${x} to the ${n} is off by ${error}`);
+      }
+    }));
+
   test(`${kernels}: ordinary operands never reach the host's Math`, (context) => {
     const spies = [...RARE, ...COMMON, "pow", "atan2"].map((name) => context.mock.method(Math, name));
     const { device } = testBackend({ kernels });
@@ -131,7 +161,7 @@ for (const kernels of KERNEL_BUILDS) {
       const before = calls();
       for (const name of RARE) (name === "acosh" ? x.add(1) : x)[name]();
       for (const name of [...COMMON, "erf", "log2", "log10"]) x.double()[name]();
-      x.mul(1e6).sin().atan2(x).relu().pow(1.7).neg().pow(5);
+      for (const y of [x, x.double()]) y.mul(1e6).sin().atan2(y).relu().pow(1.7).neg().pow(5);
       assert.equal(calls(), before);
       x.mul(1e30).sin();
       assert.ok(calls() > before);
