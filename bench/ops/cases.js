@@ -2,7 +2,7 @@
 //
 // A case's name starts with the function's own. `run` destructures the operands that it wants, from operands.js, and
 // also gets the library and the dtype. A case with `operator` in place of `run` is an ONNX operator by itself.
-import { operand } from "./operands.js";
+import { operand as onHost } from "./operands.js";
 
 const FLOAT32 = ["float32"];
 const WIDE = ["float32", "float64"];
@@ -78,8 +78,8 @@ const ELEMENTWISE = [
 ];
 
 const TRANSFERS = [
-  one("tensor from bytes", ALL, (_, { lw, dtype }) => lw.tensor(operand("small", "uint8").data, { dtype })),
-  one("tensor from floats", ALL, (_, { lw, dtype }) => lw.tensor(operand("small", "float32").data, { dtype })),
+  one("tensor from bytes", ALL, (_, { lw, dtype }) => lw.tensor(onHost("small", "uint8").data, { dtype })),
+  one("tensor from floats", ALL, (_, { lw, dtype }) => lw.tensor(onHost("small", "float32").data, { dtype })),
   one("tensor from an array", KEYS, (_, { lw, dtype }) => lw.tensor(PLAIN_NUMBERS, { dtype })),
   one("dataSync", FLOATS, ({ x }) => x.dataSync()),
 ];
@@ -126,8 +126,8 @@ const MOVES = [
   one("diff", KEYS, ({ x }) => x.diff()),
 ];
 
-const resized = (name, input, options, dtypes = FLOAT32) =>
-  one(`interpolate ${name}`, dtypes, (operands, { nn }) => nn.interpolate(operands[input], options));
+const resized = (name, operand, options, dtypes = FLOAT32) =>
+  one(`interpolate ${name}`, dtypes, (operands, { nn }) => nn.interpolate(operands[operand], options));
 
 const WINDOWS = [
   resized("linear sound", "sound", { scaleFactor: 2, mode: "linear" }),
@@ -148,7 +148,7 @@ const WINDOWS = [
     const pool =
       (size) =>
       (name, operands, { nn }) =>
-        nn[name](operands[input], size);
+        nn[name](operands[operand], size);
     return [
       ...each(`maxPool${rank}d avgPool${rank}d`, operand === "image" ? WIDE : FLOAT32, pool(2), operand),
       ...each(`adaptiveMaxPool${rank}d adaptiveAvgPool${rank}d`, FLOAT32, pool(1), operand),
