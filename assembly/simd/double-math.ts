@@ -229,7 +229,10 @@ export function fmod(a: v128, b: v128): v128 {
 /** Only the series past 2s is rounded as one number. Where y times it is larger than this, its error would show. */
 const LARGEST_SERIES = memory.data<f64>([0.03125]);
 
-/** e^(high + low), where `low` is small. Until its last sum it is within half a unit, so a whole power is exact. @inline */
+/**
+ * e^(high + low), where `low` is small. Before its last rounding it is within half a unit, so a result that float64 can
+ * hold is exact. @inline
+ */
 function expOfSum(high: v128, low: v128): v128 {
   const rounded = multiplyAddDoubles(high, entry(LOG2_E), entry(EXPONENT_ROUNDER));
   const n = f64x2.sub(rounded, entry(EXPONENT_ROUNDER));
