@@ -15,7 +15,8 @@ export function toBFloat16(value: number): number {
 }
 
 export function fromFloat16(half: number): number {
-  const sign = half & 0x8000 ? -1 : 1;
+  // A branch on the sign would be guessed wrongly half the time.
+  const sign = 1 - ((half >> 14) & 2);
   const exponent = (half >> 10) & 0x1f;
   const fraction = half & 0x3ff;
   if (exponent === 0) return sign * fraction * 2 ** -24;

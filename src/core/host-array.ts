@@ -18,7 +18,7 @@ export interface HostTensor {
 }
 
 interface ArrayType {
-  new (lengthOrElements: number | HostElements): TypedArray;
+  new (length: number): TypedArray;
   new (buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray;
   readonly name: string;
 }
@@ -68,10 +68,16 @@ function hasBigInts(elements: HostElements): boolean {
  */
 export function forEachRun(elements: HostElements, visit: (run: Float64Array, start: number) => void): void {
   for (let start = 0; start < elements.length; start += doubles.length) {
-    const part = elements.slice(start, start + doubles.length);
-    if (hasBigInts(part)) for (let i = 0; i < part.length; i++) doubles[i] = Number(part[i]);
-    else doubles.set(part as ArrayLike<number>);
-    visit(doubles.subarray(0, part.length), start);
+    const run = doubles.subarray(0, elements.length - start);
+    if (Array.isArray(elements) || hasBigInts(elements)) {
+      for (let i = 0; i < run.length; i++) run[i] = Number(elements[start + i]);
+    } else {
+      // `subarray` would call a subclass's constructor, which may take other arguments.
+      const array = elements as NumberArray;
+      const type = globalThis[array[Symbol.toStringTag]];
+      run.set(new type(array.buffer as ArrayBuffer, array.byteOffset + start * type.BYTES_PER_ELEMENT, run.length));
+    }
+    visit(run, start);
   }
 }
 
@@ -96,16 +102,17 @@ function encode(dtype: DType, run: Float64Array): Float64Array {
   return run;
 }
 
-/** `elements` as `dtype` stores them: fractions are cut, and integers wrap. An array that is that comes back as it is. */
+/** `elements` as `dtype` stores them: fractions are cut, and integers wrap. An array in that form is not copied. */
 export function toStored(dtype: DType, elements: HostElements): TypedArray {
   const type = STORED_ARRAY[dtype];
   const isEncoded = isHalf(dtype) || dtype === "bool";
   if (elements instanceof type && !isEncoded) return elements;
-  const isBig = hasBigInts(elements);
-  if (!isEncoded && isBig === isBigInteger(dtype)) {
-    return new type(isBig && Array.isArray(elements) ? elements.map(toBigInt) : elements);
-  }
   const stored = new type(elements.length);
+  const isBig = hasBigInts(elements);
+  if (!isEncoded && isBig === isBigInteger(dtype) && stored.length > 0) {
+    stored.set((isBig && Array.isArray(elements) ? Array.from(elements, toBigInt) : elements) as never);
+    return stored;
+  }
   forEachRun(elements, (run, start) => {
     if (isBigInteger(dtype)) storeWords(run, new Int32Array(stored.buffer, 8 * start));
     else (stored as NumberArray).set(encode(dtype, run), start);

@@ -76,7 +76,7 @@ function flatten(data: unknown): { shape: Shape; elements: HostElements; natural
   else gather(data, 0);
   const isAll = (count: number): boolean => count > 0 && count === numel(shape);
   natural ??= isAll(booleans) ? "bool" : isAll(bigints) ? "int64" : "float32";
-  if (rows.length === 1) return { shape, elements: rows[0], natural };
+  if (rows.length === 1 || width === 0) return { shape, elements: rows[0], natural };
   if (bigints > 0) return { shape, elements: rows.flatMap((row): Scalar[] => [...row]), natural };
   const elements = new Float64Array(numel(shape));
   for (let i = 0; i < rows.length; i++) elements.set(rows[i] as ArrayLike<number>, i * width);

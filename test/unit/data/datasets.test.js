@@ -14,6 +14,14 @@ async function batchesOf(dataset, options, read = (batch) => batch.map((field) =
   return batches;
 }
 
+test("a TensorDataset takes any list of indices, such as those that argsort gives", () =>
+  scope(() => {
+    const dataset = new data.TensorDataset(tensor([10, 20, 30]));
+    for (const indices of [[2, 0], BigInt64Array.of(2n, 0n), { length: 2, 0: 2, 1: 0 }]) {
+      assert.deepEqual(dataset.getBatch(indices)[0].toArray(), [30, 10]);
+    }
+  }));
+
 test("a TensorDataset outlives its scope, and a sample is a copy", () => {
   const dataset = scope(() => new data.TensorDataset(tensor([[1], [2]]), tensor([3, 4])));
   dataset.get(1)[0].copy_(Float32Array.of(9));

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { tensor } from "lanewise";
+import { DTYPES } from "../../../dist/core/dtype.js";
 import { toStored } from "../../../dist/core/host-array.js";
 import "../../support/devices.js";
 
@@ -14,11 +15,19 @@ const ARRAY_OF = {
   bfloat16: Float32Array,
 };
 
+class Matrix extends Float32Array {
+  constructor(rows, elements) {
+    super(elements);
+    this.rows = rows;
+  }
+}
+
 test("every kind of array gives the same elements in every dtype", () => {
   const numbers = Array.from({ length: COUNT }, (_, i) => (i * i) % 127);
   const bigints = numbers.map(BigInt);
   const sources = [
     ...[...ARRAYS, Uint8ClampedArray, Buffer].map((type) => type.from(numbers)),
+    new Matrix(1, numbers),
     Int16Array.from([9, ...numbers, 9]).subarray(1, -1),
     BigInt64Array.from(bigints),
     BigUint64Array.from(bigints),
@@ -104,9 +113,18 @@ test("the engine converts an array whole where it can, and otherwise in runs", (
     ["float32", 0],
     ["float16", 3],
   ]) {
-    const pixels = new Uint8Array(COUNT).fill(7);
-    const slice = t.mock.method(pixels, "slice");
-    assert.equal(tensor(pixels, { dtype }).float().sum().item(), 7 * COUNT);
-    assert.equal(slice.mock.callCount(), runs);
+    const set = t.mock.method(Float64Array.prototype, "set");
+    const x = tensor(new Uint8Array(COUNT).fill(7), { dtype });
+    assert.equal(set.mock.callCount(), runs);
+    set.mock.restore();
+    assert.equal(x.float().sum().item(), 7 * COUNT);
+  }
+});
+
+test("an empty array of any kind fits any dtype", () => {
+  for (const empty of [[], new Float32Array(0), new BigInt64Array(0)]) {
+    for (const dtype of DTYPES) {
+      assert.deepEqual([tensor(empty, { dtype }).shape, tensor([empty, []], { dtype }).shape], [[0], [2, 0]]);
+    }
   }
 });
