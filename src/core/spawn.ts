@@ -49,7 +49,6 @@ export function spawnWorker({ program, url, start, transfer = [], onFailure }: S
     forget();
     worker.terminate();
   };
-  worker.onmessage = ({ data }) => data === "done" && terminate();
   worker.postMessage(start, transfer);
   const started = new Promise((resolve) => {
     for (const type of ["message", "error"]) worker.addEventListener(type, resolve);
@@ -69,10 +68,15 @@ export function onStart<Start>(begin: (start: Start) => void): void {
   }
 }
 
+/** Far longer than a worker takes to close, even on a busy machine. */
+const LINGER_MILLISECONDS = 250;
+
 /**
- * In a worker that has nothing left to do, which in Node ends by itself. It may not just close: if its parent is a
- * worker that is ended in the same moment, Chromium never frees that parent.
+ * In a thread that has nothing left to do, which in Node ends by itself. Its parent may be a worker that is closing too.
+ * Chromium would then drop the news of this thread's end, and never free that parent, so the thread outstays it.
  */
-export function askToBeEnded(): void {
-  if (!globalThis.process?.getBuiltinModule) self.postMessage("done");
+export function endThread(): void {
+  if (globalThis.process?.getBuiltinModule?.("node:worker_threads")) return;
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, LINGER_MILLISECONDS);
+  self.close();
 }

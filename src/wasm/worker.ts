@@ -1,6 +1,6 @@
 // The whole program of a worker thread. The build bundles it into a string, and into dist/worker.js.
 
-import { askToBeEnded, onStart } from "../core/spawn.js";
+import { endThread, onStart } from "../core/spawn.js";
 import { importsFor, type KernelExports, type WorkerStart } from "./exports.js";
 
 function serve({ module, memory, thread }: WorkerStart): void {
@@ -17,5 +17,5 @@ function serve({ module, memory, thread }: WorkerStart): void {
 
 onStart((start: WorkerStart) => {
   serve(start);
-  askToBeEnded();
+  endThread();
 });

@@ -69,7 +69,7 @@ class Server implements WorkerSide {
     this.#device?.dispose();
     // Chromium takes two seconds to end a thread that is blocked.
     endSpareWorkers();
-    // The threads must end with this worker, and not a moment before it: see `askToBeEnded`.
+    // At once, so that it is closed before its threads end: see `endThread`.
     if (!isNode()) self.close();
   }
 
