@@ -12,9 +12,9 @@ import { runOnArrays } from "./support.js";
 const LENGTHS = 4;
 
 async function memoryAtRest() {
-  const heap = await heapAtRest();
+  // The device is read first, since collecting would free a tensor that a run forgot.
   const { liveBytes, reservedBytes, tensors } = defaultDevice().memory();
-  return { device: { liveBytes, reservedBytes, tensors }, heap };
+  return { device: { liveBytes, reservedBytes, tensors }, heap: await heapAtRest() };
 }
 
 test("1,000 runs of MiniLM at changing lengths leave memory flat, and disposing it frees all", async () => {
