@@ -21,8 +21,12 @@ export interface SpawnedWorker {
   terminate(): Promise<unknown> | undefined;
 }
 
+function nodeThreads(): typeof import("node:worker_threads") | undefined {
+  return globalThis.process?.getBuiltinModule?.("node:worker_threads");
+}
+
 export function spawnWorker({ program, url, start, transfer = [], onFailure }: SpawnRequest): SpawnedWorker {
-  const threads = globalThis.process?.getBuiltinModule?.("node:worker_threads");
+  const threads = nodeThreads();
   if (threads) {
     const options = { workerData: start, transferList: transfer as TransferListItem[], execArgv: [], eval: !url };
     const worker = new threads.Worker(url ?? program.join(""), options);
@@ -58,7 +62,7 @@ export function spawnWorker({ program, url, start, transfer = [], onFailure }: S
 
 /** In the worker: calls `begin` with the request's `start`. */
 export function onStart<Start>(begin: (start: Start) => void): void {
-  const start = globalThis.process?.getBuiltinModule?.("node:worker_threads").workerData;
+  const start = nodeThreads()?.workerData;
   if (start) begin(start);
   else {
     self.onmessage = (event: MessageEvent<Start>): void => {
@@ -76,7 +80,7 @@ const LINGER_MILLISECONDS = 250;
  * Chromium would then drop the news of this thread's end, and never free that parent, so the thread outstays it.
  */
 export function endThread(): void {
-  if (globalThis.process?.getBuiltinModule?.("node:worker_threads")) return;
+  if (nodeThreads()) return;
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, LINGER_MILLISECONDS);
   self.close();
 }

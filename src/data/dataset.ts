@@ -70,7 +70,8 @@ export class TensorDataset<Sample extends Tensor[] = Tensor[]> implements Datase
   #rows(shape: number[], indices: ArrayLike<number>): Sample {
     return call("TensorDataset", () => {
       const values = this.tensors.map((tensor) => unwrap(tensor, "TensorDataset"));
-      return values.map((x) => indexSelect(x, 0, fromHost(x.backend, "int32", shape, Array.from(indices, Number))));
+      const rows = Int32Array.from(indices, Number);
+      return values.map((x) => indexSelect(x, 0, fromHost(x.backend, "int32", shape, rows)));
     }) as Sample;
   }
 }
